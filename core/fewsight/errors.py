@@ -1,0 +1,29 @@
+"""The errors that a user can act on. Each message names its cause."""
+
+
+class FewsightError(Exception):
+    """Something about the input or the set-up is wrong, as opposed to a bug."""
+
+
+class ImageError(FewsightError):
+    """These bytes can't be read as a picture. `code` is stable and meant for programs."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class CheckpointError(FewsightError):
+    """A checkpoint is missing, damaged, or from a newer release."""
+
+
+class BackboneError(FewsightError):
+    """A pretrained backbone can't be fetched or loaded."""
+
+
+class DeviceError(FewsightError):
+    """The requested device is not there, or has too little memory for one image."""

@@ -1,0 +1,1 @@
+"""The Fewsight service and its command line."""

@@ -1,0 +1,1 @@
+"""Offline training and evaluation: the programs that make checkpoints."""
