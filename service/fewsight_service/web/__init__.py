@@ -1,0 +1,50 @@
+"""The web page and the API reference: static files that are clients of the API like any other."""
+
+from pathlib import Path
+
+from fastapi import APIRouter, HTTPException
+from fastapi.responses import FileResponse, Response
+
+from fewsight_service import example
+
+_FILES = {path.name: path for path in (Path(__file__).parent / "static").iterdir()}
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_HEADERS = {
+    "Cache-Control": "no-cache",
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+}
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/")
+async def page() -> Response:
+    return await static("index.html")
+
+
+@router.get("/docs")
+async def reference() -> Response:
+    return await static("reference.html")
+
+
+@router.get("/static/{name}")
+async def static(name: str) -> Response:
+    if name not in _FILES:
+        raise HTTPException(404)
+    return FileResponse(_FILES[name], media_type=_MEDIA_TYPES.get(_FILES[name].suffix), headers=_HEADERS)
+
+
+@router.get("/static/example/index.json")
+async def example_paths() -> tuple[str, ...]:
+    return example.PATHS
+
+
+@router.get("/static/example/{path:path}")
+def example_image(path: str) -> Response:
+    if path not in example.PATHS:
+        raise HTTPException(404)
+    return Response(example.draw(path), media_type="image/png")
