@@ -1,0 +1,70 @@
+"""The reference path: the backbone in float32 PyTorch, on any device. The tuned paths are tested against it."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from fewsight.backbones import Activations
+from fewsight.errors import DeviceError
+from fewsight.features import Features
+from fewsight.images import Pixels
+from fewsight.network import Network
+
+Result = TypeVar("Result")
+
+
+class Encoder:
+    """Pixels to features. Calls block, and may come from several threads."""
+
+    streams = 1
+    """How many calls to keep in flight."""
+    max_batch = 8
+    """The most images that a call should get."""
+
+    def __init__(self, network: Network, device: torch.device, path: str = "reference (float32)") -> None:
+        self.backbone = network.backbone.to(device)
+        self.extractor = network.extractor.to(device)
+        self.size = network.config.backbone.image_size
+        self.fingerprint = network.encoder_fingerprint()
+        self.device = device
+        self.path = path
+
+    @torch.no_grad()
+    def activate(self, pixels: Sequence[Pixels]) -> Activations:
+        """The backbone's output, which is what the heads are trained on."""
+        activations: Activations = self.backbone(torch.from_numpy(np.stack(pixels)).to(self.device))
+        return activations
+
+    @torch.no_grad()
+    def encode(self, pixels: Sequence[Pixels]) -> Features:
+        """An image's features don't depend on its batch, so a batch that doesn't fit is simply split."""
+        try:
+            return self._encode(pixels)
+        except torch.OutOfMemoryError as error:
+            if len(pixels) == 1:
+                raise DeviceError(f"{self.device} has too little free memory for one image.") from error
+        half = len(pixels) // 2  # out here, where the traceback no longer holds the failed batch's memory
+        return Features.join([self.encode(pixels[:half]), self.encode(pixels[half:])])
+
+    def _encode(self, pixels: Sequence[Pixels]) -> Features:
+        return self.extractor.features(self.activate(pixels))
+
+    def warm_up(self) -> None:
+        self.encode([np.zeros((self.size, self.size, 3), np.uint8)])
+
+    def stream(self, run: Callable[[Sequence[Pixels]], Result], pixels: Iterable[Pixels]) -> Iterator[Result]:
+        """`encode` or `activate` over any number of images: in order, in flat memory, with every stream busy."""
+        remaining = iter(pixels)
+        pending: deque[Future[Result]] = deque()
+        with ThreadPoolExecutor(self.streams) as pool:
+            while batch := list(islice(remaining, self.max_batch)):
+                pending.append(pool.submit(run, batch))
+                if len(pending) > 2 * self.streams:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()

@@ -1,0 +1,1 @@
+"""The small learned parts on top of a backbone. They hold weights only, never an episode."""

@@ -1,0 +1,137 @@
+"""AIRN, ICRL-Net's adaptive instance revaluing network: how much each support image should count, from 0 to 1.
+
+Every variant maps statistics of an image through a small network and a sigmoid. The paper's statistic is the
+mean of the image's channels, which says nothing of whether it fits its class, and ties the network to one class
+size. The `general` variant reads statistics of the set instead, and takes any size and any order.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fewsight.config import AirnConfig
+from fewsight.heads.cosine import Prototypes
+from fewsight.heads.grouping import Grouping
+from fewsight.heads.layers import mlp, weighted_mean
+
+_LEAST = 1e-4
+"""No image counts for nothing, so a class always has a prototype."""
+
+
+class Airn(nn.Module):
+    """Equal weights, which give mean prototypes."""
+
+    def forward(self, support: Tensor, grouping: Grouping) -> Tensor:  # [image, channel] -> [image]
+        return support.new_ones(len(support))
+
+
+class PaperAirn(Airn):
+    """a = sigmoid(W₄ ReLU(W₃ v)). Classes of another size than it was trained for get equal weights."""
+
+    def __init__(self, shots: int) -> None:
+        super().__init__()
+        self.shots = shots
+        self.revalue = nn.Sequential(nn.Linear(shots, 4 * shots), nn.ReLU(), nn.Linear(4 * shots, shots))
+
+    def forward(self, support: Tensor, grouping: Grouping) -> Tensor:
+        summary = support.mean(1)
+        significance = torch.ones_like(summary)
+        # Read in sorted order, so that the order of upload doesn't matter.
+        rows = grouping.ranked(summary, self.shots)[grouping.sizes == self.shots]
+        if not len(rows):
+            return significance
+        return significance.index_put((rows,), self.revalue(summary[rows]).sigmoid().clamp_min(_LEAST))
+
+
+class SimilarityAirn(Airn):
+    """The paper's first ablation: weights from the cosine to the class's mean."""
+
+    def forward(self, support: Tensor, grouping: Grouping) -> Tensor:
+        means = Prototypes(support, support.new_ones(len(support)), grouping).directions()
+        return ((support * means[grouping.index]).sum(1) - 1).exp()
+
+
+class AttentionAirn(Airn):
+    """The paper's second ablation: each image scores itself."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.score = nn.Linear(channels, 1)
+
+    def forward(self, support: Tensor, grouping: Grouping) -> Tensor:
+        significance: Tensor = self.score(support)[:, 0].sigmoid().clamp_min(_LEAST)
+        return significance
+
+
+class SetAirn(Airn):
+    """Trained to be the chance that the label is right. Each round judges by the images that the last trusted."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.rounds = nn.ModuleList(mlp(20, 32, 1, bias=2.0) for _ in range(3))
+
+    def forward(self, support: Tensor, grouping: Grouping) -> Tensor:
+        significance = support.new_ones(len(support))
+        if not len(grouping.probes):
+            return significance
+        classmates = _nearest_classmates(support.detach(), grouping)
+        for revalue in self.rounds:
+            prototypes = Prototypes(support.detach(), significance, grouping)
+            logits = 3 * revalue(_statistics(prototypes, classmates))[:, 0] - 4
+            significance = torch.where(grouping.paired, logits.sigmoid().clamp_min(_LEAST), 1.0)
+        return significance
+
+
+def _nearest_classmates(support: Tensor, grouping: Grouping) -> Tensor:  # [image, 2]
+    """The two highest cosines within the class. They keep a class's second look from seeming foreign."""
+    nearest = []
+    for rows in grouping.chunks():
+        first, last = grouping.index[rows[0]], grouping.index[rows[-1]]
+        start, stop = int(grouping.starts[first]), int(grouping.starts[last] + grouping.sizes[last])
+        columns = torch.arange(start, stop, device=rows.device)
+        apart = (grouping.index[rows, None] != grouping.index[columns]) | (rows[:, None] == columns)
+        cosines = (support[rows] @ support[start:stop].T).masked_fill(apart, -2)
+        nearest.append(F.pad(cosines, (0, 1), value=-2).topk(2).values)
+    two = torch.cat(nearest)
+    return torch.where(two > -2, two, two[:, :1].clamp_min(0))
+
+
+def _statistics(prototypes: Prototypes, classmates: Tensor) -> Tensor:  # [image, 20]
+    grouping, trust = prototypes.grouping, prototypes.significance
+    own, rival, rival_class = [], [], []
+    for rows in grouping.chunks():
+        cosines, mine = prototypes.left_out(rows), grouping.own(rows)
+        best = cosines.masked_fill(mine, -1.0).max(1)
+        own.append(cosines[mine])
+        rival.append(best.values * (grouping.way > 1))
+        rival_class.append(best.indices)
+    image = torch.cat([torch.stack([torch.cat(own), torch.cat(rival)], dim=1), classmates], dim=1)
+    by_class = grouping.mean(image, trust)
+    episode = weighted_mean(image, trust * grouping.paired)
+    spread = weighted_mean((image - episode).square(), trust * grouping.paired)[:2].add(1e-4).sqrt()
+    # Positive when the image would be a typical member of the nearest other class.
+    typical_there = (image[:, 1] - by_class[torch.cat(rival_class), 0]) * (grouping.way > 1)
+    counts = [1 / grouping.sizes[grouping.index], trust, torch.full_like(trust, 1 / grouping.way)]
+    return torch.cat(
+        [
+            4 * torch.cat([image - by_class[grouping.index], image - episode, typical_there[:, None]], dim=1),
+            4 * (image[:, :1] - image[:, 1:2]),
+            torch.cat([4 * episode - 2, 8 * spread - 1, trust.mean()[None]]).expand(len(image), -1),
+            2 * torch.stack(counts, dim=1) - 1,
+        ],
+        dim=1,
+    )
+
+
+def make_airn(config: AirnConfig, channels: int) -> Airn:
+    match config.variant:
+        case "general":
+            return SetAirn()
+        case "paper":
+            return PaperAirn(config.shots)
+        case "similarity":
+            return SimilarityAirn()
+        case "attention":
+            return AttentionAirn(channels)
+        case "mean":
+            return Airn()

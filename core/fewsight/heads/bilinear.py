@@ -1,0 +1,73 @@
+"""ICRL-Net's attentional bilinear extractor: f̂ = conv₁(f) ⊙ conv₂(f), F = normalise(Σ sigmoid(conv_s(f̂)) · f̂).
+
+As printed it overfits its training domain on a frozen backbone. The `general` variant starts as plain average
+pooling, and each 1×1 layer may leave that only by a low-rank step.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fewsight.backbones.base import Activations
+from fewsight.config import ExtractorConfig
+from fewsight.features import Features, quantise
+
+_RANK = 8
+
+
+def _zeroed(inputs: int, outputs: int) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs, bias=False)
+    nn.init.zeros_(layer.weight)
+    return layer
+
+
+class DenseBilinear(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.first = nn.Linear(channels, channels)
+        self.second = nn.Linear(channels, channels)
+        # Starting from f̂ = f keeps what pretraining has learned.
+        nn.init.eye_(self.first.weight)
+        nn.init.zeros_(self.first.bias)
+        nn.init.zeros_(self.second.weight)
+        nn.init.ones_(self.second.bias)
+
+    def forward(self, patches: Tensor) -> Tensor:
+        product: Tensor = self.first(patches) * self.second(patches)
+        return product
+
+
+class LowRankBilinear(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.first, self.second = (
+            nn.Sequential(nn.Linear(channels, _RANK, bias=False), _zeroed(_RANK, channels)) for _ in range(2)
+        )
+
+    def forward(self, patches: Tensor) -> Tensor:
+        product: Tensor = (patches + self.first(patches)) * (1 + self.second(patches))
+        return product
+
+
+class Extractor(nn.Module):
+    def __init__(self, config: ExtractorConfig, channels: int) -> None:
+        super().__init__()
+        self.joins_summaries = config.variant == "general"
+        bilinear = LowRankBilinear if config.variant == "general" else DenseBilinear
+        self.bilinear = bilinear(channels) if config.bilinear else nn.Identity()
+        self.attention = _zeroed(channels, 1) if config.attention else None
+
+    def forward(self, activations: Activations) -> Tensor:  # [image, channel]
+        patches = self.bilinear(activations.patches)
+        if self.attention is None:
+            pooled = patches.sum(1)
+        else:
+            pooled = (self.attention(patches).sigmoid().mT @ patches).squeeze(1)
+        embeddings = F.normalize(pooled.float(), dim=-1)
+        return (
+            torch.cat([embeddings, activations.summaries.float()], 1) if self.joins_summaries else embeddings
+        )
+
+    def features(self, activations: Activations) -> Features:
+        """What is kept of each image, rounded as it is stored, so that fresh and cached features agree."""
+        return Features(self(activations).half(), quantise(activations.patches))

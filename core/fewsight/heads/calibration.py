@@ -1,0 +1,111 @@
+"""From cosines to probabilities, and to how familiar a query is.
+
+The right scale and the right threshold for "unknown" differ severalfold between domains, so both are set per
+episode: a learned prior reads the episode's statistics, and the left-out support images outweigh it as they
+grow in number. The `paper` variant has one learned scale.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from fewsight.config import Variant
+from fewsight.heads.cosine import Prototypes
+from fewsight.heads.layers import mlp, weighted_mean
+
+LEVELS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 0.95)
+_STATISTICS = 11
+_PRIOR_IMAGES = 100
+"""Left-out images that weigh as much as the prior, in the quantiles."""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    scale: Tensor  # []
+    gain: Tensor  # [class]
+    bias: Tensor  # [class]
+    quantiles: Tensor  # [level]: of a true member's highest score
+
+    def scores(self, cosines: Tensor) -> Tensor:  # [query, class]
+        """A prototype of few images is noisy, so its cosines run low. This evens them out."""
+        return cosines * self.gain + self.bias
+
+    def familiarity(self, best: Tensor) -> Tensor:  # [query]
+        """The share of true members whose highest score is lower: linear in log-odds between the quantiles."""
+        odds = best.new_tensor(LEVELS).logit()
+        upper = torch.searchsorted(self.quantiles, best).clamp(1, len(LEVELS) - 1)
+        low, high = self.quantiles[upper - 1], self.quantiles[upper]
+        return odds[upper - 1].lerp(odds[upper], (best - low) / (high - low).clamp_min(1e-6)).sigmoid()
+
+
+class Calibrator(nn.Module):
+    def __init__(self, variant: Variant) -> None:
+        super().__init__()
+        self.log_scale = nn.Parameter(torch.tensor(math.log(10.0)))
+        self.confidence = mlp(_STATISTICS, 16, 3) if variant == "general" else None
+        self.familiarity = mlp(_STATISTICS, 16, 2)
+        normal = torch.special.ndtri(torch.tensor(LEVELS))
+        self.log_gaps = nn.Parameter(normal.diff().log())
+
+    def forward(self, prototypes: Prototypes) -> Calibration:
+        grouping = prototypes.grouping
+        with torch.no_grad():
+            cosines, own = prototypes.left_out(grouping.probes), grouping.own(grouping.probes)
+            trust = prototypes.significance[grouping.probes]
+            statistics = _statistics(prototypes, cosines, own, trust)
+            noise = grouping.sum(grouping.shares(prototypes.significance).square())  # 1 / effective shots
+
+        scale, gain, bias = self.log_scale.exp(), torch.ones_like(noise), torch.zeros_like(noise)
+        if self.confidence is not None:
+            log_scale, log_gain, offset = self.confidence(statistics)
+            excess = noise - noise.mean()
+            gain, bias = (log_gain * excess).exp(), 0.2 * offset * excess
+            cosines = cosines * gain.detach() + bias.detach()
+            scale = _likeliest_scale(self.log_scale + log_scale, cosines, own, trust)
+        return Calibration(scale, gain, bias, self._quantiles(statistics, cosines.amax(1), trust))
+
+    def _quantiles(self, statistics: Tensor, best: Tensor, trust: Tensor) -> Tensor:
+        shift, log_spread = self.familiarity(statistics)
+        centre = (trust @ best + 0.5) / (trust.sum() + 1)
+        variance = (trust @ (best - centre).square() + 0.1) / (trust.sum() + 10)
+        shape = torch.cat([best.new_zeros(1), self.log_gaps.exp().cumsum(0)])
+        prior = centre + 0.2 * shift + variance.sqrt() * log_spread.exp() * (shape - shape[LEVELS.index(0.5)])
+        seen = best[trust > 0.2]
+        if not len(seen):
+            return prior
+        return prior.lerp(seen.quantile(best.new_tensor(LEVELS)), len(seen) / (len(seen) + _PRIOR_IMAGES))
+
+
+def _likeliest_scale(log_prior: Tensor, scores: Tensor, own: Tensor, trust: Tensor) -> Tensor:
+    """The posterior mean of the log scale, on a grid around its prior."""
+    steps = torch.linspace(-1, 1, 9, device=scores.device)
+    logits = (log_prior + steps).exp()[:, None, None] * scores  # [step, probe, class]
+    likelihood = logits.log_softmax(-1)[:, own] @ trust
+    return (log_prior + (0.3 * likelihood - 0.5 * (steps / 0.3).square()).softmax(0) @ steps).exp()
+
+
+def _statistics(prototypes: Prototypes, cosines: Tensor, own: Tensor, trust: Tensor) -> Tensor:
+    grouping = prototypes.grouping
+    others = max(1, grouping.way - 1)
+    other = cosines.masked_fill(own, 0).sum(1) / others
+    other_variance = (cosines - other[:, None]).masked_fill(own, 0).square().sum(1) / others
+    rival = cosines.masked_fill(own, -1).amax(1) * (grouping.way > 1)
+    image = torch.stack([cosines[own], rival, other, other_variance], dim=1)
+    mean = weighted_mean(image, trust)
+    spread = weighted_mean((image[:, :2] - mean[:2]).square(), trust).sqrt()
+
+    directions = prototypes.directions()[:64]
+    between = (directions @ directions.T).fill_diagonal_(0)
+    pairs = max(1, len(directions) * (len(directions) - 1))
+    between_mean = between.sum() / pairs
+    between_spread = (between.square().sum() / pairs - between_mean.square()).clamp_min(0).sqrt()
+    counts = mean.new_tensor([len(trust) / (len(trust) + 5), 1 / grouping.way])
+    return torch.cat(
+        [
+            3 * mean[:3],
+            8 * torch.cat([mean[3:].sqrt(), spread, between_mean[None], between_spread[None]]),
+            2 * torch.cat([counts, grouping.sizes.reciprocal().mean()[None]]) - 1,
+        ]
+    )

@@ -1,0 +1,144 @@
+"""CCMNet, IPN's class-contextualised memory network: a query is compared with each support image in the
+context of that image's classmates, which two gated recurrences read, one in each direction.
+
+With dense gates (`paper`) it memorises its training classes on a frozen backbone. In the `general` variant all
+channels share their gates, so every state is a mix of the query and the supports, and the recurrence needs only
+their cosines. Its pair scores then correct the calibrated cosine classifier instead of replacing it.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fewsight.config import CcmnetConfig
+from fewsight.heads.layers import mlp
+
+Cell = Callable[[int, Tensor], Tensor]
+"""The state after reading support k, given the memory."""
+
+
+class Memory(NamedTuple):
+    """The support side of some classes: each one's most significant images, in that order."""
+
+    support: Tensor  # [class, shot, channel], unit vectors
+    cosines: Tensor  # [class, shot, shot], between them
+    weights: Tensor  # [class, shot], summing to 1; zero where a class has fewer images
+
+
+class Ccmnet(nn.Module):
+    def __init__(self, config: CcmnetConfig) -> None:
+        super().__init__()
+        self.config = config
+
+    def forward(self, queries: Tensor, memory: Memory, scale: Tensor) -> Tensor:
+        """Unit queries [query, channel] to the pair scores' logits [query, class, shot]."""
+        raise NotImplementedError
+
+    def class_logits(self, pairs: Tensor, memory: Memory, cosine_logits: Tensor) -> Tensor:  # [query, class]
+        raise NotImplementedError
+
+    def read(self, cell: Cell, query: Tensor, memory: Memory, *, reverse: bool) -> Tensor:
+        """h_k = cell(g_k, (h_{k-1} + h_{k-2}) / 2), from h_0 = h_{-1} = q. Gives [query, class, shot, state]."""
+        present = memory.weights[..., None] > 0
+        shots = range(memory.weights.shape[-1])
+        last = before_last = query
+        states = {}
+        for k in reversed(shots) if reverse else shots:
+            carried = (last + before_last) / 2 if self.config.skip_link else last
+            states[k] = cell(k, carried if self.config.context else query)
+            before_last = torch.where(present[..., k, :], last, before_last)
+            last = torch.where(present[..., k, :], states[k], last)
+        return torch.stack([states[k] for k in shots], dim=-2)
+
+
+class Gru(nn.Module):
+    """A GRU whose input is projected once, however many queries it is read for."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.from_input = nn.Linear(channels, 3 * channels)
+        self.from_memory = nn.Linear(channels, 3 * channels)
+
+    def cell(self, support: Tensor) -> Cell:
+        inputs = self.from_input(support)
+
+        def step(k: int, memory: Tensor) -> Tensor:
+            reset, keep, new = inputs[..., k, :].chunk(3, dim=-1)
+            memory_reset, memory_keep, memory_new = self.from_memory(memory).chunk(3, dim=-1)
+            candidate = (new + (reset + memory_reset).sigmoid() * memory_new).tanh()
+            state: Tensor = candidate + (keep + memory_keep).sigmoid() * (memory - candidate)
+            return state
+
+        return step
+
+
+class DenseCcmnet(Ccmnet):
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self, config: CcmnetConfig, channels: int) -> None:
+        super().__init__(config)
+        self.register_buffer("mean", torch.zeros(channels))
+        self.register_buffer("variance", torch.tensor(1 / channels))
+        self.forwards, self.backwards = Gru(channels), Gru(channels)
+        self.relate = nn.Sequential(
+            nn.Linear(2 * channels, channels), nn.ReLU(), nn.Linear(channels, 64), nn.ReLU(), nn.Linear(64, 1)
+        )
+
+    def forward(self, queries: Tensor, memory: Memory, scale: Tensor) -> Tensor:
+        if self.training:  # running statistics only: an episode's own would let its queries see each other
+            self.mean.lerp_(queries.mean(0), 0.01)
+            self.variance.lerp_((queries - self.mean).square().mean(), 0.01)
+        query, support = ((x - self.mean) * self.variance.rsqrt() for x in (queries, memory.support))
+        query = query.unsqueeze(-2)
+        states = [
+            self.read(gru.cell(support), query, memory, reverse=gru is self.backwards)
+            for gru in (self.forwards, self.backwards)
+        ]
+        pairs: Tensor = self.relate(torch.cat(states, dim=-1))[..., 0]
+        return pairs
+
+    def class_logits(self, pairs: Tensor, memory: Memory, cosine_logits: Tensor) -> Tensor:
+        """log S, with S the mean pair score. The probabilities' ratio is then the paper's τ."""
+        present = memory.weights > 0
+        return (F.logsigmoid(pairs) + (present / present.sum(-1, keepdim=True)).log()).logsumexp(-1)
+
+
+class SharedGateCcmnet(Ccmnet):
+    def __init__(self, config: CcmnetConfig) -> None:
+        super().__init__(config)
+        self.forwards, self.backwards = nn.Linear(3, 1), nn.Linear(3, 1)
+        self.relate = mlp(8, 32, 1)
+
+    def forward(self, queries: Tensor, memory: Memory, scale: Tensor) -> Tensor:
+        direct = torch.einsum("qd,nkd->qnk", queries, memory.support)
+        # A vector is held as its products with the query and with each support: [query, class, 1 + shot].
+        query = F.pad(direct, (1, 0), value=1.0)
+        support = torch.cat([direct[..., None], memory.cosines.expand(len(queries), -1, -1, -1)], dim=-1)
+        weights = memory.weights.expand_as(direct)
+
+        def cell(gate: nn.Module) -> Cell:
+            def step(k: int, state: Tensor) -> Tensor:
+                products = torch.stack([state[..., 1 + k], direct[..., k], weights[..., k]], dim=-1)
+                return state.lerp(support[..., k, :], gate(products).sigmoid())
+
+            return step
+
+        products = [direct, (direct * weights).sum(-1, keepdim=True).expand_as(direct)]
+        for gate in (self.forwards, self.backwards):
+            states = self.read(cell(gate), query, memory, reverse=gate is self.backwards)
+            products += [states[..., 0], states[..., 1:].diagonal(dim1=-2, dim2=-1)]
+        fit = (memory.cosines @ memory.weights[..., None])[..., 0].expand_as(direct)
+        inputs = torch.stack([*products, fit, weights], dim=-1)
+        pairs: Tensor = self.relate(4 * inputs - 2)[..., 0] * scale / 10
+        return pairs
+
+    def class_logits(self, pairs: Tensor, memory: Memory, cosine_logits: Tensor) -> Tensor:
+        return cosine_logits + (pairs * memory.weights).sum(-1)
+
+
+def make_ccmnet(config: CcmnetConfig, channels: int) -> Ccmnet:
+    return SharedGateCcmnet(config) if config.variant == "general" else DenseCcmnet(config, channels)

@@ -1,0 +1,76 @@
+"""The cosine classifier, and what it would say of each support image had that image been left out.
+
+The `paper` variant compares embeddings as they are. The `general` one first whitens them by the episode's
+weighted within-class scatter, shrunk towards the identity.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fewsight.config import Variant
+from fewsight.heads.grouping import Grouping
+from fewsight.heads.layers import weighted_mean
+from fewsight.heads.whitening import Whitening
+
+
+@dataclass(frozen=True)
+class Prototypes:
+    support: Tensor  # [image, channel]
+    significance: Tensor  # [image]
+    grouping: Grouping
+    influence: Tensor | float = 0.0
+    """How much of the scatter that whitened `support` each image's residual made."""
+
+    @cached_property
+    def means(self) -> Tensor:  # [class, channel]
+        return self.grouping.mean(self.support, self.significance)
+
+    @cached_property
+    def _terms(self) -> tuple[Tensor, Tensor]:
+        """Without an image, its class's mean moves by −pull·r and the metric gains gain·r·rᵀ (r: its residual)."""
+        total = self.grouping.sum(self.significance)[self.grouping.index]
+        pull = self.grouping.paired * self.significance / (total - self.significance).clamp_min(1e-6)
+        removed = self.influence * (1 + pull)
+        energy = (self.support - self.means[self.grouping.index]).square().sum(1)
+        return pull, removed / (1 - removed * energy).clamp_min(1e-4)  # Sherman-Morrison
+
+    def left_out(self, rows: Tensor) -> Tensor:  # [row, class]
+        """Cosines to the prototypes, with both they and the whitening made without that row, in closed form."""
+        pull, gain = (term[rows, None] for term in self._terms)
+        classes, inverse = self.grouping.index[rows].unique(return_inverse=True)
+        x = self.support[rows]
+        r = x - self.means[classes][inverse]
+        xx, xr, rr = ((a * b).sum(1, keepdim=True) for a, b in ((x, x), (x, r), (r, r)))
+        xp = x @ self.means.T
+        rp = xp - (self.means[classes] @ self.means.T)[inverse]
+
+        shift = pull * self.grouping.own(rows)
+        pp = self.means.square().sum(1) - 2 * shift * rp + shift.square() * rr
+        xp, rp = xp - shift * xr, rp - shift * rr
+        norms = (xx + gain * xr.square()) * (pp + gain * rp.square())
+        return ((xp + gain * xr * rp) * norms.clamp_min(1e-12).rsqrt()).clamp(-1, 1)
+
+    def directions(self) -> Tensor:  # [class, channel]
+        return F.normalize(self.means, dim=1)
+
+
+class Cosine(nn.Module):
+    def __init__(self, variant: Variant) -> None:
+        super().__init__()
+        self.log_shrinkage = nn.Parameter(torch.tensor(0.0)) if variant == "general" else None
+
+    def forward(
+        self, support: Tensor, significance: Tensor, grouping: Grouping
+    ) -> tuple[Whitening, Prototypes]:
+        plain = Prototypes(support, significance, grouping)
+        if self.log_shrinkage is None or not len(grouping.probes):
+            return Whitening.fit(support[:0]), plain
+        residuals = support - plain.means[grouping.index]
+        energy = weighted_mean(residuals.square().sum(1), significance * grouping.paired)
+        influence = significance / (self.log_shrinkage.exp() * energy + 0.01)
+        whitening = Whitening.fit(influence.sqrt()[:, None] * residuals)
+        return whitening, Prototypes(whitening(support), significance, grouping, influence)

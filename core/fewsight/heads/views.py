@@ -1,0 +1,84 @@
+"""Which views of an image suit this episode.
+
+An embedding holds several views: the extractor's output, the class token, and earlier layers. Objects are best
+told apart at the top of the network, textures and strokes lower down. So each view is centred on the episode,
+and weighed by how well it separates the support.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fewsight.heads.cosine import Prototypes
+from fewsight.heads.grouping import Grouping
+from fewsight.heads.layers import mlp, weighted_mean
+
+_TOP_VIEWS = 2
+_STATISTICS = 3
+
+
+def _unit_views(embeddings: Tensor, widths: Sequence[int]) -> Tensor:
+    return torch.cat([F.normalize(view, dim=1) for view in embeddings.split(list(widths), dim=1)], dim=1)
+
+
+@dataclass(frozen=True)
+class Mix:
+    widths: Tensor  # [view]
+    shares: Tensor  # [view], summing to 1
+    centre: Tensor  # [channel]
+
+    def __call__(self, embeddings: Tensor) -> Tensor:
+        """Unit vectors, whose cosine is the shares' average of the centred views' cosines."""
+        widths = self.widths.tolist()
+        centred = _unit_views(_unit_views(embeddings, widths) - self.centre, widths)
+        return centred * self.shares.sqrt().repeat_interleave(self.widths)
+
+
+class SingleView(nn.Module):
+    """The `paper` variant: the embedding as it is."""
+
+    def forward(self, embeddings: Tensor, grouping: Grouping) -> Mix:
+        widths = grouping.sizes.new_tensor(embeddings.shape[1:])
+        return Mix(widths, embeddings.new_ones(1), embeddings.new_zeros(embeddings.shape[1]))
+
+
+class ViewMixer(nn.Module):
+    def __init__(self, widths: Sequence[int]) -> None:
+        super().__init__()
+        self.widths = list(widths)
+        self.preference = nn.Parameter(torch.where(torch.arange(len(widths)) < _TOP_VIEWS, 0.0, -2.0))
+        self.centring = nn.Parameter(torch.full((len(widths),), 2.0))
+        self.adjust = mlp(2 * _STATISTICS + 2, 16, 1)
+
+    def forward(self, embeddings: Tensor, grouping: Grouping) -> Mix:
+        widths = grouping.sizes.new_tensor(self.widths)
+        units = _unit_views(embeddings, self.widths)
+        mean = grouping.mean(units, units.new_ones(len(units))).mean(0)
+        # One class has no centre but itself, and with few the origin is the safer guess.
+        strength = (self.centring + torch.log(units.new_tensor((grouping.way - 1) / 4))).sigmoid()
+        centre = mean * strength.repeat_interleave(widths)
+
+        with torch.no_grad():
+            views = (units - centre).split(self.widths, dim=1)
+            own = torch.stack([_separation(F.normalize(view, dim=1), grouping) for view in views])
+            top = own[:_TOP_VIEWS].mean(0).expand_as(own)
+            evidence = len(grouping.probes) * (grouping.way > 1)
+            episode = own.new_tensor([evidence / (evidence + 10), 1 / grouping.way]).expand(len(own), -1)
+        adjustment = self.adjust(torch.cat([4 * (own - top), top, episode], dim=1))[:, 0]
+        return Mix(widths, (self.preference + adjustment).softmax(0), centre)
+
+
+def _separation(view: Tensor, grouping: Grouping) -> Tensor:
+    """Three measures of how well one view tells left-out support images' classes from the others."""
+    rows = grouping.probes
+    if grouping.way == 1 or not len(rows):
+        return view.new_zeros(_STATISTICS)
+    cosines = Prototypes(view, view.new_ones(len(view)), grouping).left_out(rows)
+    own = grouping.own(rows)
+    cosines = (cosines - cosines.mean()) / (cosines.std() + 1e-3)
+    margin = cosines[own] - cosines.masked_fill(own, -torch.inf).amax(1)
+    measures = torch.stack([(4 * margin).sigmoid(), margin.clamp(0, 3) / 2, cosines[own] / 2], dim=1)
+    return weighted_mean(measures, torch.ones_like(margin))

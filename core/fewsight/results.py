@@ -1,0 +1,78 @@
+"""What a classifier is asked, and what it answers."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from fewsight.errors import FewsightError
+
+Method = Literal["icrl", "ipn"]
+Stage = Literal["global", "local"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    method: Method = "icrl"
+    top_k: int = 5
+    tau0: float = 1.5
+    """The local stage decides when the reliability τ is under this; 1 turns it off."""
+    unknown_below: float = 0.05
+    transductive: bool = False
+    """Let the queries refine the prototypes, so that each answer depends on the other queries."""
+
+    def __post_init__(self) -> None:
+        if self.method not in ("icrl", "ipn"):
+            raise FewsightError(f"The method must be icrl or ipn, not {self.method!r}.")
+        if self.transductive and self.method != "icrl":
+            raise FewsightError("Only the icrl method can be transductive.")
+        if not (self.top_k >= 1 and self.tau0 >= 1 and 0 <= self.unknown_below <= 1):
+            raise FewsightError("top_k and tau0 must be at least 1, and unknown_below from 0 to 1.")
+
+
+@dataclass(frozen=True)
+class Score:
+    label: str
+    probability: float
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A support image that the query resembles. `index` is its place in the support."""
+
+    index: int
+    similarity: float
+    weight: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    label: str
+    confidence: float
+    scores: list[Score]
+    reliability: float | None
+    stage: Stage
+    unknown: bool
+    familiarity: float
+    evidence: list[Evidence]
+
+
+@dataclass(frozen=True)
+class ClassReport:
+    label: str
+    images: int
+    accuracy: float | None
+
+
+@dataclass(frozen=True)
+class Confusion:
+    label: str
+    predicted: str
+    count: int
+
+
+@dataclass(frozen=True)
+class Report:
+    """Leave-one-out: each support image classified by the others. A class of one image has no accuracy."""
+
+    accuracy: float | None
+    classes: list[ClassReport]
+    confusions: list[Confusion]
