@@ -79,7 +79,7 @@ class Settings(BaseSettings, Limits):
     drain_seconds: PositiveInt = 600
     rebuild_wait_seconds: PositiveFloat = 5
     lease_seconds: PositiveFloat = 120
-    unused_cache_seconds: PositiveFloat = 7 * 24 * 3600
+    unused_cache_seconds: PositiveInt = 7 * 24 * 3600
     cache_bytes: Bytes = ByteSize(384 * MIB)
     decode_bytes: Bytes = ByteSize(512 * MIB)
 

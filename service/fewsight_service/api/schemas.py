@@ -1,0 +1,205 @@
+"""What requests may say and what responses hold. The descriptions go into the OpenAPI document."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Self
+
+from fastapi import Query
+from pydantic import BaseModel, ConfigDict, Field
+
+from fewsight.folders import Notice
+from fewsight.results import Method, Options
+from fewsight_service.answers import Answer
+from fewsight_service.episodes.edits import duplicates_across_classes
+from fewsight_service.episodes.reader import Fitted
+from fewsight_service.problems import BadImage
+from fewsight_service.settings import Limits
+from fewsight_service.store.records import Head
+
+_DEFAULTS = Options()
+
+Label = Annotated[
+    str, Field(min_length=1, description="Text without control characters; trimmed, and put in NFC.")
+]
+Name = Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
+Seconds = Annotated[int, Field(ge=1, le=100 * 365 * 24 * 3600)]
+
+
+class Parameters(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+NoParameters = Annotated[Parameters, Query()]  # so that an unknown one is refused
+
+
+class BodyParameters(Parameters):
+    filename: str = Field("image", description="The name of a body that is one image.")
+    zip_encoding: str | None = Field(None, description="The encoding of a zip's names, if it is not UTF-8.")
+
+
+class SupportParameters(BodyParameters):
+    label: Label | None = Field(None, description="One class for the whole body.")
+
+
+class CreateParameters(SupportParameters):
+    method: Method = "icrl"
+    name: Name | None = None
+    ttl_seconds: Seconds | None = Field(None, description="Delete the episode this long from now.")
+
+
+class AddParameters(SupportParameters):
+    replace: bool = Field(False, description="Replace the classes sent, instead of adding to them.")
+
+
+class ClassParameters(Parameters):
+    label: Label
+
+
+class ListParameters(Parameters):
+    limit: int = Field(100, ge=1, le=1000)
+    cursor: str | None = Field(None, pattern=r"^[0-9]{1,15}$", description="The last page's `next_cursor`.")
+
+
+class ClassifyParameters(BodyParameters):
+    top_k: int = Field(_DEFAULTS.top_k, ge=1, le=1_000_000, description="How many `scores` to return.")
+    tau0: float = Field(
+        _DEFAULTS.tau0, ge=1, description="The local stage decides when τ is less. 1 turns it off."
+    )
+    unknown_below: float = Field(
+        _DEFAULTS.unknown_below, ge=0, le=1, description="About the share of known images flagged as unknown."
+    )
+    transductive: bool = Field(False, description="Let the queries refine the prototypes. `icrl` only.")
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class EncodedImage(Body):
+    label: Label | None = Field(None, description="For support images, unless `?label=` is given.")
+    name: str | None = None
+    data: str = Field(description="The file in base64, or a base64 `data:` URL.")
+
+
+class EncodedImages(Body):
+    images: list[EncodedImage] = Field(min_length=1, fail_fast=True)
+
+
+class EpisodePatch(Body):
+    """What is left out stays as it is."""
+
+    name: Name | None = None
+    method: Method = Field(default_factory=lambda: _DEFAULTS.method)  # so that the schema shows no default
+    ttl_seconds: Seconds | None = Field(
+        None, description="Counted from now. Null keeps the episode for good."
+    )
+    rename_classes: dict[str, Label] = Field({}, description="From old labels to new ones, all at once.")
+    merge: bool = Field(False, description="Allow a rename onto a label that exists.")
+
+
+class ImagePatch(Body):
+    label: Label
+
+
+class SupportImage(BaseModel):
+    id: str
+    name: str
+    significance: float = Field(description="AIRN's output, from 0 to 1.")
+    weight: float = Field(description="Its share of the class's prototype.")
+    suspect: bool = Field(description="It probably doesn't belong in the class.")
+
+
+class EpisodeClass(BaseModel):
+    label: str
+    support: list[SupportImage]
+
+
+class EpisodeSummary(BaseModel):
+    id: str
+    name: str | None
+    method: Method
+    version: int = Field(description="Grows with each change.")
+    model: str = Field(description="The fingerprint of the checkpoint that answered.")
+    created_at: datetime
+    expires_at: datetime | None
+    class_count: int
+    image_count: int
+
+    @classmethod
+    def from_head(cls, id_: str, model: str, head: Head, **more: Any) -> Self:
+        return cls(
+            id=id_,
+            name=head.name,
+            method=head.method,
+            version=head.version,
+            model=model,
+            created_at=_moment(head.created_at),
+            expires_at=_moment(head.expires_at) if head.expires_at else None,
+            class_count=head.class_count,
+            image_count=head.image_count,
+            **more,
+        )
+
+
+class Episode(EpisodeSummary):
+    classes: list[EpisodeClass]
+    warnings: list[Notice]
+
+    @classmethod
+    def of(cls, id_: str, model: str, fitted: Fitted, notices: list[Notice]) -> Self:
+        manifest, classes = fitted.support.manifest, []
+        warnings = notices + duplicates_across_classes(manifest)
+        if state := fitted.support.state:
+            warnings += [Notice(code, None, message) for code, message in state.warnings]
+            rows = zip(
+                state.significance.tolist(), state.weight.tolist(), state.suspect.tolist(), strict=True
+            )
+            for label, images in manifest.items():
+                support = [
+                    SupportImage(
+                        id=image.id, name=image.name, significance=row[0], weight=row[1], suspect=row[2]
+                    )
+                    for image, row in zip(images, rows, strict=False)
+                ]
+                classes.append(EpisodeClass(label=label, support=support))
+        return cls.from_head(id_, model, fitted.head, classes=classes, warnings=warnings)
+
+
+class EpisodeList(BaseModel):
+    episodes: list[EpisodeSummary] = Field(description="Newest first.")
+    next_cursor: str | None
+
+
+class Classification(BaseModel):
+    episode_id: str
+    version: int
+    method: Method
+    model: str
+    predictions: list[Answer] = Field(description="One for each image, in the order sent.")
+
+
+class ModelInfo(BaseModel):
+    fingerprint: str
+    backbone: str
+    methods: list[Method]
+    device: str
+    encoder: str = Field(description="Which path runs the backbone, and why.")
+    limits: Limits
+
+
+class Status(BaseModel):
+    status: str
+
+
+class Problem(BaseModel):
+    """RFC 9457."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    code: str = Field(description="Stable, and meant for programs.")
+    detail: str = Field(description="The cause, in words.")
+    errors: list[BadImage] | None = Field(None, description="Each image that can't be read.")
+
+
+def _moment(milliseconds: int) -> datetime:
+    return datetime.fromtimestamp(milliseconds // 1000, UTC)

@@ -1,0 +1,85 @@
+"""A change that is under way: its hold on the ledger and its staged images, kept alive until it ends."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from fewsight_service.engine import Engine, Read
+from fewsight_service.problems import ServiceError
+from fewsight_service.settings import Settings
+from fewsight_service.store import Store
+from fewsight_service.store.records import Address, Episode, new_token
+from fewsight_service.tasks import chunks, each
+
+
+class Draft:
+    """If its replica dies, the leases run out: the images expire, and the hold is settled by someone else."""
+
+    def __init__(
+        self, address: Address, pictures: Mapping[str, Read], store: Store, engine: Engine, settings: Settings
+    ) -> None:
+        self.embeddings: dict[str, bytes] = {}
+        self._address = address
+        self._pictures = pictures
+        self._store = store
+        self._engine = engine
+        self._quota = settings.quota(address.tenant)
+        self._lease = settings.lease_seconds
+        self._token = new_token()
+        self._growth = 0
+        self._staged: set[str] = set()  # surely in the store
+        self._sent: set[str] = set()  # perhaps in the store
+        self._in_doubt = False
+        self._heartbeat: asyncio.Task[None] | None = None
+
+    def unstaged(self, image_ids: Sequence[str]) -> list[str]:
+        return [id_ for id_ in image_ids if id_ in self._pictures and id_ not in self._staged]
+
+    async def hold(self, old: Episode | None, new: Episode | None) -> None:
+        growth = max(0, (new.head.size if new else 0) - (old.head.size if old else 0))
+        if not self._heartbeat or growth != self._growth:
+            await self._store.ledger.hold(self._address, self._token, growth, self._quota, self._lease)
+            self._growth = growth
+            self._heartbeat = self._heartbeat or asyncio.create_task(self._keep_alive())
+
+    async def stage(self, image_ids: Sequence[str]) -> None:
+        async def stage_some(ids: Sequence[str]) -> None:
+            pictures = await asyncio.to_thread(lambda: [self._pictures[id_]() for id_ in ids])
+            features = await self._engine.embed_pictures(pictures, "support")
+            images = dict(zip(ids, zip(pictures, features, strict=True), strict=True))
+            self._sent.update(ids)
+            await self._store.truth.stage(
+                self._address, images, self._engine.encoder.fingerprint, self._lease
+            )
+            self._staged.update(ids)
+            self.embeddings.update((id_, packed.embedding) for id_, (_, packed) in images.items())
+
+        await each(chunks(image_ids, self._engine.window // 2), stage_some, 3)
+
+    async def commit(self, old: Episode | None, new: Episode | None) -> bool:
+        self._in_doubt = True
+        outcome = await self._store.truth.commit(self._address, old, new)
+        self._in_doubt = False
+        if outcome == "lapsed":
+            self._staged.clear()
+        return outcome == "done"
+
+    async def close(self) -> None:
+        """Whatever this fails to tidy is tidied when its lease runs out."""
+        if not self._heartbeat:
+            return
+        self._heartbeat.cancel()
+        await asyncio.wait([self._heartbeat])
+        if not self._in_doubt:  # else the commit may still land, and the ledger must be settled after that
+            with suppress(ServiceError):
+                await self._store.truth.set_lease(self._address, list(self._sent), 0)
+                await self._store.ledger.settle(self._address, self._token)
+
+    async def _keep_alive(self) -> None:
+        while True:
+            await asyncio.sleep(self._lease / 4)
+            with suppress(ServiceError):
+                await self._store.truth.set_lease(self._address, list(self._sent), self._lease)
+                await self._store.ledger.hold(
+                    self._address, self._token, self._growth, self._quota, self._lease
+                )

@@ -1,0 +1,92 @@
+"""Starts the service and stops it. What can fail quickly is tried before the model is loaded."""
+
+import asyncio
+import errno
+import gc
+import logging
+import signal
+import socket
+import sys
+from contextlib import ExitStack, closing, suppress
+
+import uvicorn
+
+from fewsight_service import logs
+from fewsight_service.problems import ServiceError
+from fewsight_service.settings import Settings, SettingsError
+from fewsight_service.store.connection import Connection
+from fewsight_service.store.embedded import embedded_server
+
+logger = logging.getLogger(__name__)
+
+
+def run(settings: Settings) -> None:
+    logs.configure(settings.log_level)
+    with ExitStack() as stack:
+        # Uvicorn raises the signal again once it has drained. As an exception, it lets the stack unwind.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: sys.exit(0))
+        if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # and not under nohup
+            signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
+
+        listener = stack.enter_context(_listen(settings.host, settings.port))
+        if settings.redis_url:
+            redis_url = settings.redis_url.get_secret_value()
+            asyncio.run(_check_redis(redis_url, settings.redis_timeout_seconds))
+        else:
+            redis_url = stack.enter_context(embedded_server(settings.data_dir, settings.store_bytes))
+        _serve(settings, listener, redis_url)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    """Clients that connect while the model loads wait in the backlog."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=2048, dualstack_ipv6=host == "::")
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise SettingsError(f"Port {port} is already in use. Choose another with --port.") from None
+        raise SettingsError(f"Can't listen on {host}:{port}: {error.strerror or error}") from None
+
+
+async def _check_redis(url: str, timeout: float) -> None:
+    """A Redis that is set up wrongly stops the start. One that is down doesn't: it may be starting too."""
+    redis = Connection(url, timeout)
+    try:
+        with suppress(ServiceError):
+            await redis.check()
+    finally:
+        await redis.close()
+
+
+def _serve(settings: Settings, listener: socket.socket, redis_url: str) -> None:
+    # These import torch, which takes seconds.
+    from fewsight.model import Model
+    from fewsight_service.api.app import create_app
+    from fewsight_service.api.protocol import ImpatientProtocol
+    from fewsight_service.engine import Engine
+
+    model = Model.load(settings.checkpoint, device=settings.device)
+    with closing(Engine(model, settings)) as engine:
+        ImpatientProtocol.patience = settings.stall_seconds
+        config = uvicorn.Config(
+            create_app(settings, engine, redis_url),
+            http=ImpatientProtocol,
+            ws="none",
+            lifespan="on",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=settings.drain_seconds,
+        )
+        gc.collect()
+        gc.freeze()  # a full collection over torch's objects would pause every request
+        sys.setswitchinterval(0.001)  # how long a thread that runs Python can keep the event loop waiting
+
+        about = {"model": model.fingerprint, "device": model.device, "encoder": model.encoder.path}
+        logger.info("The model is warm.", extra=about)
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        print(f"Fewsight is ready at http://{host}:{listener.getsockname()[1]}", flush=True)
+        uvicorn.Server(config).run([listener])

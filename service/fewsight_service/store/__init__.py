@@ -1,0 +1,15 @@
+"""Episodes in Redis. docs/storage.md describes the layout."""
+
+from fewsight_service.store.caches import Caches
+from fewsight_service.store.connection import Connection
+from fewsight_service.store.ledger import Ledger
+from fewsight_service.store.truth import Truth
+
+
+class Store:
+    """As a replica with these fingerprints sees it."""
+
+    def __init__(self, redis: Connection, *, model: str, encoder: str) -> None:
+        self.truth = Truth(redis)
+        self.caches = Caches(redis, model=model, encoder=encoder)
+        self.ledger = Ledger(redis, self.truth)

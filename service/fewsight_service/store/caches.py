@@ -1,0 +1,97 @@
+"""What one checkpoint derives from an episode: each image's features, and the fitted state.
+
+They are fields, named by fingerprint, of the keys that hold the truth, so they go and expire with it.
+"""
+
+from collections.abc import Sequence
+
+from fewsight_service.store.connection import Connection
+from fewsight_service.store.records import Address, Packed
+from fewsight_service.store.truth import KEYS_PER_CALL, read_images
+from fewsight_service.tasks import chunks
+
+_PUT_FEATURES = """#!lua
+for i, key in ipairs(KEYS) do
+  if redis.call('EXISTS', key) == 1 then
+    redis.call('HSET', key, 'embedding:' .. ARGV[1], ARGV[2 * i], 'patches:' .. ARGV[1], ARGV[2 * i + 1])
+  end
+end
+"""
+
+_IF_CURRENT = """
+local head = redis.call('HGET', KEYS[1], 'head')
+if not head or cjson.decode(head).support ~= ARGV[1] then return false end
+"""
+_GET_STATE = f"#!lua flags=no-writes{_IF_CURRENT}return redis.call('HGET', KEYS[1], ARGV[2])"
+_PUT_STATE = f"#!lua{_IF_CURRENT}redis.call('HSET', KEYS[1], ARGV[2], ARGV[3])"
+
+_MARK_USED = """#!lua flags=allow-oom
+if redis.call('EXISTS', KEYS[1]) == 0 then return end
+local now = redis.call('TIME')[1]
+for _, fingerprint in ipairs(ARGV) do redis.call('HSET', KEYS[1], 'used:' .. fingerprint, now) end
+"""
+
+_UNUSED = """#!lua flags=no-writes
+local now, unused = redis.call('TIME')[1], {}
+for _, field in ipairs(redis.call('HKEYS', KEYS[1])) do
+  local fingerprint = field:match('^used:(.*)')
+  if fingerprint and now - redis.call('HGET', KEYS[1], field) > tonumber(ARGV[1]) then
+    table.insert(unused, fingerprint)
+  end
+end
+return unused
+"""
+
+_DROP_FIELDS = """#!lua flags=allow-oom
+for _, key in ipairs(KEYS) do redis.call('HDEL', key, unpack(ARGV)) end
+"""
+
+_CLAIM = """#!lua flags=allow-oom
+if (redis.call('GET', KEYS[1]) or ARGV[1]) ~= ARGV[1] then return 0 end
+redis.call('SET', KEYS[1], ARGV[1])
+return redis.call('PEXPIRE', KEYS[1], ARGV[2])
+"""
+
+
+class Caches:
+    def __init__(self, redis: Connection, *, model: str, encoder: str) -> None:
+        self._redis = redis
+        self._model = model
+        self._encoder = encoder
+
+    async def embeddings(self, address: Address, image_ids: Sequence[str]) -> dict[str, bytes]:
+        return await read_images(self._redis, address, image_ids, f"embedding:{self._encoder}")
+
+    async def patches(self, address: Address, image_ids: Sequence[str]) -> dict[str, bytes]:
+        return await read_images(self._redis, address, image_ids, f"patches:{self._encoder}")
+
+    async def put_features(self, address: Address, features: dict[str, Packed]) -> None:
+        """An image that has been removed meanwhile stays removed."""
+        blobs = [blob for packed in features.values() for blob in packed]
+        await self._redis.run(_PUT_FEATURES, list(map(address.image_key, features)), self._encoder, *blobs)
+
+    async def state(self, address: Address, support: str) -> bytes | None:
+        state: bytes | None = await self._redis.run(
+            _GET_STATE, [address.key], support, f"state:{self._model}"
+        )
+        return state
+
+    async def put_state(self, address: Address, support: str, state: bytes) -> None:
+        """Does nothing if the manifest has changed since `support`."""
+        await self._redis.run(_PUT_STATE, [address.key], support, f"state:{self._model}", state)
+
+    async def claim_rebuild(self, address: Address, claimant: str, lease: float) -> bool:
+        """Take or renew the right to compute this encoder's features. A lease of 0 gives it up."""
+        key = f"{address.key}:rebuild:{self._encoder}"
+        return bool(await self._redis.run(_CLAIM, [key], claimant, int(lease * 1000)))
+
+    async def mark_used(self, address: Address) -> None:
+        await self._redis.run(_MARK_USED, [address.key], self._model, self._encoder)
+
+    async def drop_unused(self, address: Address, image_ids: Sequence[str], seconds: int) -> None:
+        """Drop the caches of every checkpoint that hasn't marked the episode as used for that long."""
+        for unused in await self._redis.run(_UNUSED, [address.key], seconds):
+            for some in chunks(image_ids, KEYS_PER_CALL):
+                keys = list(map(address.image_key, some))
+                await self._redis.run(_DROP_FIELDS, keys, b"embedding:" + unused, b"patches:" + unused)
+            await self._redis.run(_DROP_FIELDS, [address.key], b"state:" + unused, b"used:" + unused)

@@ -1,0 +1,163 @@
+"""What can't be recomputed: an episode's head, its manifest and its pictures.
+
+A change stages its new images under a lease, then commits. The commit is one script: it checks that nobody
+else has committed meanwhile, and makes the new images last, and the removed ones go, with the manifest.
+"""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from fewsight_service.problems import UnavailableError
+from fewsight_service.store.connection import Connection
+from fewsight_service.store.records import (
+    Address,
+    Episode,
+    Head,
+    Packed,
+    images_of,
+    manifest_from_json,
+    manifest_to_json,
+)
+from fewsight_service.tasks import chunks
+
+KEYS_PER_CALL = 256
+
+# Never over an existing key: a delayed repeat would put a lease on an image that has been committed.
+_STAGE = """#!lua
+local encoder, lease = ARGV[1], ARGV[2]
+for i, key in ipairs(KEYS) do
+  if redis.call('EXISTS', key) == 0 then
+    redis.call('HSET', key, 'staged', 1, 'picture', ARGV[3 * i],
+      'embedding:' .. encoder, ARGV[3 * i + 1], 'patches:' .. encoder, ARGV[3 * i + 2])
+    redis.call('PEXPIRE', key, lease)
+  end
+end
+"""
+
+_SET_LEASE = """#!lua flags=allow-oom
+for _, key in ipairs(KEYS) do
+  if redis.call('HEXISTS', key, 'staged') == 1 then redis.call('PEXPIRE', key, ARGV[1]) end
+end
+"""
+
+# KEYS: the episode, then the images that are added, that need the new expiry, and that are removed.
+# Allowed on a full store, because removing things is how room is made.
+_COMMIT = """#!lua flags=allow-oom
+local expected, revision, head, manifest, expiry = unpack(ARGV, 1, 5)
+local last_added, last_kept = tonumber(ARGV[6]), tonumber(ARGV[7])
+local episode = KEYS[1]
+
+-- The latest revisions, newest first. Finding ours there means that the reply to it was lost.
+local history = redis.call('HGET', episode, 'history') or ''
+if history:find(revision, 1, true) then return 'done' end
+if history:match('^%x*') ~= expected then return 'conflict' end
+for i = 2, last_added do
+  if redis.call('EXISTS', KEYS[i]) == 0 then return 'lapsed' end
+end
+
+for i = last_kept + 1, #KEYS do redis.call('UNLINK', KEYS[i]) end
+if head == '' then
+  redis.call('UNLINK', episode)
+  return 'done'
+end
+if manifest ~= '' then
+  for _, field in ipairs(redis.call('HKEYS', episode)) do
+    if field:find('^state:') then redis.call('HDEL', episode, field) end
+  end
+  redis.call('HSET', episode, 'manifest', manifest)
+end
+redis.call('HSET', episode, 'head', head, 'history', (revision .. ' ' .. history):sub(1, 3200))
+for i = 2, last_added do redis.call('HDEL', KEYS[i], 'staged') end
+for i = 1, last_kept do
+  if expiry == '' then redis.call('PERSIST', KEYS[i]) else redis.call('PEXPIREAT', KEYS[i], expiry) end
+end
+return 'done'
+"""
+
+# For each image: the field; or 1 if it lacks the field; or 0 if the image is gone.
+_READ = """#!lua flags=no-writes
+local values = {}
+for i, key in ipairs(KEYS) do values[i] = redis.call('HGET', key, ARGV[1]) or redis.call('EXISTS', key) end
+return values
+"""
+
+
+class VanishedError(UnavailableError):
+    """An image has gone since the manifest was read. Readers hold no lock: they start again."""
+
+    def __init__(self, image_id: str) -> None:
+        super().__init__("episode_busy", "The episode keeps changing while it is read. Try again shortly.")
+        self.image_id = image_id
+
+
+class Truth:
+    def __init__(self, redis: Connection) -> None:
+        self._redis = redis
+
+    async def head(self, address: Address) -> Head | None:
+        head = await self._redis.call("HGET", address.key, "head")
+        return Head.from_json(head) if head else None
+
+    async def heads(self, addresses: Sequence[Address]) -> list[Head | None]:
+        heads = await self._redis.pipeline([("HGET", address.key, "head") for address in addresses])
+        return [Head.from_json(head) if head else None for head in heads]
+
+    async def episode(self, address: Address) -> Episode | None:
+        head, manifest = await self._redis.call("HMGET", address.key, "head", "manifest")
+        return Episode(Head.from_json(head), manifest_from_json(manifest)) if head else None
+
+    async def pictures(self, address: Address, image_ids: Sequence[str]) -> list[bytes]:
+        found = await read_images(self._redis, address, image_ids, "picture")
+        return [found[image_id] for image_id in image_ids]
+
+    async def stage(
+        self, address: Address, images: dict[str, tuple[bytes, Packed]], encoder: str, lease: float
+    ) -> None:
+        """Pictures and their features, by id. Unless committed, they expire after `lease` seconds."""
+        blobs = [blob for picture, features in images.values() for blob in (picture, *features)]
+        await self._redis.run(
+            _STAGE, list(map(address.image_key, images)), encoder, int(lease * 1000), *blobs
+        )
+
+    async def set_lease(self, address: Address, image_ids: Sequence[str], lease: float) -> None:
+        """Touches only those images that are still staged. A lease of 0 discards them."""
+        for some in chunks(image_ids, KEYS_PER_CALL):
+            await self._redis.run(_SET_LEASE, list(map(address.image_key, some)), int(lease * 1000))
+
+    async def commit(
+        self, address: Address, old: Episode | None, new: Episode | None
+    ) -> Literal["done", "conflict", "lapsed"]:
+        """Replace `old` by `new`, unless it is no longer current or a staged image's lease has run out."""
+        before, after = (
+            {address.image_key(image.id) for image in images_of(episode.manifest)} if episode else set()
+            for episode in (old, new)
+        )
+        added = after - before
+        retimed = before & after if old and new and old.head.expires_at != new.head.expires_at else set()
+        outcome = await self._redis.run(
+            _COMMIT,
+            [address.key, *added, *retimed, *(before - after)],
+            old.head.revision if old else "",
+            new.head.revision if new else "deleted",
+            new.head.to_json() if new else "",
+            manifest_to_json(new.manifest) if new and new.head.support == new.head.revision else "",
+            (new and new.head.expires_at) or "",
+            1 + len(added),
+            1 + len(added) + len(retimed),
+        )
+        return outcome.decode()  # type: ignore[no-any-return]
+
+
+async def read_images(
+    redis: Connection, address: Address, image_ids: Sequence[str], field: str
+) -> dict[str, bytes]:
+    """One field of those images that have it, by id. Raises VanishedError if an image is gone."""
+    found = {}
+    for some in chunks(image_ids, KEYS_PER_CALL):
+        values = await redis.run(_READ, list(map(address.image_key, some)), field)
+        for image_id, value in zip(some, values, strict=True):
+            if value == 0:
+                raise VanishedError(image_id)
+            if value != 1:
+                found[image_id] = value
+    return found
