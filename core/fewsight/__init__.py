@@ -1,1 +1,26 @@
-"""Few-shot image classification as a library."""
+"""Few-shot image classification as a library.
+
+    classifier = fewsight.Classifier.from_folder("pets")
+    classifier.classify("photo.jpg").label
+
+The names in `__all__` are the public interface. PyTorch is imported when `Classifier` is first used.
+"""
+
+from typing import TYPE_CHECKING
+
+from fewsight.errors import FewsightError, ImageError
+from fewsight.results import Prediction, Report
+
+if TYPE_CHECKING:
+    from fewsight.library import Classifier
+else:
+
+    def __getattr__(name: str) -> type:
+        if name != "Classifier":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from fewsight.library import Classifier
+
+        return Classifier
+
+
+__all__ = ["Classifier", "FewsightError", "ImageError", "Prediction", "Report"]

@@ -68,7 +68,7 @@ def _open(source: _Source, encoding: str) -> zipfile.ZipFile:
     except (LookupError, ValueError):
         raise LayoutError("zip_encoding", f"{encoding!r} is not a known text encoding.") from None
     try:
-        return zipfile.ZipFile(source, metadata_encoding=encoding)  # type: ignore[call-overload,no-any-return]
+        return zipfile.ZipFile(source, metadata_encoding=encoding)
     except UnicodeError:
         raise LayoutError(
             "zip_encoding",
