@@ -12,6 +12,7 @@ from functools import cache
 import numpy as np
 from PIL import Image, ImageChops, ImageDraw, ImageFilter
 
+_SEED = 3  # one that draws each query at an angle that its class also shows
 _SIZE = 256
 _CANVAS = 2 * _SIZE  # drawn at twice the size, for smooth edges
 _METALS = [(222, 228, 236), (240, 198, 110), (200, 212, 226), (236, 168, 128), (214, 216, 214)]
@@ -115,7 +116,7 @@ PATHS = tuple(sorted(_PARTS))
 @cache
 def draw(path: str) -> bytes:
     """The PNG at one of `PATHS`."""
-    rng = random.Random(path)
+    rng = random.Random(f"{_SEED}/{path}")
     relief = _Relief(rng)
     _PARTS[path](relief, rng)
     outline = relief.image.point(lambda height: 255 if height else 0)

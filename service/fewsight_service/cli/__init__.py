@@ -7,11 +7,16 @@ from typing import Annotated
 import typer
 
 from fewsight.errors import FewsightError
+from fewsight_service.cli.classify import classify
 from fewsight_service.cli.example import example
+from fewsight_service.cli.inspect import inspect
+from fewsight_service.cli.output import warn
 from fewsight_service.cli.serve import serve
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (serve, example):
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for command in (serve, classify, inspect, example):
     app.command()(command)
 
 
@@ -34,8 +39,8 @@ def main() -> None:
     """Exits with 2 on a mistake that the user can mend; 1 is kept for unreadable queries."""
     try:
         app(prog_name="fewsight")
-    except (FewsightError, OSError) as error:
-        is_about_a_file = isinstance(error, OSError) and error.filename is not None
-        cause = f"{error.filename}: {error.strerror}" if is_about_a_file else error
-        typer.echo(f"fewsight: {cause}", err=True)
-        sys.exit(2)
+    except FewsightError as error:
+        warn(str(error))
+    except OSError as error:
+        warn(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    sys.exit(2)  # `app` never returns: it exits by itself

@@ -1,0 +1,112 @@
+"""`fewsight classify`."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fewsight.errors import ImageError
+from fewsight.listing import Entry
+from fewsight.results import Method, Options, Prediction
+from fewsight_service.cli.output import csv_line, progress_bar, start, table_line, warn, width
+from fewsight_service.cli.support import Checkpoint, Device, Format, Support, ZipEncoding, learn
+
+if TYPE_CHECKING:
+    from fewsight import Classifier
+
+_CSV_COLUMNS = ("name", "label", "confidence", "unknown", "familiarity", "error")
+
+Outcome = Prediction | ImageError
+
+
+def classify(
+    support: Support,
+    queries: Annotated[list[Path], typer.Argument(help="Images, folders or zips.", show_default=False)],
+    format: Format = "table",
+    method: Annotated[Method, typer.Option(help="ICRL-Net or IPN.")] = Options.method,
+    top_k: Annotated[int, typer.Option(help="How many classes' scores jsonl holds.")] = Options.top_k,
+    tau0: Annotated[
+        float, typer.Option(help="The local stage decides under this reliability; 1 turns it off.")
+    ] = Options.tau0,
+    unknown_below: Annotated[
+        float, typer.Option(help="About the share of known images that are flagged unknown.")
+    ] = Options.unknown_below,
+    transductive: Annotated[
+        bool, typer.Option("--transductive", help="Let the queries refine the classes (icrl only).")
+    ] = False,
+    checkpoint: Checkpoint = "default",
+    device: Device = "auto",
+    zip_encoding: ZipEncoding = None,
+) -> None:
+    """Classify images by the classes in SUPPORT. Exits with 1 if some were unreadable."""
+    options = Options(
+        method=method, top_k=top_k, tau0=tau0, unknown_below=unknown_below, transductive=transductive
+    )
+    with ExitStack() as stack:
+        entries = [entry for path in queries for entry in _find(path, zip_encoding, stack)]
+        classifier, all_read = learn(support, checkpoint, device, zip_encoding)
+        outcomes = classifier.classify_many(entries, **asdict(options))
+
+        start(format, _CSV_COLUMNS)
+        line = {"table": _table, "csv": _csv, "jsonl": _jsonl}[format](classifier)
+        progress = stack.enter_context(progress_bar("Classifying"))
+        progress(0, len(entries))
+        failures = 0
+        for done, (entry, outcome) in enumerate(zip(entries, outcomes, strict=True), 1):
+            print(line(entry.path, outcome))
+            failures += isinstance(outcome, ImageError)
+            progress(done, len(entries))
+    if failures:
+        warn(f"{failures:,} of {len(entries):,} queries could not be read.")
+    raise typer.Exit(0 if all_read and not failures else 1)
+
+
+def _find(path: Path, zip_encoding: str | None, stack: ExitStack) -> list[Entry]:
+    from fewsight.sources import as_entry, open_listing
+
+    path.stat()  # a mistyped path stops the command before any work
+    if not path.is_dir() and path.suffix.lower() != ".zip":
+        return [as_entry(path)]
+    listing = stack.enter_context(open_listing(path, labelled=False, zip_encoding=zip_encoding))
+    for notice in listing.warnings:
+        warn(notice.message)
+    return listing.entries
+
+
+def _table(classifier: "Classifier") -> Callable[[str, Outcome], str]:
+    header = ("label", "confidence", "note", "name")
+    widths = (width([header[0], *classifier.classes]), len(header[1]), len("unknown"))
+    print(table_line(header, widths))
+
+    def line(name: str, outcome: Outcome) -> str:
+        if isinstance(outcome, ImageError):
+            return table_line(("-", "-", "error", f"{name}: {outcome.message}"), widths)
+        note = "unknown" if outcome.unknown else ""
+        return table_line((outcome.label, f"{outcome.confidence:.1%}", note, name), widths)
+
+    return line
+
+
+def _csv(_: "Classifier") -> Callable[[str, Outcome], str]:
+    def line(name: str, outcome: Outcome) -> str:
+        if isinstance(outcome, ImageError):
+            return csv_line((name, None, None, None, None, outcome.message))
+        return csv_line((name, outcome.label, outcome.confidence, outcome.unknown, outcome.familiarity, None))
+
+    return line
+
+
+def _jsonl(classifier: "Classifier") -> Callable[[str, Outcome], str]:
+    from fewsight_service.answers import Answer
+
+    def line(name: str, outcome: Outcome) -> str:
+        if isinstance(outcome, ImageError):
+            return Answer.failed(name, outcome).model_dump_json()
+        return Answer.of(
+            name, outcome, lambda index: (None, classifier.support[index].name)
+        ).model_dump_json()
+
+    return line

@@ -1,0 +1,71 @@
+"""`fewsight inspect`."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import typer
+
+from fewsight.results import Report
+from fewsight_service.cli import output
+from fewsight_service.cli.support import Checkpoint, Device, Format, Support, ZipEncoding, learn
+
+if TYPE_CHECKING:
+    from fewsight.library import SupportImage
+
+_COLUMNS = ("name", "label", "significance", "weight", "suspect")
+
+
+def inspect(
+    support: Support,
+    format: Format = "table",
+    checkpoint: Checkpoint = "default",
+    device: Device = "auto",
+    zip_encoding: ZipEncoding = None,
+) -> None:
+    """Show each support image's significance, suspects first, and the leave-one-out report."""
+    classifier, all_read = learn(support, checkpoint, device, zip_encoding)
+    images = sorted(classifier.support, key=lambda image: (not image.suspect, image.significance))
+    rows = [(image.path, image.label, image.significance, image.weight, image.suspect) for image in images]
+
+    output.start(format, _COLUMNS)
+    if format == "csv":
+        print(*map(output.csv_line, rows), sep="\n")
+    elif format == "jsonl":
+        lines = [
+            *(dict(zip(_COLUMNS, row, strict=True)) for row in rows),
+            {"report": asdict(classifier.report())},
+        ]
+        print(*(json.dumps(line, ensure_ascii=False) for line in lines), sep="\n")
+    else:
+        _print_images(images)
+        _print_report(classifier.report())
+    raise typer.Exit(0 if all_read else 1)
+
+
+def _print_images(images: Sequence["SupportImage"]) -> None:
+    rows = [
+        (
+            image.label,
+            f"{image.significance:.2f}",
+            f"{image.weight:.2f}",
+            "suspect" * image.suspect,
+            image.path,
+        )
+        for image in images
+    ]
+    output.print_table([("label", "significance", "weight", "note", "name"), *rows])
+
+
+def _print_report(report: Report) -> None:
+    print(f"\nLeave-one-out accuracy: {_percent(report.accuracy)}\n")
+    classes = [(row.label, str(row.images), _percent(row.accuracy)) for row in report.classes]
+    output.print_table([("label", "images", "accuracy"), *classes])
+    if confusions := [(row.label, row.predicted, str(row.count)) for row in report.confusions]:
+        print()
+        output.print_table([("label", "taken for", "times"), *confusions])
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
