@@ -40,9 +40,8 @@ class Network(nn.Module):
         super().__init__()
         self.config = config
         self.backbone = load_backbone(config.backbone)
-        self.extractor = Extractor(config.extractor, self.backbone.channels)
-        summaries = self.backbone.widths if self.extractor.joins_summaries else ()
-        self.heads = Heads(config, (self.backbone.channels, *summaries))
+        self.extractor = Extractor(config.extractor, self.backbone.channels, self.backbone.widths)
+        self.heads = Heads(config, self.extractor.widths)
 
     def learned(self) -> dict[str, Tensor]:
         """The weights that a checkpoint holds: all but a pretrained backbone's."""

@@ -78,7 +78,7 @@ class Dinov2(Backbone):
         self.patch_size = config["patch_size"]
         self.side = image_size // self.patch_size
         self.taps = tapped(depth)
-        self.widths = (self.channels,) * (1 + 2 * len(self.taps))
+        self.widths = (self.channels,) * (1 + len(self.taps))
 
         projection = "embeddings.patch_embeddings.projection"
         kernel = weights[f"{projection}.weight"].permute(0, 2, 3, 1)  # [channel, row, column, colour]
@@ -101,7 +101,7 @@ class Dinov2(Backbone):
     def summarise(self, layers: list[Tensor]) -> Activations:
         """From the normalised tokens of the tapped blocks and, last, of the final one."""
         *earlier, final = layers
-        pooled = [part for tokens in earlier for part in (tokens[:, 0], tokens[:, 1:].mean(1))]
+        pooled = [tokens[:, 1:].mean(1) for tokens in earlier]
         return Activations(pool_tokens(final, self.side), torch.cat([final[:, 0], *pooled], dim=1))
 
     def forward(self, pixels: Tensor) -> Activations:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from fewsight.backbones.base import Activations
 from fewsight.config import ExtractorConfig
 from fewsight.features import Features, quantise
+from fewsight.heads.nuisance import Nuisance
 
 _RANK = 8
 
@@ -50,22 +51,31 @@ class LowRankBilinear(nn.Module):
 
 
 class Extractor(nn.Module):
-    def __init__(self, config: ExtractorConfig, channels: int) -> None:
+    """Makes an image's embedding: F alone or, in the `general` variant, F and the backbone's summaries."""
+
+    def __init__(self, config: ExtractorConfig, channels: int, summaries: tuple[int, ...]) -> None:
         super().__init__()
-        self.joins_summaries = config.variant == "general"
-        bilinear = LowRankBilinear if config.variant == "general" else DenseBilinear
+        general = config.variant == "general"
+        self.widths = (channels, *summaries) if general else (channels,)
+        """The length of each of the embedding's views."""
+        bilinear = LowRankBilinear if general else DenseBilinear
         self.bilinear = bilinear(channels) if config.bilinear else nn.Identity()
         self.attention = _zeroed(channels, 1) if config.attention else None
+        self.metrics = nn.ModuleList(Nuisance(width) if general else nn.Identity() for width in self.widths)
+
+    def views(self, activations: Activations) -> list[Tensor]:  # each [image, width], of unit length
+        patches = self.bilinear(activations.patches.float())
+        pooled = (
+            patches.sum(1)
+            if self.attention is None
+            else (self.attention(patches).sigmoid().mT @ patches)[:, 0]
+        )
+        joined = torch.cat([pooled, activations.summaries.float()], dim=1)[:, : sum(self.widths)]
+        return [F.normalize(view, dim=1) for view in joined.split(list(self.widths), dim=1)]
 
     def forward(self, activations: Activations) -> Tensor:  # [image, channel]
-        patches = self.bilinear(activations.patches)
-        if self.attention is None:
-            pooled = patches.sum(1)
-        else:
-            pooled = (self.attention(patches).sigmoid().mT @ patches).squeeze(1)
-        embeddings = F.normalize(pooled.float(), dim=-1)
-        return (
-            torch.cat([embeddings, activations.summaries.float()], 1) if self.joins_summaries else embeddings
+        return torch.cat(
+            [metric(view) for metric, view in zip(self.metrics, self.views(activations), strict=True)], 1
         )
 
     def features(self, activations: Activations) -> Features:

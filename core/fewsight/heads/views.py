@@ -17,7 +17,7 @@ from fewsight.heads.grouping import Grouping
 from fewsight.heads.layers import mlp, weighted_mean
 
 _TOP_VIEWS = 2
-_STATISTICS = 3
+_STATISTICS = 4
 
 
 def _unit_views(embeddings: Tensor, widths: Sequence[int]) -> Tensor:
@@ -33,7 +33,7 @@ class Mix:
     def __call__(self, embeddings: Tensor) -> Tensor:
         """Unit vectors, whose cosine is the shares' average of the centred views' cosines."""
         widths = self.widths.tolist()
-        centred = _unit_views(_unit_views(embeddings, widths) - self.centre, widths)
+        centred = _unit_views(embeddings - self.centre, widths)
         return centred * self.shares.sqrt().repeat_interleave(self.widths)
 
 
@@ -51,23 +51,28 @@ class ViewMixer(nn.Module):
         self.widths = list(widths)
         self.preference = nn.Parameter(torch.where(torch.arange(len(widths)) < _TOP_VIEWS, 0.0, -2.0))
         self.centring = nn.Parameter(torch.full((len(widths),), 2.0))
-        self.adjust = mlp(2 * _STATISTICS + 2, 16, 1)
+        self.adjust = mlp(2 * _STATISTICS + 3, 16, 1)
 
     def forward(self, embeddings: Tensor, grouping: Grouping) -> Mix:
         widths = grouping.sizes.new_tensor(self.widths)
-        units = _unit_views(embeddings, self.widths)
-        mean = grouping.mean(units, units.new_ones(len(units))).mean(0)
+        means = grouping.mean(embeddings, embeddings.new_ones(len(embeddings)))
+        mean = means.mean(0)
         # One class has no centre but itself, and with few the origin is the safer guess.
-        strength = (self.centring + torch.log(units.new_tensor((grouping.way - 1) / 4))).sigmoid()
+        strength = (self.centring + torch.log(embeddings.new_tensor((grouping.way - 1) / 4))).sigmoid()
         centre = mean * strength.repeat_interleave(widths)
 
         with torch.no_grad():
-            views = (units - centre).split(self.widths, dim=1)
+            views = (embeddings - centre).split(self.widths, dim=1)
             own = torch.stack([_separation(F.normalize(view, dim=1), grouping) for view in views])
+            variances = (means - mean).square().sum(0).split(self.widths)
+            between = torch.stack([variance.sum() for variance in variances]) / max(1, grouping.way - 1)
+            own = torch.cat([own, (between[:, None] + 0.002).log() / 4 + 0.25], dim=1)
             top = own[:_TOP_VIEWS].mean(0).expand_as(own)
             evidence = len(grouping.probes) * (grouping.way > 1)
             episode = own.new_tensor([evidence / (evidence + 10), 1 / grouping.way]).expand(len(own), -1)
-        adjustment = self.adjust(torch.cat([4 * (own - top), top, episode], dim=1))[:, 0]
+        adjustment = self.adjust(
+            torch.cat([4 * (own - top), top, episode, self.preference[:, None] / 2], dim=1)
+        )[:, 0]
         return Mix(widths, (self.preference + adjustment).softmax(0), centre)
 
 
@@ -75,7 +80,7 @@ def _separation(view: Tensor, grouping: Grouping) -> Tensor:
     """Three measures of how well one view tells left-out support images' classes from the others."""
     rows = grouping.probes
     if grouping.way == 1 or not len(rows):
-        return view.new_zeros(_STATISTICS)
+        return view.new_zeros(_STATISTICS - 1)
     cosines = Prototypes(view, view.new_ones(len(view)), grouping).left_out(rows)
     own = grouping.own(rows)
     cosines = (cosines - cosines.mean()) / (cosines.std() + 1e-3)

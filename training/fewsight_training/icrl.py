@@ -1,0 +1,100 @@
+"""ICRL-Net's meta-training, with the joint loss L_cls + λ₁·L_intra + λ₂·L_inter."""
+
+import random
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from fewsight.backbones import Activations
+from fewsight.fitting import fit_grouped
+from fewsight.heads.nuisance import Nuisance
+from fewsight.predicting import trusted_leaders
+from fewsight.state import Fit
+from fewsight_training.losses import inter_class, quantile_loss
+from fewsight_training.objective import Metrics, Objective, accuracy
+from fewsight_training.recipe import IcrlStage
+from fewsight_training.sampler import Episode
+
+_CLOSE_MARGIN = 1.0
+_CLOSE_CALLS = 2
+
+
+class Icrl(Objective):
+    stage: IcrlStage
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        stage, network = self.stage, self.network
+        extractor_rate = stage.rate if stage.extractor_rate is None else stage.extractor_rate
+        rates = {
+            network.backbone: stage.backbone_rate,
+            network.extractor: extractor_rate,
+            network.heads: stage.rate,
+        }
+        return [{"params": list(part.parameters()), "lr": rate} for part, rate in rates.items() if rate]
+
+    @torch.no_grad()
+    def prepare(self) -> None:
+        """Fit the prior metric, in closed form. Each source counts alike, however much its classes vary."""
+        extractor = self.network.extractor
+        if self.network.config.extractor.variant != "general":
+            return
+        by_source = []
+        for pool in self.train_pools:
+            classes = (
+                extractor.views(pool.activations(rows[:100], random.Random(0))) for rows in pool.members
+            )
+            residuals = [torch.cat([x - x.mean(0) for x in view]) for view in zip(*classes, strict=True)]
+            by_source.append([r.T @ r / r.square().sum().clamp_min(1e-12) for r in residuals])
+        for metric, scatters in zip(extractor.metrics, zip(*by_source, strict=True), strict=True):
+            assert isinstance(metric, Nuisance)
+            metric.fit(torch.stack(scatters).mean(0))
+
+    def score(self, episode: Episode, support: Activations, queries: Activations) -> Metrics:
+        config, extractor = self.network.config, self.network.extractor
+        fit, _ = fit_grouped(self.network.heads, extractor(support), episode.grouping)
+        calibration = fit.calibration
+        scores = calibration.scores(fit.project(extractor(queries)) @ fit.prototypes.T)
+        logits = calibration.scale * scores
+        support_logits = calibration.scale * calibration.scores(fit.support @ fit.prototypes.T)
+        losses = {
+            "cls": F.cross_entropy(logits, episode.truth),
+            "intra": self.stage.intra * F.cross_entropy(support_logits, episode.grouping.index),
+            "inter": self.stage.inter * inter_class(fit.prototypes),
+            # The rest are not the paper's. Each teaches one head, and none reaches the backbone.
+            "familiarity": quantile_loss(calibration.quantiles, scores.detach().amax(1)),
+        }
+        if config.airn.variant == "general":
+            losses["significance"] = F.binary_cross_entropy(fit.significance, episode.clean.float())
+        if config.local == "general":
+            losses["local"] = self._local_loss(
+                fit, logits.detach(), episode.truth, support.patches, queries.patches
+            )
+        return {
+            "loss": torch.stack(list(losses.values())).sum(),
+            "accuracy": accuracy(logits, episode.truth),
+            **losses,
+        }
+
+    def _local_loss(
+        self, fit: Fit, logits: Tensor, truth: Tensor, support: Tensor, queries: Tensor
+    ) -> Tensor:
+        """On a few of the close calls that the local stage could get right."""
+        loss = logits.new_zeros(())
+        if fit.grouping.way == 1:
+            return loss
+        top, contenders = logits.topk(2)
+        margin = top[:, 0] - top[:, 1]
+        close = (margin < _CLOSE_MARGIN) & (contenders == truth[:, None]).any(1)
+        for query in close.nonzero()[:_CLOSE_CALLS, 0].tolist():
+            first, second = (
+                support[trusted_leaders(fit, number)].detach() for number in contenders[query].tolist()
+            )
+            odds = self.network.heads.local(
+                queries[query, None].detach(), first, second, margin[query], fit.calibration.scale.detach()
+            )
+            loss = loss + F.binary_cross_entropy_with_logits(
+                odds[0], (contenders[query, 0] == truth[query]).float()
+            )
+        return loss / 10
