@@ -1,10 +1,12 @@
 """The web page and the API reference: static files that are clients of the API like any other."""
 
+import json
 from pathlib import Path
 
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import FileResponse, Response
 
+from fewsight.images import IMAGE_SUFFIXES
 from fewsight_service import example
 
 _FILES = {path.name: path for path in (Path(__file__).parent / "static").iterdir()}
@@ -31,16 +33,18 @@ async def reference() -> Response:
     return await static("reference.html")
 
 
+@router.get("/static/constants.js")
+async def constants() -> Response:
+    values = {"EXAMPLE_PATHS": example.PATHS, "IMAGE_SUFFIXES": sorted(IMAGE_SUFFIXES)}
+    module = "".join(f"export const {name} = {json.dumps(value)};\n" for name, value in values.items())
+    return Response(module, media_type=_MEDIA_TYPES[".js"], headers=_HEADERS)
+
+
 @router.get("/static/{name}")
 async def static(name: str) -> Response:
     if name not in _FILES:
         raise HTTPException(404)
     return FileResponse(_FILES[name], media_type=_MEDIA_TYPES.get(_FILES[name].suffix), headers=_HEADERS)
-
-
-@router.get("/static/example/index.json")
-async def example_paths() -> tuple[str, ...]:
-    return example.PATHS
 
 
 @router.get("/static/example/{path:path}")

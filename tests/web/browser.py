@@ -1,0 +1,53 @@
+"""Headless Chromium, kept off the network. `python -m tests.web.browser` remakes the README's screenshot."""
+
+import io
+import shutil
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
+
+from tests.servers import Service
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+PATIENCE = 25_000  # milliseconds; only a failing test waits this long
+_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+@contextmanager
+def chromium():
+    expect.set_options(timeout=PATIENCE)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=_FLAGS)
+
+
+def drop(target, *paths):
+    """Drags files and folders from the desktop onto an element."""
+    target.scroll_into_view_if_needed()
+    box = target.bounding_box()
+    data = {"items": [], "files": [str(path) for path in paths], "dragOperationsMask": 1}
+    session = target.page.context.new_cdp_session(target.page)
+    for step in ("dragEnter", "dragOver", "drop"):
+        session.send(
+            "Input.dispatchDragEvent", {"type": step, "x": box["x"] + 20, "y": box["y"] + 20, "data": data}
+        )
+
+
+def try_example(page):
+    page.get_by_role("button", name="Try an example").click()
+    expect(page.locator(".answer")).to_have_count(5)
+    expect(page.locator(".accuracy")).to_be_visible()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, Service(folder) as service, chromium() as browser:
+        page = browser.new_page(viewport={"width": 1280, "height": 1130})
+        page.goto(service.url)
+        try_example(page)
+        expect(page.locator(".picture:empty")).to_have_count(0)
+        shot = Image.open(io.BytesIO(page.screenshot()))
+    shot.convert("RGB").quantize(method=Image.Quantize.FASTOCTREE).save(
+        Path(__file__).parents[2] / "docs/example.png", optimize=True
+    )
