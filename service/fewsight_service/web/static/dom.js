@@ -20,10 +20,10 @@ export function fill(element, ...children) {
   return element;
 }
 
-/** Like fill, but the keyboard's focus moves to the new element with the same data-key, if there is one. */
-export function refill(element, ...children) {
+/** Fills with what `draw` returns. The focus moves to the new element with the same data-key, if there is one. */
+export function refill(element, draw) {
   const key = element.contains(document.activeElement) ? document.activeElement.dataset.key : null;
-  fill(element, children);
+  fill(element, draw());
   if (key === null) return;
   const twin = [...element.querySelectorAll("[data-key]")].find((other) => other.dataset.key === key);
   if (!twin) element.tabIndex = -1;

@@ -82,8 +82,7 @@ export class EpisodeView {
     };
     const action = (text, run) => button("", text, run, { "data-key": text });
     const expires = expiry && ` · expires ${new Date(expiry).toLocaleString()}`;
-    refill(
-      this.#heading,
+    refill(this.#heading, () => [
       h("div", h("h1", name ?? "Unnamed episode"), h("p.muted", size(this.episode), h("span.id", " · ", h("code", id)), expires)),
       h(
         "div.actions",
@@ -93,7 +92,7 @@ export class EpisodeView {
         action("Export", () => this.#export()),
         action("Delete", () => this.#delete()),
       ),
-    );
+    ]);
   }
 
   #rename() {

@@ -78,7 +78,7 @@ export class QueryPanel {
   clear() {
     for (const { preview } of this.#queries.splice(0)) URL.revokeObjectURL(preview);
     fill(this.#list);
-    refill(this.#footer);
+    refill(this.#footer, () => []);
   }
 
   #enqueue(work) {
@@ -113,7 +113,8 @@ export class QueryPanel {
     const { path, prediction } = query;
     query.element ??= h("article.answer", { "aria-label": path });
     const body = prediction.error ? h("p.error", prediction.error.message) : this.#verdict(query);
-    refill(query.element, h("figure", this.#preview(query), h("figcaption", { title: path }, path)), h("div", body));
+    const figure = h("figure", this.#preview(query), h("figcaption", { title: path }, path));
+    refill(query.element, () => [figure, h("div", body)]);
     return query.element;
   }
 

@@ -22,20 +22,19 @@ export class SupportPanel {
   #filter = {};
   #classLimit = CLASSES_SHOWN;
   #expanded = new Set();
-  #accuracies = new Map(); // label -> the element that shows it
-  #statuses = new Map(); // label -> the Status of that class's uploads
-  #reported = [];
+  #sections = new Map();
 
   constructor(view) {
     this.#view = view;
     this.#search.oninput = () => this.#narrow({ text: this.#search.value });
+    const add = (items) => this.#add(items, this.status);
     const hint = "The images that define each class, with their significance. Click one to move or remove it.";
     this.element = h(
       "section.card.support",
       { tabIndex: -1, "aria-label": "Support" },
       h("header", h("h2", "Support"), h("p.muted", hint)),
       this.#report,
-      dropZone("Add images or classes", "Drop folders here, or images onto a class.", (items) => this.#add(items)),
+      dropZone("Add images or classes", "Drop folders here, or images onto a class.", add),
       this.status.element,
       h("div.filters", this.#search, this.#suspects),
       this.#classes,
@@ -50,22 +49,31 @@ export class SupportPanel {
     try {
       const report = episode.image_count ? await request("GET", this.#view.path("report")) : { accuracy: null };
       content = reportSummary(report, (labels) => this.#narrow({ labels }));
-      if (episode === this.#view.episode) this.#reported = report.classes ?? [];
+      if (episode !== this.#view.episode) return;
+      for (const { label, accuracy } of report.classes ?? []) {
+        fill(this.#section(label).accuracy, accuracy !== null && ` · ${percent(accuracy)} right`);
+      }
     } catch (error) {
       content = h("p.error", `The report is not available. ${error.message}`);
     }
-    if (episode !== this.#view.episode) return;
     fill(this.#report, content).ariaBusy = null;
-    this.#drawAccuracies();
   }
 
-  async #add(items, label) {
-    if (label && !this.#statuses.has(label)) this.#statuses.set(label, new Status());
-    const status = this.#statuses.get(label) ?? this.status;
-    if (label) this.#draw();
+  async #add(items, status, label) {
     const outcome = await upload(items, status, { episode: this.#view.episode, label });
     this.#view.show(outcome.episode);
     status.finish(outcome);
+  }
+
+  /** A class keeps its section across redraws: the browser remembers its height, so the page doesn't jump. */
+  #section(label) {
+    if (!this.#sections.has(label)) {
+      const status = new Status();
+      const add = (items) => this.#add(items, status, label);
+      const element = acceptDrops(h("section.class", { "aria-label": label }), add);
+      this.#sections.set(label, { element, status, add, accuracy: h("span") });
+    }
+    return this.#sections.get(label);
   }
 
   #narrow(filter) {
@@ -87,15 +95,12 @@ export class SupportPanel {
       this.#classLimit += CLASSES_SHOWN;
       this.#draw();
     };
-    this.#accuracies.clear();
-    refill(
-      this.#classes,
+    refill(this.#classes, () => [
       found.slice(0, this.#classLimit).map((group) => this.#group(group)),
       !found.length && h("p.muted", classes.length ? "No class matches." : "This episode has no images."),
       hidden > 0 && button("", `Show more of the other ${hidden} classes`, showMore, { "data-key": "more" }),
       found.length < classes.length && button("", "Show all classes", () => this.#narrow({})),
-    );
-    this.#drawAccuracies();
+    ]);
     this.#view.thumbnails.prune();
   }
 
@@ -106,29 +111,18 @@ export class SupportPanel {
     return label.toLowerCase().includes(text.trim().normalize().toLowerCase());
   }
 
-  #drawAccuracies() {
-    for (const { label, accuracy } of this.#reported) {
-      if (this.#accuracies.has(label)) {
-        fill(this.#accuracies.get(label), accuracy !== null && ` · ${percent(accuracy)} right`);
-      }
-    }
-  }
-
   #group({ label, support }) {
     const limit = this.#expanded.has(label) ? Infinity : IMAGES_SHOWN;
     const shown = support.filter((image, place) => image.suspect || place < limit);
-    const add = (items) => this.#add(items, label);
+    const { element, status, add, accuracy } = this.#section(label);
     const action = (text, run) =>
       button("quiet", text, run, { "aria-label": `${text} ${label}`, "data-key": `${text}/${label}` });
     const expand = () => {
       this.#expanded.add(label);
       this.#draw();
     };
-    const accuracy = h("span");
-    this.#accuracies.set(label, accuracy);
-    const element = h(
-      "section.class",
-      { "aria-label": label },
+    return fill(
+      element,
       h(
         "header",
         h("h3", label),
@@ -142,9 +136,8 @@ export class SupportPanel {
       ),
       h("div.tiles", shown.map((image) => this.#tile(image, label))),
       shown.length < support.length && button("link", `Show all ${support.length}`, expand),
-      this.#statuses.get(label)?.element,
+      status.element,
     );
-    return acceptDrops(element, add);
   }
 
   #tile(image, label) {
