@@ -1,0 +1,13 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: fewsight
+resources:
+  - ../../base
+components:
+  - ../../components/redis
+  - ../../components/monitoring
+images:
+  - {name: fewsight, newTag: cuda}
+patches:
+  - path: deployment.yaml
+  - path: scaling.yaml
