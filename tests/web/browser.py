@@ -12,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.servers import Service
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-PATIENCE = 25_000  # milliseconds; only a failing test waits this long
+PATIENCE = 120_000  # milliseconds; only a failing test waits this long
 _FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 

@@ -9,7 +9,7 @@ from fewsight.errors import FewsightError
 
 
 def example(folder: Annotated[Path, typer.Argument(help="Where to write the images.")]) -> None:
-    """Write a small drawn example: FOLDER/support/<class>/*.png and FOLDER/queries/*.png."""
+    """Write drawn images to try. They go to FOLDER/support/<class>/ and FOLDER/queries/."""
     from fewsight_service.example import PATHS, draw
 
     for path in PATHS:

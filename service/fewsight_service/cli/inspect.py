@@ -24,7 +24,7 @@ def inspect(
     device: Device = "auto",
     zip_encoding: ZipEncoding = None,
 ) -> None:
-    """Show each support image's significance, suspects first, and the leave-one-out report."""
+    """Find misfiled images. Lists each image's significance, suspects first, then the report."""
     classifier, all_read = learn(support, checkpoint, device, zip_encoding)
     images = sorted(classifier.support, key=lambda image: (not image.suspect, image.significance))
     rows = [(image.path, image.label, image.significance, image.weight, image.suspect) for image in images]

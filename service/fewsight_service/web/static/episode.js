@@ -30,7 +30,7 @@ export class EpisodeView {
       const panels = h("div.panels", this.#support.element, this.#queries.element);
       fill(this.element, this.#heading, this.#status.element, this.#tabs(), panels);
       this.show(episode);
-      this.#support.status.finish(arrival);
+      this.#support.status.finish(arrival.episode ? arrival : episode);
       if (arrival.queries) this.#queries.classify(arrival.queries);
     });
   }
@@ -41,7 +41,9 @@ export class EpisodeView {
 
   /** Sends a change, and shows the episode that it answers with. */
   async change(method, path, options) {
-    this.show(await request(method, path, options));
+    const episode = await request(method, path, options);
+    this.show(episode);
+    this.#support.status.finish(episode);
   }
 
   show(episode) {
