@@ -94,28 +94,28 @@ class Batcher(Generic[Item, Result]):
         return True
 
     def _run(self, batch: list[tuple[Item, asyncio.Future[Result]]]) -> None:
-        outcomes: Sequence[Result | Exception]
+        futures = [future for _, future in batch]
+        outcome: Sequence[Result] | Exception
         try:
-            outcomes = self._work([item for item, _ in batch])
+            outcome = self._work([item for item, _ in batch])
         except Exception as error:
-            outcomes = [error]
-        if len(outcomes) != len(batch):  # one item's failure must not be its neighbours'
+            outcome = error
+        if isinstance(outcome, Exception) and len(batch) > 1:  # one item must not fail its neighbours
             for job in batch:
                 self._run([job])
-            return
-        futures = [future for _, future in batch]
-        with suppress(RuntimeError):  # the loop has closed
-            futures[0].get_loop().call_soon_threadsafe(_resolve, futures, outcomes)
+        else:
+            with suppress(RuntimeError):  # the loop has closed
+                futures[0].get_loop().call_soon_threadsafe(_resolve, futures, outcome)
 
 
-def _resolve(futures: list[asyncio.Future[Result]], outcomes: Sequence[Result | Exception]) -> None:
-    for future, outcome in zip(futures, outcomes, strict=True):
+def _resolve(futures: list[asyncio.Future[Result]], outcome: Sequence[Result] | Exception) -> None:
+    for index, future in enumerate(futures):
         if future.cancelled():
             continue
         if isinstance(outcome, Exception):
             future.set_exception(outcome)
         else:
-            future.set_result(outcome)
+            future.set_result(outcome[index])
 
 
 class Pool:

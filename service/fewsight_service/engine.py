@@ -85,8 +85,9 @@ class Engine:
         features = await each(pictures, lambda picture: self.embed(lambda: picture, purpose), self.window)
         return await asyncio.to_thread(lambda: list(map(tensors.pack, features)))
 
-    async def fit(self, embeddings: Sequence[bytes], labels: Sequence[str]) -> State:
-        fit = _timed("fit", lambda: self.model.fit(tensors.stack(embeddings), labels))
+    async def fit(self, embeddings: Sequence[bytes], labels: Sequence[str]) -> bytes:
+        """The state as it is stored. Every replica loads it from that form, so they agree to the last bit."""
+        fit = _timed("fit", lambda: self.model.fit(tensors.stack(embeddings), labels).to_bytes())
         return await asyncio.get_running_loop().run_in_executor(self._fitting, fit)
 
     async def predict(

@@ -41,6 +41,7 @@ def create_app(settings: Settings, engine: Engine, redis_url: str) -> FastAPI:
         title="Fewsight",
         version=version("fewsight"),
         description=_DESCRIPTION,
+        openapi_tags=[{"name": name} for name in ("Episodes", "Support", "Classify", "Operations")],
         lifespan=lifespan,
         docs_url=None,
         redoc_url=None,
@@ -50,7 +51,7 @@ def create_app(settings: Settings, engine: Engine, redis_url: str) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.add_middleware(Observer)
-    for router in (reading.router, changing.router, operations.router, web.router):
+    for router in (changing.router, reading.router, operations.router, web.router):
         app.include_router(router)
     openapi.complete(app.openapi())
     return app

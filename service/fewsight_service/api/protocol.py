@@ -1,13 +1,15 @@
 """Uvicorn's HTTP, made to drop a client that stalls where the application can't see it."""
 
 import asyncio
-import string
 from typing import ClassVar
-from urllib.parse import quote
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from fewsight_service.api.errors import problem
+
+_NOT_HTTP = (
+    "The request is not valid HTTP. Text in a URL must be percent-encoded: curl --url-query does that."
+)
 
 
 class ImpatientProtocol(HttpToolsProtocol):
@@ -26,9 +28,6 @@ class ImpatientProtocol(HttpToolsProtocol):
         self._timer.cancel()
         super().connection_lost(exc)
 
-    def on_url(self, url: bytes) -> None:
-        super().on_url(quote(url, safe=string.punctuation).encode())  # curl sends ?label=Grünfink as it is
-
     def on_headers_complete(self) -> None:
         self._progress += 1
         super().on_headers_complete()
@@ -46,7 +45,7 @@ class ImpatientProtocol(HttpToolsProtocol):
         super().resume_writing()
 
     def send_400_response(self, msg: str) -> None:
-        response = problem(400, "invalid_http", "The request is not valid HTTP. Is its URL percent-encoded?")
+        response = problem(400, "invalid_http", _NOT_HTTP)
         headers = b"".join(b"%b: %b\r\n" % header for header in response.raw_headers)
         self.transport.write(
             b"HTTP/1.1 400 Bad Request\r\n" + headers + b"connection: close\r\n\r\n" + response.body

@@ -120,8 +120,7 @@ class Reader:
             stored = await self._store.caches.state(address, episode.head.support)
             metrics.CACHE_LOOKUPS.labels("stored_state", "hit" if stored else "miss").inc()
             if stored:
-                state = await asyncio.to_thread(State.from_bytes, stored, self._engine.model.device)
-                return self._keep(address, episode, state)
+                return await self._keep(address, episode, stored)
             await self._embeddings.gather(address, ids_of(episode.manifest), embeddings)
             return await self._fit(address, episode, embeddings)
 
@@ -129,16 +128,17 @@ class Reader:
 
     async def _fit(self, address: Address, episode: Episode, embeddings: dict[str, bytes]) -> Fitted:
         if not episode.manifest:
-            return self._keep(address, episode, None)
+            return await self._keep(address, episode, None)
         labels = [label for label, images in episode.manifest.items() for _ in images]
         state = await self._engine.fit([embeddings[id_] for id_ in ids_of(episode.manifest)], labels)
-        fitted = self._keep(address, episode, state)
+        fitted = await self._keep(address, episode, state)
         with suppress(FullError, UnavailableError):  # another replica can fit for itself
-            data = await asyncio.to_thread(state.to_bytes)
-            await self._store.caches.put_state(address, episode.head.support, data)
+            await self._store.caches.put_state(address, episode.head.support, state)
         return fitted
 
-    def _keep(self, address: Address, episode: Episode, state: State | None) -> Fitted:
+    async def _keep(self, address: Address, episode: Episode, stored: bytes | None) -> Fitted:
+        device = self._engine.model.device
+        state = await asyncio.to_thread(State.from_bytes, stored, device) if stored else None
         support = Support(episode.head.support, episode.manifest, images_of(episode.manifest), state)
         size = (state.nbytes if state else 0) + _BYTES_PER_IMAGE * (1 + len(support.images))
         self._cache.put(address, support, size)

@@ -85,8 +85,12 @@ class Connection:
         client: Any = self._client
         if isinstance(client, RedisCluster):
             await client.initialize()
+            nodes = client.get_primaries()
             try:
-                return [await client.info(target_nodes=node) for node in client.get_primaries()]
+                for node in nodes:
+                    if (await client.cluster_info(target_nodes=node))["cluster_state"] != "ok":
+                        raise exceptions.ConnectionError(f"{node.name} says that the cluster is down")
+                return [await client.info(target_nodes=node) for node in nodes]
             except (exceptions.ConnectionError, exceptions.TimeoutError):
                 await client.nodes_manager.initialize()  # a replica may have taken over
                 raise

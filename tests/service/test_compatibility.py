@@ -1,0 +1,67 @@
+"""What earlier releases wrote. If one of these fails, mend the code: the fixtures never change."""
+
+import json
+from pathlib import Path
+
+import pytest
+import redis
+
+from fewsight.features import Features
+from fewsight.images import Decoder
+from fewsight.model import Model
+from fewsight.results import Options
+from tests.fixtures import make
+from tests.servers import Service, wait_until
+from tests.service.helpers import classify, ids, names, ok
+
+pytestmark = pytest.mark.parametrize(
+    "folder", sorted(Path(make.__file__).parent.glob("v*")), ids=lambda folder: folder.name
+)
+
+
+def load(folder, name):
+    return json.loads((folder / f"{name}.json").read_bytes())
+
+
+def assert_classifies(client, path, episode):
+    assert [answer["label"] for answer in classify(client, path, make.QUERIES)] == list(names(episode))
+
+
+def test_a_stored_episode_opens_under_the_current_checkpoint(folder, tmp_path, valkey):
+    expected = load(folder, "episode")
+    with (
+        redis.Redis.from_url(url := f"{valkey.url}/9") as database,
+        Service(tmp_path, redis_url=url) as service,
+    ):
+        database.flushdb()
+        make.restore(database, load(folder, "redis"))
+        client = service.client
+        wait_until(lambda: client.get(make.PATH).status_code != 503)
+        episode = ok(client.get(make.PATH))
+        assert (names(episode), ids(episode)) == (names(expected), ids(expected))
+        for field in ("name", "method", "version", "created_at", "expires_at"):
+            assert episode[field] == expected[field]
+        assert [listed["id"] for listed in ok(client.get("/episodes"))["episodes"]] == [expected["id"]]
+        assert_classifies(client, make.PATH, expected)
+
+        changed = ok(client.post(f"{make.PATH}/support", files=make.SUPPORT + make.QUERIES))
+        assert (changed["version"], changed["image_count"]) == (2, 9)
+        assert client.delete(make.PATH).status_code == 204
+        assert database.keys() == []
+
+
+def test_an_export_imports(folder, real):
+    response = real.client.post("/episodes", content=(folder / "export.zip").read_bytes())
+    expected = load(folder, "episode")
+    assert names(ok(response, 201)) == names(expected)
+    assert_classifies(real.client, response.headers["location"], expected)
+
+
+def test_a_checkpoint_loads_and_answers_with_both_methods(folder):
+    model, decoder = Model.load(folder / "checkpoint.safetensors", device="cpu"), Decoder()
+    support = Features.join(list(model.embed(decoder.pixels(data, 32) for _, (_, data) in make.SUPPORT)))
+    labels = [label for label, _ in make.SUPPORT]
+    state = model.fit(support.embeddings, labels)
+    for method in ("icrl", "ipn"):
+        predictions = model.predict(state, support, lambda at: support.patches[at], Options(method=method))
+        assert [prediction.label for prediction in predictions] == labels

@@ -1,0 +1,54 @@
+"""Schemathesis makes requests from the OpenAPI document, and checks the answers against it."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import schemathesis
+
+from tests.service.helpers import add, create, files, ids, ok
+
+CONFIGURATION = """
+seed = 1
+generation.max-examples = 12
+generation.database = "none"
+phases.stateful.enabled = false
+
+# No schema can say which bytes are an image, or which labels an episode has.
+checks.positive_data_acceptance.expected-statuses = ["2xx", "404", "409", "422"]
+
+[parameters]
+"path.id" = "{id}"
+"path.image_id" = "{image_id}"
+
+[[operations]]
+include-operation-id = ["delete_episode", "put_episode", "remove_image"]
+parameters."path.id" = "{spare}"
+"""
+
+
+def test_the_document_describes_every_answer_and_no_input_is_a_500(service, tmp_path):
+    episode, spare = (ok(service.client.get(create(service.client))) for _ in range(2))
+    values = {"id": episode["id"], "image_id": ids(episode)["cross0.png"], "spare": spare["id"]}
+    (tmp_path / "schemathesis.toml").write_text(CONFIGURATION.format(**values))
+    command = [Path(sys.executable).with_name("schemathesis"), "run", f"{service.url}/openapi.json"]
+    command += ["--checks=all", "--suppress-health-check=all", "--request-timeout=300", "--no-color"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_answers_to_real_images_match_the_document_too(client):
+    """Schemathesis can't draw an image, so it never sees these."""
+    schema = schemathesis.openapi.from_dict(ok(client.get("/openapi.json")))
+    created = client.post("/episodes", files=files() + files(), params={"ttl_seconds": 1000})
+    path, bad = created.headers["location"], [("a", ("bad.png", b""))]
+    for route, response in (
+        ("/episodes", created),
+        ("/episodes", client.post("/episodes", files=bad)),
+        ("/episodes/{id}/support", add(client, path, "new", 1)),
+        ("/episodes/{id}/classify", client.post(f"{path}/classify", files=files() + bad)),
+    ):
+        response.request.read()
+        operation = schema[route]["POST"]
+        assert str(response.status_code) in operation.definition.raw["responses"]
+        operation.validate_response(response)

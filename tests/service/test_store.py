@@ -1,0 +1,129 @@
+"""The store's races, played step by step against a real server."""
+
+import asyncio
+import functools
+import secrets
+
+import pytest
+
+from fewsight_service.problems import TooLargeError
+from fewsight_service.store import Store
+from fewsight_service.store.connection import Connection
+from fewsight_service.store.records import Address, Episode, Head, Image, Packed, new_token
+from fewsight_service.store.truth import VanishedError
+
+FEATURES = Packed(b"embedding", b"patches")
+
+
+@pytest.fixture
+def play(valkey):
+    def play(scene):
+        async def run():
+            redis = Connection(valkey.url, timeout=60)
+            try:
+                await scene(Store(redis, model="m", encoder="e"), Address(secrets.token_hex(4), "a"))
+            finally:
+                await redis.close()
+
+        asyncio.run(run())
+
+    return play
+
+
+def episode(*image_ids, size=0):
+    token = new_token()
+    head = Head(
+        name=None, method="icrl", created_at=0, expires_at=None, revision=token, support=token, size=size
+    )
+    return Episode(head, {"label": [Image(id_, id_, id_, 1) for id_ in image_ids]})
+
+
+async def stage(store, address, image_id, lease=600):
+    await store.truth.stage(address, {image_id: (b"picture", FEATURES)}, "e", lease)
+
+
+def test_a_repeated_commit_is_recognised_even_after_later_ones(play):
+    async def scene(store, address):
+        first, second, rival = episode(), episode(), episode()
+        assert await store.truth.commit(address, None, first) == "done"
+        assert await store.truth.commit(address, first, second) == "done"
+        assert await store.truth.commit(address, None, first) == "done"
+        assert await store.truth.commit(address, first, rival) == "conflict"
+        assert await store.truth.episode(address) == second
+
+    play(scene)
+
+
+def test_a_commit_refuses_an_image_whose_lease_has_run_out(play):
+    async def scene(store, address):
+        await stage(store, address, "x", lease=0)
+        assert await store.truth.commit(address, None, episode("x")) == "lapsed"
+        assert await store.truth.head(address) is None
+
+    play(scene)
+
+
+def test_a_late_stage_or_discard_cannot_harm_a_committed_image(play, valkey):
+    async def scene(store, address):
+        await stage(store, address, "x")
+        await store.truth.commit(address, None, episode("x"))
+        await stage(store, address, "x")
+        await store.truth.set_lease(address, ["x"], 0)
+        assert valkey.client.ttl(address.image_key("x")) == -1
+
+    play(scene)
+
+
+def test_late_caches_do_not_bring_back_what_was_removed(play, valkey):
+    async def scene(store, address):
+        old, new = episode("x"), episode()
+        await stage(store, address, "x")
+        await store.truth.commit(address, None, old)
+        await store.caches.put_state(address, old.head.support, b"old")
+        await store.truth.commit(address, old, new)
+        await store.caches.put_state(address, old.head.support, b"old")
+        assert await store.caches.state(address, new.head.support) is None
+        with pytest.raises(VanishedError):
+            await store.caches.patches(address, ["x"])
+
+        await store.truth.commit(address, new, None)
+        await store.caches.put_features(address, {"x": FEATURES})
+        await store.caches.put_state(address, new.head.support, b"new")
+        await store.caches.mark_used(address)
+        assert valkey.client.keys(f"{address.key}*") == []
+
+    play(scene)
+
+
+def test_the_hold_of_a_replica_that_died_is_settled_by_what_it_committed(play):
+    async def scene(store, address):
+        lost, other = address._replace(id="lost"), address._replace(id="other")
+        await store.ledger.hold(address, "t1", 60, quota=100, lease=0)
+        await store.truth.commit(address, None, episode(size=60))
+        await store.ledger.hold(lost, "t2", 40, quota=100, lease=0)  # never committed
+
+        await store.ledger.hold(other, "t3", 40, quota=100, lease=600)
+        with pytest.raises(TooLargeError):
+            await store.ledger.hold(other, "t4", 1, quota=100, lease=600)
+        assert list((await store.ledger.page(address.tenant, 10, None))[0]) == ["a"]
+
+    play(scene)
+
+
+def test_listing_does_not_prune_an_episode_that_is_being_created(play):
+    async def scene(store, address):
+        await store.ledger.hold(address, "t", 1, quota=None, lease=600)
+        assert await store.ledger.page(address.tenant, 10, None) == ({}, None)
+        await store.truth.commit(address, None, episode())
+        assert list((await store.ledger.page(address.tenant, 10, None))[0]) == ["a"]
+
+    play(scene)
+
+
+def test_one_replica_at_a_time_may_rebuild(play):
+    async def scene(store, address):
+        claim = functools.partial(store.caches.claim_rebuild, address)
+        assert [await claim("a", 600), await claim("b", 600), await claim("b", 0)] == [True, False, False]
+        assert [await claim("a", 0), await claim("b", 600)] == [True, True]
+
+    play(scene)
