@@ -18,10 +18,12 @@ LEADERS = 10
 
 def fit_grouped(heads: Heads, embeddings: Tensor, grouping: Grouping) -> tuple[Fit, Prototypes]:
     """`embeddings` lie class by class."""
-    mix = heads.views(embeddings, grouping)
-    mixed = mix(embeddings)
-    significance = heads.airn(mixed, grouping)
-    whitening, prototypes = heads.cosine(mixed, significance, grouping)
+    significance = embeddings.new_ones(len(embeddings))
+    for airn in heads.airn:  # wrong labels mislead the choice of views, so the two are refined in turns
+        mix = heads.views(embeddings, significance.detach(), grouping)
+        mixed = mix(embeddings)
+        significance = airn(Prototypes(mixed, significance, grouping))
+    whitening, prototypes = heads.cosine(Prototypes(mixed, significance, grouping))
     support = F.normalize(prototypes.support, dim=1)
     leaders = grouping.ranked(significance, LEADERS)
     leading = support[leaders]
@@ -29,7 +31,7 @@ def fit_grouped(heads: Heads, embeddings: Tensor, grouping: Grouping) -> tuple[F
         grouping=grouping,
         mix=mix,
         whitening=whitening,
-        calibration=heads.calibrator(prototypes),
+        calibration=heads.calibrator(prototypes, mix.spread),
         support=support,
         significance=significance,
         prototypes=prototypes.directions(),

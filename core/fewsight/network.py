@@ -13,7 +13,7 @@ from fewsight.heads.bilinear import Extractor
 from fewsight.heads.calibration import Calibrator
 from fewsight.heads.ccmnet import make_ccmnet
 from fewsight.heads.cosine import Cosine
-from fewsight.heads.dn4 import LocalStage
+from fewsight.heads.dn4 import make_local_stage
 from fewsight.heads.views import SingleView, ViewMixer
 
 # Caches are keyed by fingerprint. Raise one of these when the same weights would give another result.
@@ -28,10 +28,10 @@ class Heads(nn.Module):
         super().__init__()
         self.config = config
         self.views = ViewMixer(widths) if config.cosine == "general" else SingleView()
-        self.airn = make_airn(config.airn, sum(widths))
+        self.airn = nn.ModuleList(make_airn(config.airn, sum(widths)))
         self.cosine = Cosine(config.cosine)
         self.calibrator = Calibrator(config.cosine)
-        self.local = LocalStage(config.local)
+        self.local = make_local_stage(config.local)
         self.ccmnet = make_ccmnet(config.ccmnet, sum(widths)) if config.ccmnet else None
 
 

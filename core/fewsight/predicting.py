@@ -40,7 +40,7 @@ def decide(heads: Heads, state: State, queries: Features, patches: Patches, opti
     familiarity = fit.calibration.familiarity(scores.amax(1))
     if options.transductive:
         mass = fit.grouping.sum(fit.significance)
-        scores = fit.calibration.scores(transduce(projected, fit.prototypes, mass, fit.calibration))
+        scores = transduce(projected, fit.prototypes, mass, fit.calibration)
     logits = fit.calibration.scale * scores
     if options.method == "ipn":
         chunks = zip(projected.split(_CHUNK), logits.split(_CHUNK), strict=True)
@@ -60,9 +60,9 @@ def decide(heads: Heads, state: State, queries: Features, patches: Patches, opti
     for query in (reliability < options.tau0).nonzero()[:, 0].tolist():
         pair = contenders[query].tolist()
         odds = heads.local(
-            queries.patches[query, None], *map(patches_of, pair), margin[query], fit.calibration.scale
+            queries.patches[query], *map(patches_of, pair), margin[query], fit.calibration.scale
         )
-        probabilities[query, pair] = probabilities[query, pair].sum() * torch.cat([odds, -odds]).sigmoid()
+        probabilities[query, pair] = probabilities[query, pair].sum() * torch.stack([odds, -odds]).sigmoid()
     return Decision(projected, probabilities, reliability, familiarity)
 
 

@@ -17,8 +17,8 @@ from fewsight_training.objective import Metrics, Objective, accuracy
 from fewsight_training.recipe import IcrlStage
 from fewsight_training.sampler import Episode
 
-_CLOSE_MARGIN = 1.0
-_CLOSE_CALLS = 2
+_CLOSE_MARGIN = 0.6
+_CLOSE_CALLS = 3
 
 
 class Icrl(Objective):
@@ -92,9 +92,9 @@ class Icrl(Objective):
                 support[trusted_leaders(fit, number)].detach() for number in contenders[query].tolist()
             )
             odds = self.network.heads.local(
-                queries[query, None].detach(), first, second, margin[query], fit.calibration.scale.detach()
+                queries[query].detach(), first, second, margin[query], fit.calibration.scale.detach()
             )
             loss = loss + F.binary_cross_entropy_with_logits(
-                odds[0], (contenders[query, 0] == truth[query]).float()
+                odds, (contenders[query, 0] == truth[query]).float()
             )
-        return loss / 10
+        return loss / 30

@@ -4,6 +4,7 @@ import torch
 
 from fewsight.backbones.dinov2 import Dinov2
 from fewsight.encoder.base import Encoder
+from fewsight.encoder.cuda import CudaEncoder
 from fewsight.errors import DeviceError
 from fewsight.network import Network
 
@@ -25,8 +26,10 @@ def find_device(name: str) -> torch.device:
 
 
 def make_encoder(network: Network, device: torch.device) -> Encoder:
+    if device.type == "cuda":
+        return CudaEncoder(network, device)
     if not isinstance(network.backbone, Dinov2):
         return Encoder(network, device, "reference (float32): the int8 path is for DINOv2 backbones only")
-    from fewsight.encoder.cpu import CpuEncoder
+    from fewsight.encoder.cpu import CpuEncoder  # loads ONNX Runtime
 
     return CpuEncoder(network)

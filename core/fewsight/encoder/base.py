@@ -37,7 +37,10 @@ class Encoder:
     @torch.no_grad()
     def activate(self, pixels: Sequence[Pixels]) -> Activations:
         """The backbone's output, which is what the heads are trained on."""
-        activations: Activations = self.backbone(torch.from_numpy(np.stack(pixels)).to(self.device))
+        return self._forward(torch.from_numpy(np.stack(pixels)).to(self.device))
+
+    def _forward(self, pixels: torch.Tensor) -> Activations:
+        activations: Activations = self.backbone(pixels)
         return activations
 
     @torch.no_grad()

@@ -5,6 +5,8 @@ mean of the image's channels, which says nothing of whether it fits its class, a
 size. The `general` variant reads statistics of the set instead, and takes any size and any order.
 """
 
+from dataclasses import replace
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -21,8 +23,8 @@ _LEAST = 1e-4
 class Airn(nn.Module):
     """Equal weights, which give mean prototypes."""
 
-    def forward(self, support: Tensor, grouping: Grouping) -> Tensor:  # [image, channel] -> [image]
-        return support.new_ones(len(support))
+    def forward(self, prototypes: Prototypes) -> Tensor:  # [image]
+        return torch.ones_like(prototypes.significance)
 
 
 class PaperAirn(Airn):
@@ -33,8 +35,8 @@ class PaperAirn(Airn):
         self.shots = shots
         self.revalue = nn.Sequential(nn.Linear(shots, 4 * shots), nn.ReLU(), nn.Linear(4 * shots, shots))
 
-    def forward(self, support: Tensor, grouping: Grouping) -> Tensor:
-        summary = support.mean(1)
+    def forward(self, prototypes: Prototypes) -> Tensor:
+        grouping, summary = prototypes.grouping, prototypes.support.mean(1)
         significance = torch.ones_like(summary)
         # Read in sorted order, so that the order of upload doesn't matter.
         rows = grouping.ranked(summary, self.shots)[grouping.sizes == self.shots]
@@ -46,9 +48,9 @@ class PaperAirn(Airn):
 class SimilarityAirn(Airn):
     """The paper's first ablation: weights from the cosine to the class's mean."""
 
-    def forward(self, support: Tensor, grouping: Grouping) -> Tensor:
-        means = Prototypes(support, support.new_ones(len(support)), grouping).directions()
-        return ((support * means[grouping.index]).sum(1) - 1).exp()
+    def forward(self, prototypes: Prototypes) -> Tensor:
+        means = prototypes.directions()[prototypes.grouping.index]
+        return ((prototypes.support * means).sum(1) - 1).exp()
 
 
 class AttentionAirn(Airn):
@@ -58,28 +60,23 @@ class AttentionAirn(Airn):
         super().__init__()
         self.score = nn.Linear(channels, 1)
 
-    def forward(self, support: Tensor, grouping: Grouping) -> Tensor:
-        significance: Tensor = self.score(support)[:, 0].sigmoid().clamp_min(_LEAST)
+    def forward(self, prototypes: Prototypes) -> Tensor:
+        significance: Tensor = self.score(prototypes.support)[:, 0].sigmoid().clamp_min(_LEAST)
         return significance
 
 
 class SetAirn(Airn):
-    """Trained to be the chance that the label is right. Each round judges by the images that the last trusted."""
+    """Trained to be the chance that the label is right, judging by the images that the last round trusted."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.rounds = nn.ModuleList(mlp(20, 32, 1, bias=2.0) for _ in range(3))
+        self.revalue = mlp(20, 32, 1, bias=2.0)
 
-    def forward(self, support: Tensor, grouping: Grouping) -> Tensor:
-        significance = support.new_ones(len(support))
-        if not len(grouping.probes):
-            return significance
-        classmates = _nearest_classmates(support.detach(), grouping)
-        for revalue in self.rounds:
-            prototypes = Prototypes(support.detach(), significance, grouping)
-            logits = 3 * revalue(_statistics(prototypes, classmates))[:, 0] - 4
-            significance = torch.where(grouping.paired, logits.sigmoid().clamp_min(_LEAST), 1.0)
-        return significance
+    def forward(self, prototypes: Prototypes) -> Tensor:
+        if not len(prototypes.grouping.probes):
+            return super().forward(prototypes)
+        logits = 3 * self.revalue(_statistics(replace(prototypes, support=prototypes.support.detach())))[:, 0] - 4
+        return torch.where(prototypes.grouping.paired, logits.sigmoid().clamp_min(_LEAST), 1.0)
 
 
 def _nearest_classmates(support: Tensor, grouping: Grouping) -> Tensor:  # [image, 2]
@@ -96,8 +93,9 @@ def _nearest_classmates(support: Tensor, grouping: Grouping) -> Tensor:  # [imag
     return torch.where(two > -2, two, two[:, :1].clamp_min(0))
 
 
-def _statistics(prototypes: Prototypes, classmates: Tensor) -> Tensor:  # [image, 20]
+def _statistics(prototypes: Prototypes) -> Tensor:  # [image, 20]
     grouping, trust = prototypes.grouping, prototypes.significance
+    classmates = _nearest_classmates(prototypes.support, grouping)
     own, rival, rival_class = [], [], []
     for rows in grouping.chunks():
         cosines, mine = prototypes.left_out(rows), grouping.own(rows)
@@ -123,15 +121,16 @@ def _statistics(prototypes: Prototypes, classmates: Tensor) -> Tensor:  # [image
     )
 
 
-def make_airn(config: AirnConfig, channels: int) -> Airn:
+def make_airn(config: AirnConfig, channels: int) -> list[Airn]:
+    """One network for each round."""
     match config.variant:
         case "general":
-            return SetAirn()
+            return [SetAirn() for _ in range(3)]
         case "paper":
-            return PaperAirn(config.shots)
+            return [PaperAirn(config.shots)]
         case "similarity":
-            return SimilarityAirn()
+            return [SimilarityAirn()]
         case "attention":
-            return AttentionAirn(channels)
+            return [AttentionAirn(channels)]
         case "mean":
-            return Airn()
+            return [Airn()]

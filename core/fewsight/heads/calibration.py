@@ -16,7 +16,7 @@ from fewsight.heads.cosine import Prototypes
 from fewsight.heads.layers import mlp, weighted_mean
 
 LEVELS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 0.95)
-_STATISTICS = 11
+_STATISTICS = 12
 _PRIOR_IMAGES = 100
 """Left-out images that weigh as much as the prior, in the quantiles."""
 
@@ -24,13 +24,12 @@ _PRIOR_IMAGES = 100
 @dataclass(frozen=True)
 class Calibration:
     scale: Tensor  # []
-    gain: Tensor  # [class]
-    bias: Tensor  # [class]
+    noise: Tensor  # [class]: one over the prototype's effective number of images
+    correction: Tensor  # [2]: the log gain and the offset for a unit of noise
     quantiles: Tensor  # [level]: of a true member's highest score
 
     def scores(self, cosines: Tensor) -> Tensor:  # [query, class]
-        """A prototype of few images is noisy, so its cosines run low. This evens them out."""
-        return cosines * self.gain + self.bias
+        return _evened(cosines, self.noise, self.correction)
 
     def familiarity(self, best: Tensor) -> Tensor:  # [query]
         """The share of true members whose highest score is lower: linear in log-odds between the quantiles."""
@@ -49,22 +48,20 @@ class Calibrator(nn.Module):
         normal = torch.special.ndtri(torch.tensor(LEVELS))
         self.log_gaps = nn.Parameter(normal.diff().log())
 
-    def forward(self, prototypes: Prototypes) -> Calibration:
+    def forward(self, prototypes: Prototypes, spread: Tensor) -> Calibration:
         grouping = prototypes.grouping
         with torch.no_grad():
             cosines, own = prototypes.left_out(grouping.probes), grouping.own(grouping.probes)
             trust = prototypes.significance[grouping.probes]
-            statistics = _statistics(prototypes, cosines, own, trust)
+            statistics = torch.cat([_statistics(prototypes, cosines, own, trust), 4 * spread[None]])
             noise = grouping.sum(grouping.shares(prototypes.significance).square())  # 1 / effective shots
 
-        scale, gain, bias = self.log_scale.exp(), torch.ones_like(noise), torch.zeros_like(noise)
+        scale, correction = self.log_scale.exp(), noise.new_zeros(2)
         if self.confidence is not None:
-            log_scale, log_gain, offset = self.confidence(statistics)
-            excess = noise - noise.mean()
-            gain, bias = (log_gain * excess).exp(), 0.2 * offset * excess
-            cosines = cosines * gain.detach() + bias.detach()
-            scale = _likeliest_scale(self.log_scale + log_scale, cosines, own, trust)
-        return Calibration(scale, gain, bias, self._quantiles(statistics, cosines.amax(1), trust))
+            log_scale, correction = self.confidence(statistics).split([1, 2])
+            cosines = _evened(cosines, noise, correction.detach())
+            scale = _likeliest_scale(self.log_scale + log_scale[0], cosines, own, trust)
+        return Calibration(scale, noise, correction, self._quantiles(statistics, cosines.amax(1), trust))
 
     def _quantiles(self, statistics: Tensor, best: Tensor, trust: Tensor) -> Tensor:
         shift, log_spread = self.familiarity(statistics)
@@ -76,6 +73,12 @@ class Calibrator(nn.Module):
         if not len(seen):
             return prior
         return prior.lerp(seen.quantile(best.new_tensor(LEVELS)), len(seen) / (len(seen) + _PRIOR_IMAGES))
+
+
+def _evened(cosines: Tensor, noise: Tensor, correction: Tensor) -> Tensor:
+    """A prototype of few images is noisy, so its cosines run low. This keeps small classes from starving."""
+    excess = noise - noise.mean()
+    return cosines * (correction[0] * excess).exp() + 0.2 * correction[1] * excess
 
 
 def _likeliest_scale(log_prior: Tensor, scores: Tensor, own: Tensor, trust: Tensor) -> Tensor:

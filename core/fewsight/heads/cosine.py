@@ -61,16 +61,19 @@ class Prototypes:
 class Cosine(nn.Module):
     def __init__(self, variant: Variant) -> None:
         super().__init__()
-        self.log_shrinkage = nn.Parameter(torch.tensor(0.0)) if variant == "general" else None
+        self.whitens = variant == "general"
+        self.log_shrinkage = nn.Parameter(torch.tensor(-1.0))
+        # A wrong label's residual points from one class to another: the last direction that should be shrunk.
+        self.caution = nn.Parameter(torch.tensor([0.5, 0.5]))
 
-    def forward(
-        self, support: Tensor, significance: Tensor, grouping: Grouping
-    ) -> tuple[Whitening, Prototypes]:
-        plain = Prototypes(support, significance, grouping)
-        if self.log_shrinkage is None or not len(grouping.probes):
+    def forward(self, plain: Prototypes) -> tuple[Whitening, Prototypes]:
+        support, significance, grouping = plain.support, plain.significance, plain.grouping
+        if not self.whitens or not len(grouping.probes):
             return Whitening.fit(support[:0]), plain
         residuals = support - plain.means[grouping.index]
         energy = weighted_mean(residuals.square().sum(1), significance * grouping.paired)
-        influence = significance / (self.log_shrinkage.exp() * energy + 0.01)
-        whitening = Whitening.fit(influence.sqrt()[:, None] * residuals)
+        image_caution, episode_caution = 10 * self.caution.abs()
+        shrinkage = (self.log_shrinkage + episode_caution * (1 - significance.mean())).exp()
+        influence = significance**image_caution / (shrinkage * energy + 0.01)
+        whitening = Whitening.fit((influence[:, None] + 1e-12).sqrt() * residuals)
         return whitening, Prototypes(whitening(support), significance, grouping, influence)

@@ -1,7 +1,9 @@
 """IPN's local stage: when two classes are close, compare patches, as DN4 does.
 
-In the `paper` variant the patches decide alone. They are the weaker judge on a frozen backbone, so the `general`
-variant adds their verdict to the global stage's.
+In the `paper` variant DN4 decides alone. On a frozen backbone it is the weaker judge, and it favours a class
+that merely shares the query's pose or background. So the `general` variant centres the patches on the two
+classes, also measures that overall likeness and the match from the class back to the query, and adds a learned
+sum of the three to the global stage's log-odds.
 """
 
 import torch
@@ -13,25 +15,49 @@ from fewsight.config import Variant
 NEIGHBOURS = 3
 
 
-def dn4(query: Tensor, support: Tensor, group: int) -> Tensor:
+def dn4(cosines: Tensor, group: int) -> Tensor:
     """Each query patch's cosines to its three nearest support patches, averaged.
 
-    More images hold nearer patches by chance, so the search runs in groups of `group` images.
-    query: [query, patch, channel]; support: [image, patch, channel]; both of unit length. Gives [query].
+    cosines: [query patch, image, patch]. More images hold nearer patches by chance, so the search runs in
+    groups of `group` images.
     """
-    groups = support[: len(support) // group * group].reshape(-1, group * support.shape[1], support.shape[2])
-    cosines = torch.einsum("qpd,gsd->qgps", query, groups)
-    return cosines.topk(min(NEIGHBOURS, groups.shape[1])).values.mean((1, 2, 3))
+    groups = cosines[:, : cosines.shape[1] // group * group].reshape(len(cosines), -1, group * cosines.shape[2])
+    return groups.topk(min(NEIGHBOURS, groups.shape[2])).values.mean()
+
+
+def _cosines(query: Tensor, support: Tensor) -> Tensor:  # [query patch, image, patch]
+    return torch.einsum("qd,ipd->qip", F.normalize(query, dim=-1), F.normalize(support, dim=-1))
 
 
 class LocalStage(nn.Module):
-    def __init__(self, variant: Variant) -> None:
+    def forward(self, query: Tensor, first: Tensor, second: Tensor, margin: Tensor, scale: Tensor) -> Tensor:
+        """The log-odds of the first class over the second.
+
+        query: [patch, channel]; first, second: [image, patch, channel]; margin: the global stage's log-odds.
+        """
+        group = min(len(first), len(second))
+        ahead, behind = (dn4(_cosines(query.float(), support.float()), group) for support in (first, second))
+        return scale * (ahead - behind)
+
+
+class AddedLocalStage(LocalStage):
+    def __init__(self) -> None:
         super().__init__()
-        self.log_weight = nn.Parameter(torch.tensor(0.0)) if variant == "general" else None
+        self.weights = nn.Parameter(torch.zeros(3))
 
     def forward(self, query: Tensor, first: Tensor, second: Tensor, margin: Tensor, scale: Tensor) -> Tensor:
-        """The log-odds of the first class over the second, given their patches and the global log-odds."""
         query, first, second = (F.normalize(patches.float(), dim=-1) for patches in (query, first, second))
+        centre = (first.mean((0, 1)) + second.mean((0, 1))) / 2
         group = min(len(first), len(second))
-        lead = dn4(query, first, group) - dn4(query, second, group)
-        return scale * lead if self.log_weight is None else margin + self.log_weight.exp() * scale * lead
+
+        def measures(support: Tensor) -> Tensor:
+            cosines = _cosines(query - centre, support - centre)
+            likeness = cosines.mean()
+            backwards = dn4(cosines.flatten(1).T[:, None], 1)
+            return torch.stack([dn4(cosines, group) - likeness, backwards - likeness, likeness])
+
+        return margin + 20 * self.weights @ (measures(first) - measures(second))
+
+
+def make_local_stage(variant: Variant) -> LocalStage:
+    return AddedLocalStage() if variant == "general" else LocalStage()

@@ -29,6 +29,7 @@ class Mix:
     widths: Tensor  # [view]
     shares: Tensor  # [view], summing to 1
     centre: Tensor  # [channel]
+    spread: Tensor  # []: how far apart the classes lay before centring, on a log scale
 
     def __call__(self, embeddings: Tensor) -> Tensor:
         """Unit vectors, whose cosine is the shares' average of the centred views' cosines."""
@@ -40,9 +41,9 @@ class Mix:
 class SingleView(nn.Module):
     """The `paper` variant: the embedding as it is."""
 
-    def forward(self, embeddings: Tensor, grouping: Grouping) -> Mix:
+    def forward(self, embeddings: Tensor, trust: Tensor, grouping: Grouping) -> Mix:
         widths = grouping.sizes.new_tensor(embeddings.shape[1:])
-        return Mix(widths, embeddings.new_ones(1), embeddings.new_zeros(embeddings.shape[1]))
+        return Mix(widths, embeddings.new_ones(1), torch.zeros_like(embeddings[0]), trust.new_zeros(()))
 
 
 class ViewMixer(nn.Module):
@@ -53,9 +54,9 @@ class ViewMixer(nn.Module):
         self.centring = nn.Parameter(torch.full((len(widths),), 2.0))
         self.adjust = mlp(2 * _STATISTICS + 3, 16, 1)
 
-    def forward(self, embeddings: Tensor, grouping: Grouping) -> Mix:
+    def forward(self, embeddings: Tensor, trust: Tensor, grouping: Grouping) -> Mix:
         widths = grouping.sizes.new_tensor(self.widths)
-        means = grouping.mean(embeddings, embeddings.new_ones(len(embeddings)))
+        means = grouping.mean(embeddings, trust)
         mean = means.mean(0)
         # One class has no centre but itself, and with few the origin is the safer guess.
         strength = (self.centring + torch.log(embeddings.new_tensor((grouping.way - 1) / 4))).sigmoid()
@@ -63,7 +64,7 @@ class ViewMixer(nn.Module):
 
         with torch.no_grad():
             views = (embeddings - centre).split(self.widths, dim=1)
-            own = torch.stack([_separation(F.normalize(view, dim=1), grouping) for view in views])
+            own = torch.stack([_separation(F.normalize(view, dim=1), trust, grouping) for view in views])
             variances = (means - mean).square().sum(0).split(self.widths)
             between = torch.stack([variance.sum() for variance in variances]) / max(1, grouping.way - 1)
             own = torch.cat([own, (between[:, None] + 0.002).log() / 4 + 0.25], dim=1)
@@ -73,17 +74,17 @@ class ViewMixer(nn.Module):
         adjustment = self.adjust(
             torch.cat([4 * (own - top), top, episode, self.preference[:, None] / 2], dim=1)
         )[:, 0]
-        return Mix(widths, (self.preference + adjustment).softmax(0), centre)
+        return Mix(widths, (self.preference + adjustment).softmax(0), centre, top[0, -1])
 
 
-def _separation(view: Tensor, grouping: Grouping) -> Tensor:
+def _separation(view: Tensor, trust: Tensor, grouping: Grouping) -> Tensor:
     """Three measures of how well one view tells left-out support images' classes from the others."""
     rows = grouping.probes
     if grouping.way == 1 or not len(rows):
         return view.new_zeros(_STATISTICS - 1)
-    cosines = Prototypes(view, view.new_ones(len(view)), grouping).left_out(rows)
+    cosines = Prototypes(view, trust, grouping).left_out(rows)
     own = grouping.own(rows)
     cosines = (cosines - cosines.mean()) / (cosines.std() + 1e-3)
     margin = cosines[own] - cosines.masked_fill(own, -torch.inf).amax(1)
     measures = torch.stack([(4 * margin).sigmoid(), margin.clamp(0, 3) / 2, cosines[own] / 2], dim=1)
-    return weighted_mean(measures, torch.ones_like(margin))
+    return weighted_mean(measures, trust[rows])

@@ -1,0 +1,86 @@
+"""The servers that `benchmarks.serving` compares, behind one interface."""
+
+import os
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.servers import PATIENCE, Process, Service, free_port
+
+Photo = tuple[str, bytes]
+"""A label and a file."""
+
+
+class Contestant:
+    name: str
+    server: Process
+    port: int
+    path: str
+    """Takes a multipart `image`, and answers {"predictions": [{"label": ...}]}."""
+
+    def learn(self, support: Sequence[Photo]) -> None:
+        raise NotImplementedError
+
+    def seconds_to_ready(self) -> float:
+        """Of a second start, when the model's files are cached. Leaves the server running."""
+        self.server.start().stop()
+        began = time.perf_counter()
+        self.server.start()
+        return time.perf_counter() - began
+
+    def resident_bytes(self) -> int:
+        parent = psutil.Process(self.server.process.pid)
+        return sum(process.memory_info().rss for process in (parent, *parent.children(recursive=True)))
+
+
+class _LitServer(Process):
+    def __init__(self, folder: Path, port: int, device: str) -> None:
+        script = Path(__file__).with_name("baseline.py")
+        environment = os.environ | {"HF_HUB_OFFLINE": "1"}
+        super().__init__(folder, [sys.executable, script, "--port", port, "--device", device], environment)
+        self.client = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=PATIENCE, trust_env=False)
+
+    def answers(self) -> bool:
+        with suppress(httpx.TransportError):
+            return self.client.get("/health").is_success
+        return False
+
+
+class Baseline(Contestant):
+    name, path = "LitServe baseline", "/predict"
+
+    def __init__(self, folder: Path, device: str) -> None:
+        self.port = free_port()
+        self.server = _LitServer(folder, self.port, device)
+
+    def learn(self, support: Sequence[Photo]) -> None:
+        for label, photo in support:
+            self.server.client.post(
+                self.path, data={"label": label}, files={"image": photo}
+            ).raise_for_status()
+
+
+class Fewsight(Contestant):
+    path = "/episodes/benchmark/classify"
+
+    def __init__(self, folder: Path, device: str, checkpoint: str) -> None:
+        self.name, self.port = f"Fewsight {checkpoint}", free_port()
+        self.server = Service(folder, port=self.port, device=device, checkpoint=checkpoint)
+
+    def learn(self, support: Sequence[Photo], episode: str = "benchmark") -> None:
+        self.server.client.put(f"/episodes/{episode}", files=list(support)).raise_for_status()
+
+    def seconds_encoding(self) -> float:
+        families = text_string_to_metric_families(self.server.client.get("/metrics").text)
+        return sum(
+            sample.value
+            for family in families
+            for sample in family.samples
+            if sample.name == "fewsight_step_duration_seconds_sum" and sample.labels["step"] == "encode"
+        )

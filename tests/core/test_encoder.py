@@ -1,0 +1,194 @@
+"""The backbones, and each tuned path against the reference. `pytest -m gpu` runs the ones that need CUDA."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+import torch.nn.functional as F
+import transformers
+from torch.testing import assert_close
+
+from fewsight.backbones import load_backbone
+from fewsight.backbones.hub import fetch
+from fewsight.checkpoint import load_checkpoint
+from fewsight.config import BackboneConfig, ModelConfig
+from fewsight.encoder import Encoder, find_device, make_encoder
+from fewsight.encoder.cuda import CudaEncoder
+from fewsight.encoder.lanes import Lane
+from fewsight.errors import BackboneError, DeviceError
+from fewsight.features import Features
+from fewsight.images import square
+from fewsight.model import Model
+from fewsight.network import Network
+from fewsight.results import Options
+from fewsight.state import State
+from tests.drawing import SHAPES, draw
+
+CPU = torch.device("cpu")
+gpu = pytest.mark.gpu
+
+
+def drawn(size, count=8):
+    return [square(draw(SHAPES[seed % 8], seed), size) for seed in range(count)]
+
+
+def least_cosine(first, second):
+    pairs = ((first.embeddings, second.embeddings), (first.patches.flatten(1), second.patches.flatten(1)))
+    return min(float(F.cosine_similarity(a.cpu().float(), b.cpu().float()).min()) for a, b in pairs)
+
+
+def tiny_network():
+    torch.manual_seed(0)
+    return Network(ModelConfig(backbone=BackboneConfig(name="conv4", image_size=16))).eval()
+
+
+def saved(model, folder, size=32):
+    model.save_pretrained(folder)
+    (folder / "preprocessor_config.json").write_text(
+        json.dumps({"image_mean": [0.5] * 3, "image_std": [0.5] * 3})
+    )
+    return Network(ModelConfig(backbone=BackboneConfig(name=str(folder), image_size=size))).eval()
+
+
+@pytest.fixture(scope="module")
+def reference():
+    return Encoder(load_checkpoint("default"), CPU).encode(drawn(224))
+
+
+@torch.no_grad()
+def test_our_dinov2_computes_what_transformers_does():
+    config = load_checkpoint("fast").config.backbone
+    ours, theirs = (
+        load_backbone(config),
+        transformers.AutoModel.from_pretrained(fetch(config.name, config.revision)),
+    )
+    pixels = torch.tensor(drawn(112, 1)[0])[None]
+    output = theirs(ours.normalise(pixels), output_hidden_states=True)
+    earlier = [theirs.layernorm(output.hidden_states[block])[:, 1:].mean(1) for block in (3, 6, 9)]
+    expected = (output.last_hidden_state[:, 1:], torch.cat([output.pooler_output, *earlier], dim=1))
+    assert_close(tuple(ours(pixels)), expected, atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "shape"),
+    [("conv4", 0.1, (16, 64)), ("resnet12", 12.4, (4, 640)), ("wrn28", 36.5, (64, 640))],
+)
+def test_the_papers_backbones_have_their_published_sizes(name, parameters, shape):
+    backbone = load_backbone(BackboneConfig(name=name)).eval()
+    assert round(sum(parameter.numel() for parameter in backbone.parameters()) / 1e6, 1) == parameters
+    assert backbone(torch.zeros(1, 32, 32, 3)).patches.shape[1:] == shape
+
+
+def test_other_hugging_face_models_run_on_the_reference_path_and_say_why(tmp_path):
+    resnet = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[4, 8, 12, 16], depths=[1] * 4)
+    vit = transformers.ViTConfig(
+        hidden_size=8, num_hidden_layers=4, num_attention_heads=2, image_size=32, patch_size=8
+    )
+    for config, shapes in ((resnet, [(2, 56), (2, 1, 16)]), (vit, [(2, 40), (2, 16, 8)])):
+        encoder = make_encoder(
+            saved(transformers.AutoModel.from_config(config), tmp_path / config.model_type), CPU
+        )
+        features = encoder.encode(drawn(32, 2))
+        assert [features.embeddings.shape, features.patches.shape] == shapes
+        assert "DINOv2 backbones only" in encoder.path
+
+
+def test_a_users_own_dinov2_gets_the_tuned_path(tmp_path):
+    config = transformers.Dinov2Config(
+        hidden_size=32, num_hidden_layers=4, num_attention_heads=2, image_size=56
+    )
+    network = saved(transformers.Dinov2Model(config), tmp_path, size=45)
+    encoder = make_encoder(network, CPU)
+    assert encoder.path.startswith("tuned")
+    assert least_cosine(encoder.encode(drawn(45)), Encoder(network, CPU).encode(drawn(45))) > 0.999
+
+
+def test_a_folder_without_a_model_is_refused(tmp_path):
+    with pytest.raises(BackboneError, match="don't load as an image backbone"):
+        load_backbone(BackboneConfig(name=str(tmp_path)))
+
+
+def test_a_missing_device_is_refused():
+    with pytest.raises(DeviceError, match="no device 'cuda:99'"):
+        find_device("cuda:99")
+
+
+def test_the_tuned_cpu_path_is_the_default_and_matches_the_reference(model, reference):
+    assert model.encoder.path.startswith("tuned CPU")
+    assert least_cosine(model.encoder.encode(drawn(224)), reference) > 0.98
+
+
+def test_cpu_features_depend_on_neither_the_batch_nor_the_other_streams(model):
+    together, streamed = model.encoder.encode(drawn(224)), Features.join(list(model.embed(drawn(224))))
+    assert least_cosine(together, streamed) > 0.99999
+
+
+def test_a_batch_that_does_not_fit_is_split_and_keeps_its_order():
+    class Cramped(Encoder):
+        room = 2
+
+        def _encode(self, pixels):
+            if len(pixels) > self.room:
+                raise torch.OutOfMemoryError
+            return super()._encode(pixels)
+
+    cramped = Cramped(tiny_network(), CPU)
+    assert_close(
+        cramped.encode(drawn(16, 7)).embeddings, Encoder(tiny_network(), CPU).encode(drawn(16, 7)).embeddings
+    )
+    cramped.room = 0
+    with pytest.raises(DeviceError, match="too little free memory"):
+        cramped.encode(drawn(16, 2))
+
+
+class CrampedLane(Lane):
+    """Like a graph, it overwrites its last output; like a small card, it has no room for 8 images."""
+
+    def _prepare(self, forward, pixels):
+        if len(pixels) >= 8:
+            raise torch.OutOfMemoryError
+        output = forward(pixels)
+
+        def replay():
+            fresh = forward(pixels)
+            return Features(output.embeddings.copy_(fresh.embeddings), output.patches.copy_(fresh.patches))
+
+        return replay
+
+
+def test_lanes_pad_split_and_keep_concurrent_batches_apart():
+    encoder, pixels = CudaEncoder(tiny_network(), CPU, CrampedLane), drawn(16, 11)
+    expected = Encoder(tiny_network(), CPU).encode(pixels)
+    assert encoder.max_batch == 4
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda start: encoder.encode(pixels[start:]), range(11)))
+    for start, result in enumerate(results):
+        assert_close(result.embeddings, expected.embeddings[start:], atol=1e-3, rtol=0)
+
+
+def test_half_precision_keeps_dinov2s_features(monkeypatch, reference):
+    monkeypatch.setattr("fewsight.encoder.cuda.BATCH_SIZES", (1,))
+    monkeypatch.setattr(CudaEncoder, "streams", 1)
+    encoder = CudaEncoder(load_checkpoint("default"), CPU, Lane)
+    assert least_cosine(encoder.encode(drawn(224, 1)), reference[:1]) > 0.999
+
+
+@gpu
+def test_cuda_matches_the_reference_in_every_batch_size_from_several_threads(reference):
+    encoder, pixels = Model.load(device="cuda").encoder, drawn(224) * 5
+    assert "CUDA graphs" in encoder.path
+    with ThreadPoolExecutor(4) as pool:
+        for features in pool.map(lambda count: encoder.encode(pixels[:count]), range(1, 41)):
+            assert least_cosine(features, reference[[row % 8 for row in range(len(features))]]) > 0.999
+
+
+@gpu
+@pytest.mark.parametrize("options", [Options(tau0=1e9, transductive=True), Options(method="ipn", tau0=1e9)])
+def test_the_heads_answer_on_cuda_as_on_the_cpu(model, reference, options):
+    answers = []
+    for each in (model, Model.load(device="cuda")):
+        state = State.from_bytes(each.fit(reference.embeddings[:6], "aaabbc").to_bytes(), each.device)
+        predictions = each.predict(state, reference, lambda rows: reference.patches[rows], options)
+        answers.append([prediction.confidence for prediction in predictions])
+    assert answers[1] == pytest.approx(answers[0], abs=0.01)
