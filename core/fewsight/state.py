@@ -117,7 +117,7 @@ def _flatten(value: Any, prefix: str = "") -> dict[str, Tensor]:
 
 
 def _unflatten(kind: type, tensors: dict[str, Tensor], prefix: str = "") -> dict[str, Any]:
-    parts = {}
+    parts: dict[str, Any] = {}
     for name, part in get_type_hints(kind).items():
         if part is Tensor:
             parts[name] = tensors[prefix + name]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 import torch
+from pydantic import PositiveInt
 from torch import Tensor
 
 from fewsight.config import Config
@@ -30,6 +31,10 @@ class Source(Config):
     splits: Path | None = None
     """A JSON file: {"train": [class, ...], "val": [...], "test": [...]}."""
     look: Look = "photo"
+    classes: PositiveInt | None = None
+    """Use only so many of a split's classes, evenly spread: embedding is most of a run's time."""
+    images: PositiveInt | None = None
+    """And only so many of a class's images."""
 
 
 @dataclass(frozen=True)
@@ -56,16 +61,23 @@ class ClassFolders:
 
 def read_split(source: Source, split: Split) -> ClassFolders:
     name = f"{source.path.resolve().name}/{split}" + ("" if source.look == "photo" else f" as {source.look}")
+    classes = _classes_of(source, split)
+    labels, count = list(classes), min(source.classes or len(classes), len(classes))
+    kept = (labels[number * len(labels) // count] for number in range(count))
+    return ClassFolders(name, {label: classes[label][: source.images] for label in kept}, source.look)
+
+
+def _classes_of(source: Source, split: Split) -> dict[str, list[Entry]]:
     if source.splits is None:
         if not (source.path / split).is_dir():
             raise DataError(
                 f"{source.path} has no folder named {split}; add one, or name a file of class splits."
             )
-        return ClassFolders(name, read_classes(source.path / split).classes, source.look)
+        return read_classes(source.path / split).classes
     found, wanted = read_classes(source.path).classes, _read_splits(source.splits, split)
     if missing := [label for label in wanted if label not in found]:
         raise DataError(f"{source.splits} names classes that {source.path} lacks: {', '.join(missing[:5])}.")
-    return ClassFolders(name, {label: found[label] for label in wanted}, source.look)
+    return {label: found[label] for label in wanted}
 
 
 def read_classes(path: Path) -> ClassFolders:

@@ -70,7 +70,9 @@ class Recipe(Config):
     ipn: EpisodicStage | None = None
 
     def rooted(self, data: Path, splits: Path | None) -> "Recipe":
-        sources = (Source(path=data / s.path, splits=splits or s.splits, look=s.look) for s in self.data)
+        sources = (
+            s.model_copy(update={"path": data / s.path, "splits": splits or s.splits}) for s in self.data
+        )
         return self.model_copy(update={"data": tuple(sources)})
 
 

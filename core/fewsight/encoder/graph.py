@@ -80,4 +80,4 @@ def int8_graph(backbone: Dinov2) -> bytes:
         graph.constants,
     )
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)]
-    return helper.make_model(proto, opset_imports=opsets, ir_version=9).SerializeToString()
+    return bytes(helper.make_model(proto, opset_imports=opsets, ir_version=9).SerializeToString())

@@ -75,7 +75,9 @@ class SetAirn(Airn):
     def forward(self, prototypes: Prototypes) -> Tensor:
         if not len(prototypes.grouping.probes):
             return super().forward(prototypes)
-        logits = 3 * self.revalue(_statistics(replace(prototypes, support=prototypes.support.detach())))[:, 0] - 4
+        logits = (
+            3 * self.revalue(_statistics(replace(prototypes, support=prototypes.support.detach())))[:, 0] - 4
+        )
         return torch.where(prototypes.grouping.paired, logits.sigmoid().clamp_min(_LEAST), 1.0)
 
 

@@ -68,7 +68,9 @@ class Calibrator(nn.Module):
         centre = (trust @ best + 0.5) / (trust.sum() + 1)
         variance = (trust @ (best - centre).square() + 0.1) / (trust.sum() + 10)
         shape = torch.cat([best.new_zeros(1), self.log_gaps.exp().cumsum(0)])
-        prior = centre + 0.2 * shift + variance.sqrt() * log_spread.exp() * (shape - shape[LEVELS.index(0.5)])
+        prior: Tensor = (
+            centre + 0.2 * shift + variance.sqrt() * log_spread.exp() * (shape - shape[LEVELS.index(0.5)])
+        )
         seen = best[trust > 0.2]
         if not len(seen):
             return prior

@@ -21,7 +21,9 @@ def dn4(cosines: Tensor, group: int) -> Tensor:
     cosines: [query patch, image, patch]. More images hold nearer patches by chance, so the search runs in
     groups of `group` images.
     """
-    groups = cosines[:, : cosines.shape[1] // group * group].reshape(len(cosines), -1, group * cosines.shape[2])
+    groups = cosines[:, : cosines.shape[1] // group * group].reshape(
+        len(cosines), -1, group * cosines.shape[2]
+    )
     return groups.topk(min(NEIGHBOURS, groups.shape[2])).values.mean()
 
 

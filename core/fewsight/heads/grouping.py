@@ -42,7 +42,7 @@ class Grouping:
 
     def chunks(self) -> Iterator[Tensor]:
         """All rows, in pieces that keep an [image, class] table small."""
-        return iter(torch.arange(len(self.index), device=self.sizes.device).split(_CHUNK))
+        yield from torch.arange(len(self.index), device=self.sizes.device).split(_CHUNK)
 
     def own(self, rows: Tensor) -> Tensor:  # [row, class]
         return self.index[rows, None] == torch.arange(self.way, device=rows.device)

@@ -22,6 +22,10 @@ def transduce(queries: Tensor, prototypes: Tensor, mass: Tensor, calibration: Ca
         sums = mass[:, None] * prototypes + joining.T @ queries
         products = queries @ sums.T
         lengths = sums.square().sum(1) - 2 * joining * products + joining.square()
-        noise = (calibration.noise * mass.square() + joining.square().sum(0)) / (mass + joining.sum(0)).square()
-        scores = replace(calibration, noise=noise).scores((products - joining) * lengths.clamp_min(1e-12).rsqrt())
+        noise = (calibration.noise * mass.square() + joining.square().sum(0)) / (
+            mass + joining.sum(0)
+        ).square()
+        scores = replace(calibration, noise=noise).scores(
+            (products - joining) * lengths.clamp_min(1e-12).rsqrt()
+        )
     return scores
