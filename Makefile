@@ -1,7 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The public images: DATA/<set>/<split>/<class>/, as docs/results.md describes.
+DATA ?= ../shared/data
+DEVICE ?= cpu
+CHECKPOINTS ?= fast default accurate
 
-.PHONY: install serve test lint
+.PHONY: install serve test lint heads results papers benchmark gpu
 
 install: .venv/.installed
 
@@ -16,6 +20,26 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+heads: install
+	for name in $(CHECKPOINTS); do \
+	    $(BIN)/fewsight-train icrl $$name --data $(DATA) --device $(DEVICE) && \
+	    $(BIN)/fewsight-train ipn $$name --data $(DATA) --device $(DEVICE) && \
+	    cp runs/$$name/ipn.safetensors core/fewsight/checkpoints/$$name.safetensors || exit; \
+	done
+
+results: install
+	$(BIN)/fewsight-train evaluate default $(DATA)/*/test --suite --device $(DEVICE) --json runs/results.json
+
+papers: install
+	$(BIN)/python -m benchmarks.papers $(CIFAR100) $(DATA)/splits/cifar-fs.json --device $(DEVICE)
+
+benchmark: .venv/.installed-benchmark
+	$(BIN)/python -m benchmarks.serving $(DATA)/grocery/test --checkpoints $(CHECKPOINTS)
+
+gpu: .venv/.installed-dev .venv/.installed-benchmark
+	HF_HUB_OFFLINE=1 $(BIN)/pytest -m gpu
+	HF_HUB_OFFLINE=1 $(BIN)/python -m benchmarks.serving $(DATA)/grocery/test --checkpoints default --device cuda --scale 20
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
