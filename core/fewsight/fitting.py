@@ -19,8 +19,10 @@ LEADERS = 10
 def fit_grouped(heads: Heads, embeddings: Tensor, grouping: Grouping) -> tuple[Fit, Prototypes]:
     """`embeddings` lie class by class."""
     significance = embeddings.new_ones(len(embeddings))
-    for airn in heads.airn:  # wrong labels mislead the choice of views, so the two are refined in turns
-        mix = heads.views(embeddings, significance.detach(), grouping)
+    for turn, airn in enumerate(heads.airn):  # each needs the other, so they are refined in turns
+        mix = heads.views(
+            embeddings, significance.detach(), grouping, vetted=turn > 0 or len(heads.airn) == 1
+        )
         mixed = mix(embeddings)
         significance = airn(Prototypes(mixed, significance, grouping))
     whitening, prototypes = heads.cosine(Prototypes(mixed, significance, grouping))

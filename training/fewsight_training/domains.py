@@ -4,7 +4,10 @@ import random
 from collections.abc import Callable
 from typing import Literal
 
+import torch
 from PIL import Image, ImageFilter, ImageOps
+
+from fewsight.backbones import Activations
 
 Look = Literal["photo", "texture", "sketch"]
 
@@ -28,3 +31,11 @@ LOOKS: dict[Look, Callable[[Image.Image, random.Random], Image.Image]] = {
     "texture": _texture,
     "sketch": _sketch,
 }
+
+
+def cluttered(subjects: Activations, backgrounds: Activations, share: float, token_width: int) -> Activations:
+    """As if `share` of each picture were background: it fills the patches, and the class token sees past it."""
+    count = int(share * subjects.patches.shape[1])
+    patches = torch.cat([backgrounds.patches[:, :count], subjects.patches[:, count:]], dim=1)
+    pooled = subjects.summaries.lerp(backgrounds.summaries, share)[:, token_width:]
+    return Activations(patches, torch.cat([subjects.summaries[:, :token_width], pooled], dim=1))

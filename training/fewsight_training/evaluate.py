@@ -1,5 +1,6 @@
 """Scores a checkpoint through the served path, beside the baselines on the same episodes."""
 
+import math
 import random
 from collections import defaultdict
 from collections.abc import Iterator
@@ -26,12 +27,12 @@ SUITE = {
     "5-shot": Shape(strangers=15),
     "5-shot, 2 wrong": Shape(wrong=(2, 2)),
     "5-shot, 1 wrong": Shape(wrong=(1, 1)),
-    "1-shot, unbalanced queries": Shape(shot=(1, 1), dirichlet=2),
-    "5-shot, unbalanced queries": Shape(dirichlet=2),
-    "2-way": Shape(way=(2, 2)),
-    "20-way": Shape(way=(20, 20)),
-    "1 to 20 shots": Shape(shot=(1, 20), unequal=True, queries=5),
-    "two looks": Shape(shot=(6, 6), two_looks=1),
+    "1-shot, unbalanced queries": Shape(shot=(1, 1), dirichlet=2, weight=1 / 3),
+    "5-shot, unbalanced queries": Shape(dirichlet=2, weight=1 / 3),
+    "2-way": Shape(way=(2, 2), weight=1 / 3),
+    "20-way": Shape(way=(20, 20), weight=1 / 3),
+    "1 to 20 shots": Shape(shot=(1, 20), unequal=True, queries=5, weight=1 / 3),
+    "two looks": Shape(shot=(6, 6), two_looks=1, weight=1 / 3),
 }
 _SMALL_CLASS = 2
 
@@ -77,7 +78,7 @@ class _Tally:
 
 def evaluate(heads: Heads, data: Embedded, shape: Shape, *, episodes: int, seed: int, tau0: float) -> Scores:
     tally = _Tally()
-    for number in range(episodes):
+    for number in range(math.ceil(episodes * shape.weight)):
         episode = sample(shape, data.members, random.Random(f"{seed} {number}"), data.plain.device)
         small = episode.grouping.sizes[episode.truth] <= _SMALL_CLASS
         for name, answers in _answers(heads, data, episode, tau0, tally):

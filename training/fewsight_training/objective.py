@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from fewsight.backbones import Activations
 from fewsight.network import Network
+from fewsight_training.domains import cluttered
 from fewsight_training.pools import PixelPool, Pool
 from fewsight_training.recipe import EpisodicStage, Stage
 from fewsight_training.sampler import Episode, sample
@@ -57,7 +58,12 @@ class Objective(nn.Module):
     def _episode(self, pool: Pool, rng: random.Random) -> Metrics:
         (shape,) = rng.choices(self.stage.episodes, [shape.weight for shape in self.stage.episodes])
         episode = sample(shape, pool.members, rng, self.network.backbone.mean.device)
-        patches, summaries = pool.activations(torch.cat([episode.support, episode.queries]), rng)
+        rows = torch.cat([episode.support, episode.queries])
+        patches, summaries = activations = pool.activations(rows, rng)
+        if self.stage.clutter and rng.random() < self.stage.clutter:
+            others = torch.tensor([int(rng.choice(rng.choice(pool.members))) for _ in rows])
+            backgrounds, widths = pool.activations(others, rng), self.network.backbone.widths
+            patches, summaries = cluttered(activations, backgrounds, rng.uniform(0.3, 0.9), sum(widths[:1]))
         sizes = [len(episode.support), len(episode.queries)]
         support, queries = map(Activations, patches.split(sizes), summaries.split(sizes))
         return self.score(episode, support, queries)

@@ -35,6 +35,8 @@ class Stage(Config):
     augment: tuple[Augmentation, ...] = ()
     episodes: tuple[Shape, ...] = Field((Shape(),), min_length=1)
     """What it trains and validates on."""
+    clutter: float = Field(0, ge=0, le=1)
+    """The share of episodes whose subjects are made small, among patches of other images."""
     validate_every: PositiveInt = 100
     validation_episodes: PositiveInt = 200
     select_by: Literal["accuracy", "loss"] = "accuracy"

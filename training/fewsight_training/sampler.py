@@ -39,7 +39,7 @@ class Shape(Config):
     dirichlet: float | None = Field(None, gt=0)
     """Draws the classes' shares of the queries with this concentration, instead of equally."""
     weight: float = Field(1, gt=0)
-    """How often training draws this kind."""
+    """How often this kind is drawn, against the others."""
 
     def shortfall(self, data: ClassFolders) -> str | None:
         """Why the data is too small for such episodes, if it is."""

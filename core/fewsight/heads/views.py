@@ -16,8 +16,15 @@ from fewsight.heads.cosine import Prototypes
 from fewsight.heads.grouping import Grouping
 from fewsight.heads.layers import mlp, weighted_mean
 
-_TOP_VIEWS = 2
-_STATISTICS = 4
+_PRIOR = (0.1, 0.87, 0.01)
+"""The shares of the extractor's output, the class token, and each earlier layer, until the support says otherwise.
+
+They are not learned. Pooled patches win where the subject fills the frame, as in most training sets, and lose
+tens of points where it doesn't; the class token is never far from the best.
+"""
+_PRIOR_IMAGES = 6
+"""Left-out images that weigh as much as the prior."""
+_STATISTICS = 3
 
 
 def _unit_views(embeddings: Tensor, widths: Sequence[int]) -> Tensor:
@@ -41,47 +48,52 @@ class Mix:
 class SingleView(nn.Module):
     """The `paper` variant: the embedding as it is."""
 
-    def forward(self, embeddings: Tensor, trust: Tensor, grouping: Grouping) -> Mix:
+    def forward(self, embeddings: Tensor, trust: Tensor, grouping: Grouping, *, vetted: bool) -> Mix:
         widths = grouping.sizes.new_tensor(embeddings.shape[1:])
         return Mix(widths, embeddings.new_ones(1), torch.zeros_like(embeddings[0]), trust.new_zeros(()))
 
 
 class ViewMixer(nn.Module):
+    prior: Tensor  # [view]
+
     def __init__(self, widths: Sequence[int]) -> None:
         super().__init__()
         self.widths = list(widths)
-        self.preference = nn.Parameter(torch.where(torch.arange(len(widths)) < _TOP_VIEWS, 0.0, -2.0))
+        prior = torch.tensor([_PRIOR[min(view, len(_PRIOR) - 1)] for view in range(len(widths))])
+        self.register_buffer("prior", prior / prior.sum())
+        self.preference = nn.Parameter(self.prior.log() / 2)
         self.centring = nn.Parameter(torch.full((len(widths),), 2.0))
-        self.adjust = mlp(2 * _STATISTICS + 3, 16, 1)
+        self.adjust = mlp(2 * _STATISTICS + 4, 16, 1)
 
-    def forward(self, embeddings: Tensor, trust: Tensor, grouping: Grouping) -> Mix:
+    def forward(self, embeddings: Tensor, trust: Tensor, grouping: Grouping, *, vetted: bool) -> Mix:
+        """Until the labels are `vetted` they are no evidence: wrong ones make the sharpest view look worst."""
         widths = grouping.sizes.new_tensor(self.widths)
         means = grouping.mean(embeddings, trust)
         mean = means.mean(0)
         # One class has no centre but itself, and with few the origin is the safer guess.
         strength = (self.centring + torch.log(embeddings.new_tensor((grouping.way - 1) / 4))).sigmoid()
         centre = mean * strength.repeat_interleave(widths)
+        variances = (means - mean).detach().square().sum(0) / max(1, grouping.way - 1)
+        spread = (variances @ self.prior.repeat_interleave(widths) + 0.002).log() / 4 + 0.25
+        if not vetted or grouping.way == 1 or not len(grouping.probes):
+            return Mix(widths, self.prior.clone(), centre, spread)
 
+        trusted = trust[grouping.probes]
+        evidence = trusted.mean() * trusted.sum() / (trusted.sum() + _PRIOR_IMAGES)
         with torch.no_grad():
             views = (embeddings - centre).split(self.widths, dim=1)
             own = torch.stack([_separation(F.normalize(view, dim=1), trust, grouping) for view in views])
-            variances = (means - mean).square().sum(0).split(self.widths)
-            between = torch.stack([variance.sum() for variance in variances]) / max(1, grouping.way - 1)
-            own = torch.cat([own, (between[:, None] + 0.002).log() / 4 + 0.25], dim=1)
-            top = own[:_TOP_VIEWS].mean(0).expand_as(own)
-            evidence = len(grouping.probes) * (grouping.way > 1)
-            episode = own.new_tensor([evidence / (evidence + 10), 1 / grouping.way]).expand(len(own), -1)
-        adjustment = self.adjust(
-            torch.cat([4 * (own - top), top, episode, self.preference[:, None] / 2], dim=1)
-        )[:, 0]
-        return Mix(widths, (self.preference + adjustment).softmax(0), centre, top[0, -1])
+            usual = (self.prior @ own).expand_as(own)
+            counts = [evidence, 4 * (1 - trusted.mean()), own.new_tensor(1 / grouping.way)]
+            episode = torch.stack(counts).expand(len(own), -1)
+        adjustment = self.adjust(torch.cat([4 * (own - usual), usual, episode, self.prior[:, None]], dim=1))
+        earned = (self.preference + adjustment[:, 0]).softmax(0)
+        return Mix(widths, self.prior.lerp(earned, evidence), centre, spread)
 
 
 def _separation(view: Tensor, trust: Tensor, grouping: Grouping) -> Tensor:
     """Three measures of how well one view tells left-out support images' classes from the others."""
     rows = grouping.probes
-    if grouping.way == 1 or not len(rows):
-        return view.new_zeros(_STATISTICS - 1)
     cosines = Prototypes(view, trust, grouping).left_out(rows)
     own = grouping.own(rows)
     cosines = (cosines - cosines.mean()) / (cosines.std() + 1e-3)
