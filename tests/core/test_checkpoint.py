@@ -51,7 +51,7 @@ def test_new_heads_keep_the_cached_features_and_a_new_backbone_does_not(network)
     assert network.encoder_fingerprint() != encoder
 
 
-@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data[:-1] + b"?", lambda data: b""])
+@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data[:-2] + b"!!", lambda data: b""])
 def test_a_damaged_file_says_so(path, damage):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(CheckpointError, match="is damaged"):

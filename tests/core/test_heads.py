@@ -95,7 +95,9 @@ def test_whitening_gives_the_inverse_of_the_shrunk_scatter(images):
 
 def test_leaving_out_in_closed_form_equals_fitting_again():
     support, significance, grouping = torch.randn(7, 5), torch.rand(7) / 4 + 0.75, Grouping(tensor([4, 3]))
-    _, prototypes = Cosine("general")(Prototypes(support, significance, grouping))
+    cosine = Cosine("general")
+    cosine.caution[0] = 0.1  # an image's influence is then in proportion to its significance
+    _, prototypes = cosine(Prototypes(support, significance, grouping))
     for row in range(7):
         kept = torch.arange(7) != row
         means = grouping.mean(support, significance * kept)
@@ -189,8 +191,5 @@ def test_patches_decide_alone_only_in_the_paper_variant():
     across, up = tensor([[[1.0, 0]]]), tensor([[[0, 1.0]]])
     arguments = (up[0], across, up, tensor(0.3), tensor(2.0))
     assert float(LocalStage()(*arguments)) == pytest.approx(-2)
-    added = AddedLocalStage()
-    added.weights[2] = (
-        0.05  # once centred, the query is opposite to the first class: a likeness of -1 against 1
-    )
-    assert float(added(*arguments)) == pytest.approx(0.3 - 20 * 0.05 * 2)
+    # Once centred, the query is opposite to the first class, so each measure is -1 against 1.
+    assert float(AddedLocalStage()(*arguments)) == pytest.approx(0.3 - 2 * (2 + 3 - 7))

@@ -5,20 +5,14 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
 
 from fewsight.backbones import Activations
 from fewsight.fitting import fit_grouped
 from fewsight.heads.nuisance import Nuisance
-from fewsight.predicting import trusted_leaders
-from fewsight.state import Fit
 from fewsight_training.losses import inter_class, quantile_loss
 from fewsight_training.objective import Metrics, Objective, accuracy
 from fewsight_training.recipe import IcrlStage
 from fewsight_training.sampler import Episode
-
-_CLOSE_MARGIN = 0.6
-_CLOSE_CALLS = 3
 
 
 class Icrl(Objective):
@@ -67,34 +61,8 @@ class Icrl(Objective):
         }
         if config.airn.variant == "general":
             losses["significance"] = F.binary_cross_entropy(fit.significance, episode.clean.float())
-        if config.local == "general":
-            losses["local"] = self._local_loss(
-                fit, logits.detach(), episode.truth, support.patches, queries.patches
-            )
         return {
             "loss": torch.stack(list(losses.values())).sum(),
             "accuracy": accuracy(logits, episode.truth),
             **losses,
         }
-
-    def _local_loss(
-        self, fit: Fit, logits: Tensor, truth: Tensor, support: Tensor, queries: Tensor
-    ) -> Tensor:
-        """On a few of the close calls that the local stage could get right."""
-        loss = logits.new_zeros(())
-        if fit.grouping.way == 1:
-            return loss
-        top, contenders = logits.topk(2)
-        margin = top[:, 0] - top[:, 1]
-        close = (margin < _CLOSE_MARGIN) & (contenders == truth[:, None]).any(1)
-        for query in close.nonzero()[:_CLOSE_CALLS, 0].tolist():
-            first, second = (
-                support[trusted_leaders(fit, number)].detach() for number in contenders[query].tolist()
-            )
-            odds = self.network.heads.local(
-                queries[query].detach(), first, second, margin[query], fit.calibration.scale.detach()
-            )
-            loss = loss + F.binary_cross_entropy_with_logits(
-                odds, (contenders[query, 0] == truth[query]).float()
-            )
-        return loss / 30

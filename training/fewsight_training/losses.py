@@ -20,8 +20,8 @@ def pair_loss(pairs: Tensor, truth: Tensor, present: Tensor) -> Tensor:
 
 
 def quantile_loss(quantiles: Tensor, values: Tensor) -> Tensor:
-    """The pinball loss, least at the values' true quantiles. Each level, and each domain, counts alike."""
-    levels = quantiles.new_tensor(LEVELS)
+    """The pinball loss, least near the values' quantiles. Each level, and each domain, counts alike."""
+    levels = quantiles.new_tensor(LEVELS) ** 1.05  # a little low: unseen classes have a heavier lower tail
     errors = values[:, None] - quantiles
     pinball = torch.maximum(levels * errors, (levels - 1) * errors) / (levels * (1 - levels)).sqrt()
     return pinball.mean() / (values.std(correction=0) + 0.03)

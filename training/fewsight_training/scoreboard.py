@@ -30,7 +30,8 @@ class Scoreboard(BaseModel):
 
     def markdown(self) -> str:
         protocol = self.protocol
-        title = f"Checkpoint {self.model}, {self.encoder}; up to {protocol.episodes} episodes, τ0 = {protocol.tau0}; in %."
+        settings = f"up to {protocol.episodes} episodes, τ0 = {protocol.tau0}"
+        title = f"Checkpoint {self.model}, {self.encoder}; {settings}; in %."
         return "\n\n".join(
             [title, *(_table(kind, by_set) for kind, by_set in self.results.items() if by_set)]
         )

@@ -39,7 +39,10 @@ class Prototypes:
         return pull, removed / (1 - removed * energy).clamp_min(1e-4)  # Sherman-Morrison
 
     def left_out(self, rows: Tensor) -> Tensor:  # [row, class]
-        """Cosines to the prototypes, with both they and the whitening made without that row, in closed form."""
+        """Cosines to the prototypes, with both they and the whitening made without that row, in closed form.
+
+        Exact if `influence` is in proportion to `significance`, and close while a class's images count alike.
+        """
         pull, gain = (term[rows, None] for term in self._terms)
         classes, inverse = self.grouping.index[rows].unique(return_inverse=True)
         x = self.support[rows]

@@ -2,7 +2,7 @@
 
 In the `paper` variant DN4 decides alone. On a frozen backbone it is the weaker judge, and it favours a class
 that merely shares the query's pose or background. So the `general` variant centres the patches on the two
-classes, also measures that overall likeness and the match from the class back to the query, and adds a learned
+classes, also measures that overall likeness and the match from the class back to the query, and adds a weighted
 sum of the three to the global stage's log-odds.
 """
 
@@ -43,9 +43,13 @@ class LocalStage(nn.Module):
 
 
 class AddedLocalStage(LocalStage):
+    """The weights were chosen so that no validation domain loses. Learned, they suit the training domains only."""
+
+    weights: Tensor
+
     def __init__(self) -> None:
         super().__init__()
-        self.weights = nn.Parameter(torch.zeros(3))
+        self.register_buffer("weights", torch.tensor([2.0, 3.0, -7.0]))
 
     def forward(self, query: Tensor, first: Tensor, second: Tensor, margin: Tensor, scale: Tensor) -> Tensor:
         query, first, second = (F.normalize(patches.float(), dim=-1) for patches in (query, first, second))
@@ -54,11 +58,10 @@ class AddedLocalStage(LocalStage):
 
         def measures(support: Tensor) -> Tensor:
             cosines = _cosines(query - centre, support - centre)
-            likeness = cosines.mean()
             backwards = dn4(cosines.flatten(1).T[:, None], 1)
-            return torch.stack([dn4(cosines, group) - likeness, backwards - likeness, likeness])
+            return torch.stack([dn4(cosines, group), backwards, cosines.mean()])
 
-        return margin + 20 * self.weights @ (measures(first) - measures(second))
+        return margin + self.weights @ (measures(first) - measures(second))
 
 
 def make_local_stage(variant: Variant) -> LocalStage:

@@ -79,7 +79,8 @@ class ViewMixer(nn.Module):
             return Mix(widths, self.prior.clone(), centre, spread)
 
         trusted = trust[grouping.probes]
-        evidence = trusted.mean() * trusted.sum() / (trusted.sum() + _PRIOR_IMAGES)
+        # Where some labels are known to be wrong, others may be too.
+        evidence = trusted.mean() ** 3 * trusted.sum() / (trusted.sum() + _PRIOR_IMAGES)
         with torch.no_grad():
             views = (embeddings - centre).split(self.widths, dim=1)
             own = torch.stack([_separation(F.normalize(view, dim=1), trust, grouping) for view in views])
