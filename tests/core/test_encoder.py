@@ -104,6 +104,24 @@ def test_a_users_own_dinov2_gets_the_tuned_path(tmp_path):
     assert least_cosine(encoder.encode(drawn(45)), Encoder(network, CPU).encode(drawn(45))) > 0.999
 
 
+@torch.no_grad()
+def test_neurons_that_spike_stay_out_of_int8_or_else_the_reference_path_says_why(tmp_path, monkeypatch):
+    torch.manual_seed(0)
+    config = transformers.Dinov2Config(
+        hidden_size=32, num_hidden_layers=4, num_attention_heads=2, image_size=56
+    )
+    network = saved(transformers.Dinov2Model(config), tmp_path, size=56)
+    block = network.backbone.blocks[2]
+    block.expand.bias[7] = 1000
+    block.contract.weight.mul_(30)[:, 7] = 0
+    encoder = make_encoder(network, CPU)
+    assert encoder.path.startswith("tuned")
+    assert least_cosine(encoder.encode(drawn(56)), Encoder(network, CPU).encode(drawn(56))) > 0.999
+
+    monkeypatch.setattr("fewsight.encoder.probe._SPIKE", float("inf"))
+    assert "reference (float32): int8 would change" in make_encoder(network, CPU).path
+
+
 def test_a_folder_without_a_model_is_refused(tmp_path):
     with pytest.raises(BackboneError, match="don't load as an image backbone"):
         load_backbone(BackboneConfig(name=str(tmp_path)))

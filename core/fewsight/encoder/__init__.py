@@ -10,6 +10,8 @@ from fewsight.network import Network
 
 __all__ = ["Encoder", "find_device", "make_encoder"]
 
+_LEAST_AGREEMENT = 0.97
+
 
 def find_device(name: str) -> torch.device:
     """`auto`, `cpu`, `cuda` or `cuda:N`."""
@@ -32,4 +34,8 @@ def make_encoder(network: Network, device: torch.device) -> Encoder:
         return Encoder(network, device, "reference (float32): the int8 path is for DINOv2 backbones only")
     from fewsight.encoder.cpu import CpuEncoder  # loads ONNX Runtime
 
-    return CpuEncoder(network)
+    tuned = CpuEncoder(network)
+    if tuned.agreement >= _LEAST_AGREEMENT:
+        return tuned
+    reason = f"int8 would change this backbone's features too much (cosine {tuned.agreement:.2f})"
+    return Encoder(network, device, f"reference (float32): {reason}")

@@ -14,6 +14,7 @@ from fewsight.backbones import Activations
 from fewsight.backbones.dinov2 import Dinov2
 from fewsight.encoder.base import Encoder
 from fewsight.encoder.graph import INPUT, int8_graph
+from fewsight.encoder.probe import probe
 from fewsight.images import Pixels
 from fewsight.network import Network
 from fewsight.system import cpu_count
@@ -39,11 +40,14 @@ class CpuEncoder(Encoder):
     def __init__(self, network: Network) -> None:
         super().__init__(network, torch.device("cpu"), "tuned CPU (int8, ONNX Runtime)")
         self.streams = cpu_count()
-        graph = int8_graph(self.backbone)
+        reference = probe(self.backbone, self.size)
+        graph = int8_graph(self.backbone, reference.spiking)
         self._one_core = _session(graph, 1)
         self._all_cores = _session(graph, min(self.streams, _MOST_THREADS))
         self._running = 0
         self._lock = threading.Lock()
+        self.agreement = reference.agreement(self.activate(list(reference.pixels.numpy())))
+        """The least cosine between this path's output and the reference's, on the probe."""
 
     @torch.no_grad()
     def activate(self, pixels: Sequence[Pixels]) -> Activations:

@@ -3,6 +3,7 @@
 Writing the graph takes a fraction of a second, so there is nothing to cache.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -40,33 +41,43 @@ class _Graph:
     def norm(self, x: str, layer: nn.LayerNorm) -> str:
         return self.apply("LayerNormalization", x, layer.weight, layer.bias, epsilon=layer.eps)
 
-    def linear(self, x: str, layer: nn.Linear, *, exact: bool) -> str:
+    def linear(self, x: str, weight: Tensor, bias: Tensor, *, exact: bool) -> str:
         if exact:
-            return self.apply("Add", self.apply("MatMul", x, layer.weight.T), layer.bias)
-        scale = layer.weight.abs().amax(1).clamp_min(1e-12) / _WEIGHT_LEVELS  # one for each output channel
-        weight = (layer.weight.T / scale).round().to(torch.int8)
-        return self.apply("DynamicQuantizeMatMul", x, weight, scale, "", layer.bias, domain=_FUSED)
+            return self.apply("Add", self.apply("MatMul", x, weight.T), bias)
+        scale = weight.abs().amax(1).clamp_min(1e-12) / _WEIGHT_LEVELS  # one for each output channel
+        rounded = (weight.T / scale).round().to(torch.int8)
+        return self.apply("DynamicQuantizeMatMul", x, rounded, scale, "", bias, domain=_FUSED)
 
-    def block(self, x: str, block: Block, *, exact: bool) -> str:
-        qkv = self.linear(self.norm(x, block.attention_norm), block.qkv, exact=exact)
+    def mlp(self, x: str, block: Block, neurons: Tensor, bias: Tensor, *, exact: bool) -> str:
+        hidden = self.linear(x, block.expand.weight[neurons], block.expand.bias[neurons], exact=exact)
+        hidden = self.apply("Gelu", hidden, domain=_FUSED)
+        return self.linear(hidden, block.contract.weight[:, neurons], bias, exact=exact)
+
+    def block(self, x: str, block: Block, spiking: Tensor, *, exact: bool) -> str:
+        qkv = self.linear(self.norm(x, block.attention_norm), block.qkv.weight, block.qkv.bias, exact=exact)
         roles = self.add("Split", qkv, outputs=3, axis=-1)
         attended = self.apply("MultiHeadAttention", *roles, num_heads=block.heads, domain=_FUSED)
-        x = self.apply("Add", x, self.linear(attended, block.mix, exact=exact))
-        hidden = self.linear(self.norm(x, block.mlp_norm), block.expand, exact=exact)
-        hidden = self.apply("Gelu", hidden, domain=_FUSED)
-        return self.apply("Add", x, self.linear(hidden, block.contract, exact=exact))
+        x = self.apply("Add", x, self.linear(attended, block.mix.weight, block.mix.bias, exact=exact))
+
+        normed, bias = self.norm(x, block.mlp_norm), block.contract.bias
+        calm = ~torch.isin(torch.arange(block.expand.out_features), spiking)
+        x = self.apply("Add", x, self.mlp(normed, block, calm, bias, exact=exact))
+        if len(spiking):
+            x = self.apply("Add", x, self.mlp(normed, block, spiking, torch.zeros_like(bias), exact=True))
+        return x
 
 
-def int8_graph(backbone: Dinov2) -> bytes:
+def int8_graph(backbone: Dinov2, spiking: Sequence[Tensor]) -> bytes:
     """From `Dinov2.patchify`'s output to `Dinov2.summarise`'s input."""
     graph = _Graph()
-    x = graph.apply("Add", graph.linear(INPUT, backbone.project, exact=True), backbone.positions)
+    x = graph.linear(INPUT, backbone.project.weight, backbone.project.bias, exact=True)
+    x = graph.apply("Add", x, backbone.positions)
     x = graph.apply("Concat", backbone.class_token, x, axis=1)
     outputs = []
     for number, block in enumerate(backbone.blocks, start=1):
         assert isinstance(block, Block)
         # The first block stays in float32: in int8 it moves a line drawing's features thirty times as far.
-        x = graph.block(x, block, exact=number == 1)
+        x = graph.block(x, block, spiking[number - 1], exact=number == 1)
         if number in backbone.taps:
             outputs.append(graph.norm(x, backbone.norm))
     outputs.append(graph.norm(x, backbone.norm))
