@@ -3,15 +3,15 @@
 import os
 import sys
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
 import psutil
-from prometheus_client.parser import text_string_to_metric_families
 
 from tests.servers import PATIENCE, Process, Service, free_port
+from tests.service.helpers import metric
 
 Photo = tuple[str, bytes]
 """A label and a file."""
@@ -35,8 +35,21 @@ class Contestant:
         return time.perf_counter() - began
 
     def resident_bytes(self) -> int:
-        parent = psutil.Process(self.server.process.pid)
-        return sum(process.memory_info().rss for process in (parent, *parent.children(recursive=True)))
+        return sum(process.memory_info().rss for process in _family(self.server))
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Between its turns a server is suspended: an idle one may poll, which would cost the others."""
+        for process in _family(self.server):
+            process.resume()
+        yield
+        for process in _family(self.server):
+            process.suspend()
+
+
+def _family(server: Process) -> list[psutil.Process]:
+    parent = psutil.Process(server.process.pid)
+    return [parent, *parent.children(recursive=True)]
 
 
 class _LitServer(Process):
@@ -50,6 +63,12 @@ class _LitServer(Process):
         with suppress(httpx.TransportError):
             return self.client.get("/health").is_success
         return False
+
+    def stop(self) -> None:
+        """Its workers outlive it."""
+        for process in _family(self) if self.process and self.process.poll() is None else ():
+            process.kill()
+        super().stop()
 
 
 class Baseline(Contestant):
@@ -76,11 +95,10 @@ class Fewsight(Contestant):
     def learn(self, support: Sequence[Photo], episode: str = "benchmark") -> None:
         self.server.client.put(f"/episodes/{episode}", files=list(support)).raise_for_status()
 
-    def seconds_encoding(self) -> float:
-        families = text_string_to_metric_families(self.server.client.get("/metrics").text)
-        return sum(
-            sample.value
-            for family in families
-            for sample in family.samples
-            if sample.name == "fewsight_step_duration_seconds_sum" and sample.labels["step"] == "encode"
+    def seconds_spent(self) -> tuple[float, float]:
+        """So far: on classify requests, and in the encoder."""
+        client, route = self.server.client, "/episodes/{id}/classify"
+        return (
+            metric(client, "fewsight_request_duration_seconds_sum", route=route),
+            metric(client, "fewsight_step_duration_seconds_sum", step="encode"),
         )

@@ -96,15 +96,18 @@ def split(folder: Path) -> tuple[list[Photo], list[Photo]]:
 
 def inside(contestant: Fewsight, queries: Sequence[Photo]) -> list[str]:
     """A lone query's time outside the encoder, and its latency during an upload."""
-    encoding = contestant.seconds_encoding()
+    before = contestant.seconds_spent()
     idle = drive(contestant, queries[:100], 1, Run())
-    outside = (sum(idle.latencies) - contestant.seconds_encoding() + encoding) / len(idle.latencies)
+    serving, encoding = np.subtract(contestant.seconds_spent(), before)
+    outside = (
+        f"{1000 * (total - encoding) / len(idle.latencies):.1f}" for total in (serving, sum(idle.latencies))
+    )
     with ThreadPoolExecutor(1) as pool:
         upload = pool.submit(contestant.learn, queries[:UPLOAD], "upload")
         busy = drive(contestant, takewhile(lambda _: not upload.done(), cycle(queries)), 1, Run())
         upload.result()
     slowdowns = (f"{busy.milliseconds(p) / idle.milliseconds(50):.1f}×" for p in (50, 99))
-    return [contestant.name, f"{1000 * outside:.1f}", *slowdowns]
+    return [contestant.name, *outside, *slowdowns]
 
 
 def show(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -136,8 +139,9 @@ def main() -> None:
         for contestant in contestants:
             stack.callback(contestant.server.stop)
             ready[contestant] = contestant.seconds_to_ready()
-            contestant.learn(support)
-            drive(contestant, queries[:16], 8, Run())
+            with contestant.turn():
+                contestant.learn(support)
+                drive(contestant, queries[:16], 8, Run())
 
         runs: dict[tuple[Contestant, str], Run] = defaultdict(Run)
         ordinary = cycle(queries)
@@ -145,7 +149,8 @@ def main() -> None:
             for load, (clients, count) in LOADS.items():
                 photos = list(islice(cycle(large) if "MP" in load else ordinary, count * arguments.scale))
                 for contestant in contestants:
-                    drive(contestant, photos, clients, runs[contestant, load])
+                    with contestant.turn():
+                        drive(contestant, photos, clients, runs[contestant, load])
 
         def speed(contestant: Contestant, load: str) -> list[str]:
             run = runs[contestant, load]
@@ -167,8 +172,18 @@ def main() -> None:
         header = ["Load", "Server", "Images/s", "Against the baseline", "p50, ms", "p99, ms"]
         show(header, (speed(contestant, load) for load in LOADS for contestant in contestants))
         show(["Server", "Accuracy", "Resident memory, GB", "Ready in, s"], map(totals, contestants))
-        header = ["Server", "Outside the encoder, ms", "During an upload: p50 / idle p50", "p99 / idle p50"]
-        show(header, [inside(contestant, queries) for contestant in ours])
+        rows = []
+        header = [
+            "Server",
+            "Outside the encoder, ms",
+            "With the client and HTTP",
+            "During an upload: p50 / idle p50",
+            "p99 / idle p50",
+        ]
+        for contestant in ours:
+            with contestant.turn():
+                rows.append(inside(contestant, queries))
+        show(header, rows)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,6 @@ with Valkey(folder / "redis") as redis, Service(folder, redis_url=redis.url, max
 
 import os
 import re
-import signal
 import socket
 import subprocess
 import sys
@@ -90,7 +89,11 @@ class Process:
 
     def stop(self):
         if self.process is not None:
-            self.process.send_signal(signal.SIGCONT)
+            if self.process.poll() is None:
+                parent = psutil.Process(self.process.pid)
+                for process in (parent, *parent.children()):
+                    with suppress(psutil.NoSuchProcess):
+                        process.resume()
             self.process.terminate()
             try:
                 self.process.wait(60)

@@ -5,8 +5,8 @@ class FewsightError(Exception):
     """Something about the input or the set-up is wrong, as opposed to a bug."""
 
 
-class ImageError(FewsightError):
-    """These bytes can't be read as a picture. `code` is stable and meant for programs."""
+class CodedError(FewsightError):
+    """`code` is stable and meant for programs."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(code, message)
@@ -15,6 +15,10 @@ class ImageError(FewsightError):
 
     def __str__(self) -> str:
         return self.message
+
+
+class ImageError(CodedError):
+    """These bytes can't be read as a picture."""
 
 
 class CheckpointError(FewsightError):

@@ -36,7 +36,7 @@ def fit_grouped(heads: Heads, embeddings: Tensor, grouping: Grouping) -> tuple[F
         calibration=heads.calibrator(prototypes, mix.spread),
         support=support,
         significance=significance,
-        prototypes=prototypes.directions(),
+        prototypes=prototypes.directions,
         leaders=leaders,
         leader_cosines=leading @ leading.mT,
     )

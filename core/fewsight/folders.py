@@ -26,19 +26,6 @@ from fewsight.listing import (
     digest_of,
 )
 
-__all__ = [
-    "Entry",
-    "LayoutError",
-    "LayoutLimitError",
-    "Listing",
-    "Notice",
-    "clean_label",
-    "digest_of",
-    "read_file",
-    "read_folder",
-    "read_zip",
-]
-
 _MAX_FILE_BYTES = ImageLimits().max_bytes
 _MAX_MANIFEST_BYTES = 64 * 2**20
 _MAX_NAMED_WARNINGS = 20

@@ -5,21 +5,13 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from fewsight.errors import FewsightError
+from fewsight.errors import CodedError
 
 MAX_LABEL_LENGTH = 200
 
 
-class LayoutError(FewsightError):
-    """A folder, a zip or a label can't be used as it is. `code` is stable and meant for programs."""
-
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(code, message)
-        self.code = code
-        self.message = message
-
-    def __str__(self) -> str:
-        return self.message
+class LayoutError(CodedError):
+    """A folder, a zip or a label can't be used as it is."""
 
 
 class LayoutLimitError(LayoutError):

@@ -24,9 +24,16 @@ class Batcher(Generic[Item, Result]):
     """
 
     def __init__(
-        self, name: str, work: Callable[[list[Item]], Sequence[Result]], *, streams: int, max_batch: int = 1
+        self,
+        name: str,
+        work: Callable[[list[Item]], Sequence[Result]],
+        *,
+        streams: int,
+        max_batch: int = 1,
+        initializer: Callable[[], object] = lambda: None,
     ) -> None:
         self._work = work
+        self._initializer = initializer
         self._streams = streams
         self._max_batch = max_batch
         self._urgent: deque[tuple[Item, asyncio.Future[Result]]] = deque()
@@ -70,6 +77,7 @@ class Batcher(Generic[Item, Result]):
         return None
 
     def _serve(self) -> None:
+        self._initializer()
         while self._serve_one():
             pass
 
@@ -121,9 +129,9 @@ def _resolve(futures: list[asyncio.Future[Result]], outcome: Sequence[Result] | 
 class Pool:
     """A batcher of function calls."""
 
-    def __init__(self, name: str, threads: int) -> None:
+    def __init__(self, name: str, threads: int, initializer: Callable[[], object] = lambda: None) -> None:
         self._batcher: Batcher[Callable[[], Any], Any] = Batcher(
-            name, lambda calls: [calls[0]()], streams=threads
+            name, lambda calls: [calls[0]()], streams=threads, initializer=initializer
         )
         self.close = self._batcher.close
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -52,10 +53,14 @@ class Engine:
         self.window = 2 * max(cores, self.encoder.streams * self.encoder.max_batch)
         self._decoding = Pool("decode", cores)
         self._encoding = Batcher(
-            "encode", self._encode, streams=self.encoder.streams, max_batch=self.encoder.max_batch
+            "encode",
+            self._encode,
+            streams=self.encoder.streams,
+            max_batch=self.encoder.max_batch,
+            initializer=partial(_give_torch, max(1, cores // self.encoder.streams)),
         )
-        self._predicting = Pool("predict", max(2, min(cores, 4)))
-        self._fitting = ThreadPoolExecutor(2, "fit")
+        self._predicting = Pool("predict", max(2, min(cores, 4)), partial(_give_torch, 1))
+        self._fitting = ThreadPoolExecutor(2, "fit", partial(_give_torch, cores))
 
     def close(self) -> None:
         for threads in (self._decoding, self._encoding, self._predicting):
@@ -126,6 +131,12 @@ class Engine:
         metrics.ENCODER_BUSY.inc(seconds / self.encoder.streams)
         metrics.BATCH_SIZE.observe(len(batch))
         return [features[index : index + 1] for index in range(len(batch))]
+
+
+def _give_torch(cores: int) -> None:
+    """For this thread. By default each gets a team of the host's size, which spins on cores that others need."""
+    torch.get_num_threads()  # the first call in a thread overwrites its count with the latest thread's
+    torch.set_num_threads(cores)
 
 
 def _timed(step: str, call: Callable[[], Result]) -> Callable[[], Result]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from fewsight.errors import FewsightError, ImageError
-from fewsight.folders import Entry
+from fewsight.listing import Entry
 
 
 @dataclass(frozen=True)

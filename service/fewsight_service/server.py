@@ -4,6 +4,7 @@ import asyncio
 import errno
 import gc
 import logging
+import os
 import signal
 import socket
 import sys
@@ -60,6 +61,9 @@ async def _check_redis(url: str, timeout: float) -> None:
 
 
 def _serve(settings: Settings, listener: socket.socket, redis_url: str) -> None:
+    os.environ.setdefault(
+        "THP_MEM_ALLOC_ENABLE", "1"
+    )  # huge pages for torch's large tensors: far fewer faults
     # These import torch, which takes seconds.
     from fewsight.model import Model
     from fewsight_service.api.app import create_app

@@ -78,7 +78,7 @@ def test_similarity_weights_favour_the_typical_image():
 
 def test_a_prototype_is_the_direction_of_the_weighted_sum():
     prototypes = Prototypes(torch.eye(2), tensor([0.3, 0.4]), Grouping(tensor([2])))
-    assert_close(prototypes.directions(), tensor([[0.6, 0.8]]))
+    assert_close(prototypes.directions, tensor([[0.6, 0.8]]))
 
 
 def test_ranking_pads_the_smaller_classes():

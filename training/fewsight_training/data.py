@@ -13,8 +13,9 @@ from torch import Tensor
 
 from fewsight.config import Config
 from fewsight.errors import FewsightError, ImageError
-from fewsight.folders import Entry, read_folder
+from fewsight.folders import read_folder
 from fewsight.images import Decoder, Pixels, square
+from fewsight.listing import Entry
 from fewsight_training.domains import LOOKS, Look
 
 Split = Literal["train", "val", "test"]

@@ -18,6 +18,7 @@ from fewsight.heads.layers import mlp, weighted_mean
 
 _LEAST = 1e-4
 """No image counts for nothing, so a class always has a prototype."""
+_CLASSMATES_AT_ONCE = 64  # few, as most of a chunk's pairs lie in different classes
 
 
 class Airn(nn.Module):
@@ -49,7 +50,7 @@ class SimilarityAirn(Airn):
     """The paper's first ablation: weights from the cosine to the class's mean."""
 
     def forward(self, prototypes: Prototypes) -> Tensor:
-        means = prototypes.directions()[prototypes.grouping.index]
+        means = prototypes.directions[prototypes.grouping.index]
         return ((prototypes.support * means).sum(1) - 1).exp()
 
 
@@ -84,7 +85,7 @@ class SetAirn(Airn):
 def _nearest_classmates(support: Tensor, grouping: Grouping) -> Tensor:  # [image, 2]
     """The two highest cosines within the class. They keep a class's second look from seeming foreign."""
     nearest = []
-    for rows in grouping.chunks():
+    for rows in grouping.chunks(_CLASSMATES_AT_ONCE):
         first, last = grouping.index[rows[0]], grouping.index[rows[-1]]
         start, stop = int(grouping.starts[first]), int(grouping.starts[last] + grouping.sizes[last])
         columns = torch.arange(start, stop, device=rows.device)

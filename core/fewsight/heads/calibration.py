@@ -101,7 +101,7 @@ def _statistics(prototypes: Prototypes, cosines: Tensor, own: Tensor, trust: Ten
     mean = weighted_mean(image, trust)
     spread = weighted_mean((image[:, :2] - mean[:2]).square(), trust).sqrt()
 
-    directions = prototypes.directions()[:64]
+    directions = prototypes.directions[:64]
     between = (directions @ directions.T).fill_diagonal_(0)
     pairs = max(1, len(directions) * (len(directions) - 1))
     between_mean = between.sum() / pairs

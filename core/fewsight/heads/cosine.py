@@ -10,6 +10,7 @@ from functools import cached_property
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.linalg import vector_norm
 
 from fewsight.config import Variant
 from fewsight.heads.grouping import Grouping
@@ -22,28 +23,44 @@ class Prototypes:
     support: Tensor  # [image, channel]
     significance: Tensor  # [image]
     grouping: Grouping
-    influence: Tensor | float = 0.0
-    """How much of the scatter that whitened `support` each image's residual made."""
 
     @cached_property
     def means(self) -> Tensor:  # [class, channel]
         return self.grouping.mean(self.support, self.significance)
 
     @cached_property
-    def _terms(self) -> tuple[Tensor, Tensor]:
-        """Without an image, its class's mean moves by −pull·r and the metric gains gain·r·rᵀ (r: its residual)."""
+    def directions(self) -> Tensor:  # [class, channel]
+        return F.normalize(self.means, dim=1)
+
+    @cached_property
+    def _pull(self) -> Tensor:  # [image]
+        """Without an image, its class's mean moves by this multiple of its residual, away from it."""
         total = self.grouping.sum(self.significance)[self.grouping.index]
-        pull = self.grouping.paired * self.significance / (total - self.significance).clamp_min(1e-6)
-        removed = self.influence * (1 + pull)
-        energy = (self.support - self.means[self.grouping.index]).square().sum(1)
-        return pull, removed / (1 - removed * energy).clamp_min(1e-4)  # Sherman-Morrison
+        return self.grouping.paired * self.significance / (total - self.significance).clamp_min(1e-6)
 
     def left_out(self, rows: Tensor) -> Tensor:  # [row, class]
-        """Cosines to the prototypes, with both they and the whitening made without that row, in closed form.
+        """Cosines to the prototypes, with its own class's made without that row."""
+        x, classes = self.support[rows], self.grouping.index[rows]
+        without = self.means[classes].lerp(x, -self._pull[rows, None])
+        x = F.normalize(x, dim=1)
+        own = (x * F.normalize(without, dim=1)).sum(1, keepdim=True)
+        return (x @ self.directions.T).scatter(1, classes[:, None], own)
+
+
+@dataclass(frozen=True)
+class WhitenedPrototypes(Prototypes):
+    influence: Tensor  # [image]
+    """How much of the scatter that whitened `support` each image's residual made."""
+
+    @cached_property
+    def _mean_energy(self) -> Tensor:  # [class]
+        return self.means.square().sum(1)
+
+    def left_out(self, rows: Tensor) -> Tensor:
+        """With the whitening made without that row too, in closed form.
 
         Exact if `influence` is in proportion to `significance`, and close while a class's images count alike.
         """
-        pull, gain = (term[rows, None] for term in self._terms)
         classes, inverse = self.grouping.index[rows].unique(return_inverse=True)
         x = self.support[rows]
         r = x - self.means[classes][inverse]
@@ -51,14 +68,13 @@ class Prototypes:
         xp = x @ self.means.T
         rp = xp - (self.means[classes] @ self.means.T)[inverse]
 
-        shift = pull * self.grouping.own(rows)
-        pp = self.means.square().sum(1) - 2 * shift * rp + shift.square() * rr
+        removed = (self.influence * (1 + self._pull))[rows, None]
+        gain = removed / (1 - removed * rr).clamp_min(1e-4)  # the metric gains gain·r·rᵀ (Sherman-Morrison)
+        shift = self._pull[rows, None] * self.grouping.own(rows)
+        pp = self._mean_energy - 2 * shift * rp + shift.square() * rr
         xp, rp = xp - shift * xr, rp - shift * rr
         norms = (xx + gain * xr.square()) * (pp + gain * rp.square())
         return ((xp + gain * xr * rp) * norms.clamp_min(1e-12).rsqrt()).clamp(-1, 1)
-
-    def directions(self) -> Tensor:  # [class, channel]
-        return F.normalize(self.means, dim=1)
 
 
 class Cosine(nn.Module):
@@ -74,9 +90,9 @@ class Cosine(nn.Module):
         if not self.whitens or not len(grouping.probes):
             return Whitening.fit(support[:0]), plain
         residuals = support - plain.means[grouping.index]
-        energy = weighted_mean(residuals.square().sum(1), significance * grouping.paired)
+        energy = weighted_mean(vector_norm(residuals, dim=1).square(), significance * grouping.paired)
         image_caution, episode_caution = 10 * self.caution.abs()
         shrinkage = (self.log_shrinkage + episode_caution * (1 - significance.mean())).exp()
         influence = significance**image_caution / (shrinkage * energy + 0.01)
         whitening = Whitening.fit((influence[:, None] + 1e-12).sqrt() * residuals)
-        return whitening, Prototypes(whitening(support), significance, grouping, influence)
+        return whitening, WhitenedPrototypes(whitening(support), significance, grouping, influence)

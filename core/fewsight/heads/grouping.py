@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 _CHUNK = 512
@@ -40,9 +41,9 @@ class Grouping:
         rows = self.paired.nonzero()[:, 0]
         return rows[:: len(rows) // _PROBES + 1]
 
-    def chunks(self) -> Iterator[Tensor]:
+    def chunks(self, size: int | None = None) -> Iterator[Tensor]:
         """All rows, in pieces that keep an [image, class] table small."""
-        yield from torch.arange(len(self.index), device=self.sizes.device).split(_CHUNK)
+        yield from torch.arange(len(self.index), device=self.sizes.device).split(size or _CHUNK)
 
     def own(self, rows: Tensor) -> Tensor:  # [row, class]
         return self.index[rows, None] == torch.arange(self.way, device=rows.device)
@@ -55,7 +56,8 @@ class Grouping:
         return weights / self.sum(weights)[self.index]
 
     def mean(self, values: Tensor, weights: Tensor) -> Tensor:  # [image, channel] -> [class, channel]
-        return self.sum(self.shares(weights)[:, None] * values)
+        rows = torch.arange(len(values), device=values.device)
+        return F.embedding_bag(rows, values, self.starts, mode="sum", per_sample_weights=self.shares(weights))
 
     def ranked(self, values: Tensor, most: int) -> Tensor:  # [class, rank]
         """Each class's rows from the highest value down, padded with -1."""

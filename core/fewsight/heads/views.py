@@ -5,7 +5,7 @@ told apart at the top of the network, textures and strokes lower down. So each v
 and weighed by how well it separates the support.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -27,8 +27,9 @@ _PRIOR_IMAGES = 6
 _STATISTICS = 3
 
 
-def _unit_views(embeddings: Tensor, widths: Sequence[int]) -> Tensor:
-    return torch.cat([F.normalize(view, dim=1) for view in embeddings.split(list(widths), dim=1)], dim=1)
+def _unit_views(embeddings: Tensor, centre: Tensor, widths: list[int]) -> Iterator[Tensor]:
+    for view, its_centre in zip(embeddings.split(widths, dim=1), centre.split(widths), strict=True):
+        yield F.normalize(view - its_centre, dim=1)
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,8 @@ class Mix:
 
     def __call__(self, embeddings: Tensor) -> Tensor:
         """Unit vectors, whose cosine is the shares' average of the centred views' cosines."""
-        widths = self.widths.tolist()
-        centred = _unit_views(embeddings - self.centre, widths)
-        return centred * self.shares.sqrt().repeat_interleave(self.widths)
+        views = _unit_views(embeddings, self.centre, self.widths.tolist())
+        return torch.cat([view * gain for view, gain in zip(views, self.shares.sqrt(), strict=True)], dim=1)
 
 
 class SingleView(nn.Module):
@@ -82,8 +82,8 @@ class ViewMixer(nn.Module):
         # Where some labels are known to be wrong, others may be too.
         evidence = trusted.mean() ** 3 * trusted.sum() / (trusted.sum() + _PRIOR_IMAGES)
         with torch.no_grad():
-            views = (embeddings - centre).split(self.widths, dim=1)
-            own = torch.stack([_separation(F.normalize(view, dim=1), trust, grouping) for view in views])
+            views = _unit_views(embeddings, centre, self.widths)
+            own = torch.stack([_separation(view, trust, grouping) for view in views])
             usual = (self.prior @ own).expand_as(own)
             counts = [evidence, 4 * (1 - trusted.mean()), own.new_tensor(1 / grouping.way)]
             episode = torch.stack(counts).expand(len(own), -1)

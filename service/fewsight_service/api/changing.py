@@ -7,7 +7,7 @@ from typing import Annotated, Any, cast
 
 from fastapi import APIRouter, Path, Query, Response
 
-from fewsight.folders import Notice, clean_label
+from fewsight.listing import Notice, clean_label
 from fewsight_service.api.bodies import receive_json
 from fewsight_service.api.context import Call, ChangeCall
 from fewsight_service.api.openapi import images_body, json_body, operation

@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from fewsight.errors import DeviceError
-from fewsight.folders import LayoutError, LayoutLimitError
+from fewsight.listing import LayoutError, LayoutLimitError
 from fewsight_service import metrics
 from fewsight_service.api.schemas import Problem
 from fewsight_service.problems import (

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from fewsight.folders import Notice
+from fewsight.listing import Notice
 from fewsight_service.api.context import Call
 from fewsight_service.api.schemas import Episode
 from fewsight_service.episodes.reader import Fitted

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from fastapi import Query
 from pydantic import BaseModel, ConfigDict, Field
 
-from fewsight.folders import Notice
+from fewsight.listing import Notice
 from fewsight.results import Method, Options
 from fewsight_service.answers import Answer
 from fewsight_service.episodes.edits import duplicates_across_classes

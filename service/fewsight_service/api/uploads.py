@@ -10,7 +10,8 @@ from functools import partial
 from typing import NoReturn
 
 from fewsight.errors import ImageError
-from fewsight.folders import Entry, Listing, clean_label, read_zip
+from fewsight.folders import read_zip
+from fewsight.listing import Entry, Listing, clean_label
 from fewsight_service.api.bodies import is_json, media_type, parse_json, receive
 from fewsight_service.api.context import Call
 from fewsight_service.api.multipart import Multipart, too_many_images

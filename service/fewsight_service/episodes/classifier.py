@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from fewsight.errors import FewsightError, ImageError
 from fewsight.features import Features
-from fewsight.folders import Entry
+from fewsight.listing import Entry
 from fewsight.results import Options, Prediction
 from fewsight_service import metrics
 from fewsight_service.answers import Answer

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from fewsight.folders import Notice
+from fewsight.listing import Notice
 from fewsight_service.problems import ConflictError, InvalidError, NotFoundError, TooLargeError
 from fewsight_service.settings import Limits
 from fewsight_service.store.records import Image, Manifest

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from fewsight.errors import ImageError
-from fewsight.folders import Entry, digest_of
+from fewsight.listing import Entry, digest_of
 from fewsight_service.engine import Engine, Read
 from fewsight_service.problems import unreadable
 from fewsight_service.spool import Spool

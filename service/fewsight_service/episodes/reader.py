@@ -23,6 +23,7 @@ Result = TypeVar("Result")
 
 _ATTEMPTS = 10
 _BYTES_PER_IMAGE = 400  # of a manifest, in memory
+_LARGE_STATE_BYTES = 8 << 20  # the answer doesn't wait for Redis to write so much
 
 
 @dataclass
@@ -132,8 +133,14 @@ class Reader:
         labels = [label for label, images in episode.manifest.items() for _ in images]
         state = await self._engine.fit([embeddings[id_] for id_ in ids_of(episode.manifest)], labels)
         fitted = await self._keep(address, episode, state)
-        with suppress(FullError, UnavailableError):  # another replica can fit for itself
-            await self._store.caches.put_state(address, episode.head.support, state)
+
+        async def share() -> None:
+            with suppress(FullError, UnavailableError):  # another replica can fit for itself
+                await self._store.caches.put_state(address, episode.head.support, state)
+
+        sharing = self._chores.start((address, episode.head.support), share)
+        if len(state) < _LARGE_STATE_BYTES:
+            await asyncio.wait([sharing])
         return fitted
 
     async def _keep(self, address: Address, episode: Episode, stored: bytes | None) -> Fitted:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypedDict
 from weakref import WeakValueDictionary
 
-from fewsight.folders import Notice
+from fewsight.listing import Notice
 from fewsight.results import Method
 from fewsight_service import metrics
 from fewsight_service.engine import Engine, Read
