@@ -90,6 +90,7 @@ class Fewsight(Contestant):
 
     def __init__(self, folder: Path, device: str, checkpoint: str) -> None:
         self.name, self.port = f"Fewsight {checkpoint}", free_port()
+        self.checkpoint = checkpoint
         self.server = Service(folder, port=self.port, device=device, checkpoint=checkpoint)
 
     def learn(self, support: Sequence[Photo], episode: str = "benchmark") -> None:

@@ -94,20 +94,20 @@ def split(folder: Path) -> tuple[list[Photo], list[Photo]]:
     return [photo for photos in classes.values() for photo in photos[:SHOTS]], queries
 
 
-def inside(contestant: Fewsight, queries: Sequence[Photo]) -> list[str]:
+def inside(contestant: Fewsight, queries: Sequence[Photo]) -> Iterator[tuple[str, str]]:
     """A lone query's time outside the encoder, and its latency during an upload."""
     before = contestant.seconds_spent()
     idle = drive(contestant, queries[:100], 1, Run())
     serving, encoding = np.subtract(contestant.seconds_spent(), before)
-    outside = (
-        f"{1000 * (total - encoding) / len(idle.latencies):.1f}" for total in (serving, sum(idle.latencies))
-    )
+    for where, total in (("in the service", serving), ("at the client", sum(idle.latencies))):
+        yield f"Outside the encoder, {where}", f"{1000 * (total - encoding) / len(idle.latencies):.1f} ms"
     with ThreadPoolExecutor(1) as pool:
         upload = pool.submit(contestant.learn, queries[:UPLOAD], "upload")
         busy = drive(contestant, takewhile(lambda _: not upload.done(), cycle(queries)), 1, Run())
         upload.result()
-    slowdowns = (f"{busy.milliseconds(p) / idle.milliseconds(50):.1f}×" for p in (50, 99))
-    return [contestant.name, *outside, *slowdowns]
+    for percentile in (50, 99):
+        slowdown = busy.milliseconds(percentile) / idle.milliseconds(50)
+        yield f"During an upload of {UPLOAD} images, p{percentile}", f"{slowdown:.1f}× the idle p50"
 
 
 def show(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -172,18 +172,10 @@ def main() -> None:
         header = ["Load", "Server", "Images/s", "Against the baseline", "p50, ms", "p99, ms"]
         show(header, (speed(contestant, load) for load in LOADS for contestant in contestants))
         show(["Server", "Accuracy", "Resident memory, GB", "Ready in, s"], map(totals, contestants))
-        rows = []
-        header = [
-            "Server",
-            "Outside the encoder, ms",
-            "With the client and HTTP",
-            "During an upload: p50 / idle p50",
-            "p99 / idle p50",
-        ]
         for contestant in ours:
-            with contestant.turn():
-                rows.append(inside(contestant, queries))
-        show(header, rows)
+            if contestant.checkpoint == "default":
+                with contestant.turn():
+                    show(["One client, on `default`", "Measured"], inside(contestant, queries))
 
 
 if __name__ == "__main__":
