@@ -11,9 +11,10 @@ ENV PATH=/opt/fewsight/bin:$PATH \
 RUN python -m venv /opt/fewsight
 COPY constraints.txt /opt/fewsight/
 
+# Given an index of torch's CPU builds, the image is gigabytes smaller.
 FROM base AS cpu
-ARG TORCH_CPU_INDEX=https://download.pytorch.org/whl/cpu
-RUN pip install --constraint /opt/fewsight/constraints.txt --no-deps --index-url "$TORCH_CPU_INDEX" torch
+ARG TORCH_CPU_INDEX
+RUN pip install --constraint /opt/fewsight/constraints.txt ${TORCH_CPU_INDEX:+--no-deps --index-url "$TORCH_CPU_INDEX"} torch
 
 # The default build of torch brings the CUDA libraries with it. The driver is the host's.
 FROM base AS cuda

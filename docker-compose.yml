@@ -12,7 +12,10 @@ x-confined: &confined
 services:
   fewsight:
     <<: *confined
-    build: .
+    build:
+      context: .
+      args:
+        TORCH_CPU_INDEX: ${TORCH_CPU_INDEX:-}
     image: fewsight:cpu
     pull_policy: build
     environment:
