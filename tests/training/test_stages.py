@@ -157,7 +157,7 @@ def test_general_heads_train_over_a_pretrained_backbone_that_embeds_each_image_o
     short = "{steps=12, validation_episodes=2}"
     settings = ("model.backbone.image_size=56", f"icrl={short}", f"ipn={short}")
     icrl, ipn = (train(stage, data, tmp_path, *settings, recipe="general") for stage in ("icrl", "ipn"))
-    assert len(embedded) == 64
+    assert len(embedded) == 64 + 2 * 2  # and each stage checks its encoder on two made-up pictures
     assert changed(icrl, ipn) == {"ccmnet"}
     assert ipn.stat().st_size < 5_000_000
 
