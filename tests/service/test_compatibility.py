@@ -10,8 +10,8 @@ from fewsight.features import Features
 from fewsight.images import Decoder
 from fewsight.model import Model
 from fewsight.results import Options
-from tests.fixtures import make
-from tests.servers import Service, wait_until
+from tests.fixtures import golden, make
+from tests.servers import Service, Valkey, wait_until
 from tests.service.helpers import classify, ids, names, ok
 
 pytestmark = pytest.mark.parametrize(
@@ -48,6 +48,7 @@ def test_a_stored_episode_opens_under_the_current_checkpoint(folder, tmp_path, v
         assert (changed["version"], changed["image_count"]) == (2, 9)
         assert client.delete(make.PATH).status_code == 204
         assert database.keys() == []
+        assert_golden(golden.of_the_stored_episode(client, url, folder), folder, "default")
 
 
 def test_an_export_imports(folder, real):
@@ -65,3 +66,27 @@ def test_a_checkpoint_loads_and_answers_with_both_methods(folder):
     for method in ("icrl", "ipn"):
         predictions = model.predict(state, support, lambda at: support.patches[at], Options(method=method))
         assert [prediction.label for prediction in predictions] == labels
+
+
+def assert_golden(found, folder, checkpoint):
+    """Int8 rounds a little otherwise on another processor; float32 all but doesn't."""
+    recorded = json.loads(golden.path_of(folder).read_bytes())
+    expected = {key: recorded[f"{checkpoint}: {key}"] for key in found}
+    tolerance = {"default": 0.02, "stored": 5e-4}[checkpoint]
+    assert found == {key: pytest.approx(values, abs=tolerance) for key, values in expected.items()}
+
+
+def test_an_export_gives_the_golden_numbers(folder, real):
+    path = real.client.post("/episodes", content=(folder / "export.zip").read_bytes()).headers["location"]
+    assert_golden(golden.numbers(real.client, path), folder, "default")
+
+
+def test_a_stored_checkpoint_gives_the_golden_numbers(folder, tmp_path):
+    with (
+        Valkey(tmp_path / "redis") as valkey,
+        Service(tmp_path, checkpoint=folder / "checkpoint.safetensors", redis_url=valkey.url) as service,
+    ):
+        client = service.client
+        assert_golden(golden.of_the_stored_episode(client, valkey.url, folder), folder, "stored")
+        path = client.post("/episodes", content=(folder / "export.zip").read_bytes()).headers["location"]
+        assert_golden(golden.numbers(client, path), folder, "stored")

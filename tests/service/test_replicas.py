@@ -86,12 +86,14 @@ def test_sixteen_clients_on_two_replicas_lose_no_change_and_see_no_stale_answer(
 def test_readers_never_see_half_of_a_replacement(client, twin):
     path, sets = "/episodes/flipping", [("circle", "cross"), ("grid", "ring")]
     ok(client.put(path, files=files(sets[0])), 201)
-    done = threading.Event()
+    done, seen = threading.Event(), set()
 
     def write():
         try:
             for turn in range(1, 13):
-                ok(client.put(path, files=files(sets[turn % 2])))
+                version = ok(client.put(path, files=files(sets[turn % 2])))["version"]
+                if turn % 3 == 0:  # readers that are left in peace must get through
+                    wait_until(lambda: version in seen, 60)  # noqa: B023
         finally:
             done.set()
 
@@ -101,12 +103,12 @@ def test_readers_never_see_half_of_a_replacement(client, twin):
             if response.status_code == 503:  # outrun ten times in a row
                 refused(response, 503, "episode_busy")
                 continue
-            [answer] = ok(response)["predictions"]
-            assert {score["label"] for score in answer["scores"]} == {
-                *sets[(ok(response)["version"] - 1) % 2]
-            }
+            version, [answer] = ok(response)["version"], ok(response)["predictions"]
+            assert {score["label"] for score in answer["scores"]} == {*sets[(version - 1) % 2]}
+            seen.add(version)
 
     together(lambda work: work(), [write, read, read])
+    assert seen >= {4, 7, 10, 13}
 
 
 def test_another_backbone_serves_existing_episodes_beside_the_old_one(client, real):

@@ -1,0 +1,31 @@
+"""An encoder that fails under a running service."""
+
+import sys
+
+import pytest
+
+from tests.servers import Service, wait_until
+from tests.service import faulty
+from tests.service.helpers import add, classify, create, files, ok, refused
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory, tiny, valkey):
+    service = Service(tmp_path_factory.mktemp("faulty"), checkpoint=tiny, redis_url=valkey.url)
+    service.command = [sys.executable, faulty.__file__, "serve"]
+    with service:
+        yield service
+
+
+def test_a_failing_encoder_makes_the_replica_unready_until_it_recovers_without_traffic(service, client):
+    path = create(client)
+    before, answers = ok(client.get(path)), classify(client, path)
+    (fault := service.folder / "fault-OutOfMemoryError").touch()
+    refused(client.post(f"{path}/classify", files=files()), 503, "model_unavailable")
+    refused(add(client, path, "new", 1), 503, "model_unavailable")
+    refused(client.get("/readyz"), 503, "model_unavailable")
+    ok(client.get("/healthz"))
+
+    fault.unlink()
+    wait_until(lambda: client.get("/readyz").is_success)
+    assert (ok(client.get(path)), classify(client, path)) == (before, answers)
