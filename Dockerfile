@@ -20,7 +20,9 @@ RUN pip install --constraint /opt/fewsight/constraints.txt ${TORCH_CPU_INDEX:+--
 FROM base AS cuda
 RUN pip install --constraint /opt/fewsight/constraints.txt torch
 # Torch would compile a few kernels on first use, and the image has no compiler.
+# GKE mounts the driver under /usr/local/nvidia, and leaves it to the image to look there.
 ENV TORCH_DISABLE_NATIVE_JIT=1 \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64:/usr/local/nvidia/lib \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 
 FROM base AS wheel
@@ -39,7 +41,7 @@ RUN --mount=from=wheel,source=/wheels,target=/wheels pip install --no-deps /whee
 
 # Loading a checkpoint fetches its backbone.
 FROM installed AS models
-RUN python -c "from importlib.resources import files; from fewsight.checkpoint import load_checkpoint; \
+RUN python -c "from importlib.resources import files; from fewsight.model.checkpoint import load_checkpoint; \
 [load_checkpoint(path) for path in files('fewsight').glob('checkpoints/*.safetensors')]"
 
 FROM installed

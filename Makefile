@@ -13,6 +13,7 @@ serve: install
 	$(BIN)/fewsight serve
 
 test: .venv/.installed-dev
+	$(BIN)/python -m tests.programs
 	$(BIN)/pytest
 
 lint: .venv/.installed-dev
@@ -45,6 +46,9 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+ifdef TORCH_CPU_INDEX
+	$(BIN)/pip install --constraint constraints.txt --no-deps --index-url '$(TORCH_CPU_INDEX)' torch
+endif
 	$(BIN)/pip install --constraint constraints.txt --editable '.[heic]'
 	touch $@
 

@@ -6,12 +6,12 @@ CIFAR100 holds a folder for each class. Run it again to resume.
 import argparse
 from pathlib import Path
 
-from fewsight_training.data import Source, read_split
+from fewsight_training.data.folders import Source, read_split
+from fewsight_training.data.sampler import Shape
+from fewsight_training.evaluation.scoreboard import Protocol, score_checkpoint
 from fewsight_training.recipe import load_recipe
-from fewsight_training.run import run_stage
-from fewsight_training.sampler import Shape
-from fewsight_training.scoreboard import Protocol, score_checkpoint
-from fewsight_training.world import join_world
+from fewsight_training.runner.run import run_stage
+from fewsight_training.runner.world import join_world
 
 # An ablation keeps the pretrained backbone, so that the data is embedded once for all of them.
 FROZEN = ["icrl.backbone_rate=0", "icrl.augment=[]"]

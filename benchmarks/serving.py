@@ -24,7 +24,7 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.contestants import Baseline, Contestant, Fewsight, Photo
-from fewsight.folders import read_folder
+from fewsight.datasets.folders import read_folder
 
 LOADS = {"1 client": (1, 40), "8 clients": (8, 96), "32 clients": (32, 160), "12 MP, 8 clients": (8, 32)}
 """Clients, and requests a round."""

@@ -5,7 +5,10 @@ import pytest
 import torch
 from hypothesis import settings
 
+from tests import programs
+
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["PATH"] += f"{os.pathsep}{programs.BIN}"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

@@ -9,7 +9,7 @@ The names in `__all__` are the public interface. PyTorch is imported when `Class
 from typing import TYPE_CHECKING
 
 from fewsight.errors import FewsightError, ImageError
-from fewsight.results import Prediction, Report
+from fewsight.results import ClassReport, Confusion, Evidence, Notice, Prediction, Report, Score, SupportImage
 
 if TYPE_CHECKING:
     from fewsight.library import Classifier
@@ -23,4 +23,16 @@ else:
         return Classifier
 
 
-__all__ = ["Classifier", "FewsightError", "ImageError", "Prediction", "Report"]
+__all__ = [
+    "ClassReport",
+    "Classifier",
+    "Confusion",
+    "Evidence",
+    "FewsightError",
+    "ImageError",
+    "Notice",
+    "Prediction",
+    "Report",
+    "Score",
+    "SupportImage",
+]

@@ -2,47 +2,38 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Self, TypedDict, Unpack
 
-from fewsight.embedding import Embedder
+from fewsight.datasets.duplicates import Identity, across_classes, first_in_class
+from fewsight.datasets.listing import Entry, LayoutError, Listing, clean_label
+from fewsight.datasets.sources import ImageSource, as_entry, open_listing
+from fewsight.encoder.features import Features
+from fewsight.episode.report import report
 from fewsight.errors import FewsightError, ImageError
-from fewsight.features import Features
-from fewsight.listing import Entry, LayoutError, Listing, Notice, clean_label
 from fewsight.model import Model
-from fewsight.results import Method, Options, Prediction, Report
-from fewsight.sources import ImageSource, as_entry, open_listing
+from fewsight.model.embedding import Embedder
+from fewsight.results import Method, Notice, Options, Prediction, Report, SupportImage
 
 UNREADABLE = "unreadable_image"
 _NAMED_IN_AN_ERROR = 5
 
 
-class Learning(TypedDict, total=False):
+class FitKeywords(TypedDict, total=False):
     checkpoint: str | Path
     device: str
     skip_unreadable: bool
     progress: Callable[[int, int], object] | None
 
 
-class Asking(TypedDict, total=False):
+class QueryKeywords(TypedDict, total=False):
     method: Method
     top_k: int
     tau0: float
     unknown_below: float
     transductive: bool
-
-
-@dataclass(frozen=True)
-class SupportImage:
-    label: str
-    name: str
-    path: str
-    significance: float
-    weight: float
-    suspect: bool
 
 
 class Classifier:
@@ -52,6 +43,8 @@ class Classifier:
     support: tuple[SupportImage, ...]
     """In the order read, which is the order that a prediction's `evidence` indexes."""
     warnings: tuple[Notice, ...]
+    method: Method
+    """What answers unless a call says otherwise: an export's own, or else `icrl`."""
 
     def __init__(
         self,
@@ -62,6 +55,9 @@ class Classifier:
         skip_unreadable: bool = False,
         progress: Callable[[int, int], object] | None = None,
     ) -> None:
+        if not listing.entries:
+            raise LayoutError("no_images", "A classifier needs at least one class.")
+        self.method = (listing.options or {}).get("method", "icrl")
         saved_at = Path(checkpoint).stat().st_mtime_ns if Path(checkpoint).is_file() else None
         self._model = _load_model(checkpoint, device, saved_at)
         self._embedder = Embedder(self._model)
@@ -76,24 +72,24 @@ class Classifier:
         self._patches = features.patches
         self._state = state = self._model.fit(features.embeddings, [str(entry.label) for entry, _ in kept])
         columns = (state.significance.tolist(), state.weight.tolist(), state.suspect.tolist())
-        self.classes = state.classes
+        self.classes = tuple(sorted(state.classes))
         self.support = tuple(
-            SupportImage(str(entry.label), entry.name, entry.path, *measures)
-            for (entry, _), *measures in zip(kept, *columns, strict=True)
+            SupportImage(str(entry.label), entry.name, entry.path, significance, weight, suspect, entry.id)
+            for (entry, _), significance, weight, suspect in zip(kept, *columns, strict=True)
         )
         of_the_fit = (Notice(code, None, message) for code, message in state.warnings)
         self.warnings = (*listing.warnings, *warnings, *of_the_fit)
 
     @classmethod
     def from_folder(
-        cls, path: str | os.PathLike[str], *, zip_encoding: str | None = None, **options: Unpack[Learning]
+        cls, path: str | os.PathLike[str], *, zip_encoding: str | None = None, **options: Unpack[FitKeywords]
     ) -> Self:
         """From a folder of class folders, a zip of one, or an episode's export."""
         with open_listing(Path(path).expanduser(), labelled=True, zip_encoding=zip_encoding) as listing:
             return cls(listing, **options)
 
     @classmethod
-    def from_images(cls, images: Mapping[str, Iterable[ImageSource]], **options: Unpack[Learning]) -> Self:
+    def from_images(cls, images: Mapping[str, Iterable[ImageSource]], **options: Unpack[FitKeywords]) -> Self:
         """From each label's images: paths, files' bytes or PIL images."""
         entries: list[Entry] = []
         for label, members in images.items():
@@ -101,11 +97,9 @@ class Classifier:
             if not (found := [as_entry(image, clean_label(label), f"{label}[{n}]") for n, image in numbered]):
                 raise LayoutError("no_images", f"The class {label!r} has no images.")
             entries += found
-        if not entries:
-            raise LayoutError("no_images", "A classifier needs at least one class.")
         return cls(Listing(entries, []), **options)
 
-    def classify(self, image: ImageSource, **options: Unpack[Asking]) -> Prediction:
+    def classify(self, image: ImageSource, **options: Unpack[QueryKeywords]) -> Prediction:
         """Raises ImageError if the image can't be read."""
         (answer,) = self.classify_many([image], **options)
         if isinstance(answer, ImageError):
@@ -113,20 +107,20 @@ class Classifier:
         return answer
 
     def classify_many(
-        self, images: Iterable[ImageSource], **options: Unpack[Asking]
+        self, images: Iterable[ImageSource], **options: Unpack[QueryKeywords]
     ) -> Iterator[Prediction | ImageError]:
         """One answer an image, in order; for an unreadable image, its error.
 
         Memory stays flat, unless `transductive` is set: then every image is read before the first answer.
         """
-        asked = Options(**options)
+        asked = Options(**QueryKeywords(method=self.method) | options)
         if asked.method not in self._model.methods:
             raise FewsightError(f"This checkpoint has no heads for the {asked.method} method.")
         return self._answer(map(as_entry, _many(images)), asked)
 
     def report(self) -> Report:
         """Leave-one-out: how well each support image is classified by the others."""
-        return self._state.report()
+        return report(self._state)
 
     def __repr__(self) -> str:
         return f"<Classifier: {len(self.classes)} classes, {len(self.support)} images>"
@@ -142,36 +136,27 @@ class Classifier:
     def _predict(self, queries: Sequence[Features], options: Options) -> list[Prediction]:
         if not queries:
             return []
-        return self._model.predict(
-            self._state, Features.join(queries), lambda indices: self._patches[list(indices)], options
-        )
+        return self._model.predict(self._state, Features.join(queries), self._patches.__getitem__, options)
 
     def _read(
         self, entries: Sequence[Entry], progress: Callable[[int, int], object] | None
     ) -> tuple[list[tuple[Entry, Features]], list[Notice]]:
         """The readable images, each only once in its class."""
-        kept, warnings = [], []
-        seen: dict[str, dict[str | None, Entry]] = {}
+        readable, identities, unreadable = [], [], []
         for done, (entry, outcome) in enumerate(
             zip(entries, self._embedder.support(entries), strict=True), 1
         ):
             if progress:
                 progress(done, len(entries))
             if isinstance(outcome, ImageError):
-                warnings.append(Notice(UNREADABLE, entry.path, f"{entry.path}: {outcome.message}"))
-                continue
-            digest, features = outcome
-            twins = seen.setdefault(entry.digest or digest, {})
-            if entry.label in twins:
-                message = f"{entry.path} was skipped: it is the same as {twins[entry.label].path}."
-                warnings.append(Notice("duplicate_image", entry.path, message))
-                continue
-            if twin := next(iter(twins.values()), None):
-                message = f"{entry.path} is the same as {twin.path}, which is in another class."
-                warnings.append(Notice("duplicate_across_classes", entry.path, message))
-            twins[entry.label] = entry
-            kept.append((entry, features))
-        return kept, warnings
+                unreadable.append(Notice(UNREADABLE, entry.path, f"{entry.path}: {outcome.message}"))
+            else:
+                digest, features = outcome
+                readable.append((entry, features))
+                identities.append(Identity(str(entry.label), entry.path, entry.digest or digest))
+        kept, skipped = first_in_class(identities)
+        doubled = across_classes(identities[place] for place in kept)
+        return [readable[place] for place in kept], [*unreadable, *skipped, *doubled]
 
 
 @lru_cache(maxsize=1)

@@ -28,6 +28,27 @@ class Options:
             raise FewsightError("top_k and tau0 must be at least 1, and unknown_below from 0 to 1.")
 
 
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """Something that didn't stop the work, but that the user should hear of."""
+
+    code: str
+    name: str | None
+    message: str
+
+
+@dataclass(frozen=True)
+class SupportImage:
+    label: str
+    name: str
+    path: str
+    significance: float
+    weight: float
+    suspect: bool
+    id: str | None = None
+    """Its id in the episode, if it comes from an export."""
+
+
 @dataclass(frozen=True)
 class Score:
     label: str

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from fewsight.datasets.listing import Entry
 from fewsight.errors import FewsightError, ImageError
-from fewsight.listing import Entry
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,12 @@ class OverloadedError(ServiceError):
 
     status = 429
     headers: ClassVar = {"Retry-After": "1"}
+
+
+class RefusedError(ServiceError):
+    """The store refuses the service's credentials or one of its commands. Trying again won't help."""
+
+    status = 500
 
 
 class UnavailableError(ServiceError):

@@ -11,12 +11,13 @@ import sys
 from contextlib import ExitStack, closing, suppress
 
 import uvicorn
+from PIL import Image
 
-from fewsight_service import logs
 from fewsight_service.problems import ServiceError
 from fewsight_service.settings import Settings, SettingsError
 from fewsight_service.store.connection import Connection
 from fewsight_service.store.embedded import embedded_server
+from fewsight_service.telemetry import logs
 
 logger = logging.getLogger(__name__)
 
@@ -61,20 +62,19 @@ async def _check_redis(url: str, timeout: float) -> None:
 
 
 def _serve(settings: Settings, listener: socket.socket, redis_url: str) -> None:
-    os.environ.setdefault(
-        "THP_MEM_ALLOC_ENABLE", "1"
-    )  # huge pages for torch's large tensors: far fewer faults
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages for torch's tensors: far fewer faults
+    Image.MAX_IMAGE_PIXELS = None  # this process is ours, and the settings' limits are the only ones
     # These import torch, which takes seconds.
     from fewsight.model import Model
     from fewsight_service.api.app import create_app
-    from fewsight_service.api.protocol import ImpatientProtocol
-    from fewsight_service.engine import Engine
+    from fewsight_service.api.http.protocol import ImpatientProtocol
+    from fewsight_service.episodes import UseCases
 
     model = Model.load(settings.checkpoint, device=settings.device)
-    with closing(Engine(model, settings)) as engine:
+    with closing(UseCases(model, redis_url, settings)) as episodes:
         ImpatientProtocol.patience = settings.stall_seconds
         config = uvicorn.Config(
-            create_app(settings, engine, redis_url),
+            create_app(settings, episodes),
             http=ImpatientProtocol,
             ws="none",
             lifespan="on",

@@ -9,6 +9,8 @@ from typing import BinaryIO, cast
 
 from fewsight_service.problems import FullError
 
+Read = Callable[[], bytes]
+
 _IN_MEMORY = 1 << 20
 
 
@@ -20,7 +22,7 @@ class Spool:
         self.size = 0
         self._lock = threading.Lock()
 
-    def append(self, data: bytes) -> Callable[[], bytes]:
+    def append(self, data: bytes) -> Read:
         """Returns a function that reads the piece back."""
         with self._lock:
             start = self.file.seek(self.size)

@@ -3,12 +3,14 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Sequence
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from fewsight_service.problems import ServiceError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Work = Callable[[], Coroutine[Any, Any, Result]]
 
 
 def chunks(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
@@ -35,31 +37,36 @@ async def each(items: Sequence[Item], run: Callable[[Item], Awaitable[Result]], 
     return [results[index] for index in range(len(items))]
 
 
-class Flights(Generic[Result]):
+class SharedTasks(Generic[Result]):
     """Work that outlives the request that began it, and that later requests join instead of repeating."""
 
     def __init__(self) -> None:
         self._tasks: dict[Hashable, asyncio.Task[Result]] = {}
+        self._running: set[asyncio.Task[Result]] = set()
 
-    def start(self, key: Hashable, work: Callable[[], Coroutine[Any, Any, Result]]) -> asyncio.Task[Result]:
-        if key not in self._tasks:
-            self._tasks[key] = asyncio.create_task(work())
-            self._tasks[key].add_done_callback(lambda _: self._land(key))
+    def start(self, key: Hashable, work: Work[Result], *, anew: bool = False) -> asyncio.Task[Result]:
+        """With `anew`, work that is already under way goes on for those who have joined it, and this takes the key."""
+        if anew or key not in self._tasks:
+            task = self._tasks[key] = asyncio.create_task(work())
+            self._running.add(task)
+            task.add_done_callback(partial(self._finish, key))
         return self._tasks[key]
 
-    async def join(self, key: Hashable, work: Callable[[], Coroutine[Any, Any, Result]]) -> Result:
+    async def join(self, key: Hashable, work: Work[Result], *, anew: bool = False) -> Result:
         """Cancelling the caller leaves the work running."""
-        task = self.start(key, work)
+        task = self.start(key, work, anew=anew)
         await asyncio.wait([task])
         return task.result()
 
     async def cancel(self) -> None:
-        for task in self._tasks.values():
+        for task in self._running:
             task.cancel()
-        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+        await asyncio.gather(*self._running, return_exceptions=True)
 
-    def _land(self, key: Hashable) -> None:
-        task = self._tasks.pop(key)
+    def _finish(self, key: Hashable, task: asyncio.Task[Result]) -> None:
+        self._running.remove(task)
+        if self._tasks.get(key) is task:
+            del self._tasks[key]
         # Nobody may be waiting any more. A ServiceError is one that the next request will meet for itself.
         if not task.cancelled() and (error := task.exception()) and not isinstance(error, ServiceError):
             logging.getLogger(__name__).error("Background work failed.", exc_info=error)

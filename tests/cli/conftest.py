@@ -16,7 +16,7 @@ def example(tmp_path_factory):
 def run(monkeypatch, capsys, example):
     """Runs `fewsight` in this process, in the example's folder, so that the tests share one model."""
     monkeypatch.chdir(example)
-    monkeypatch.setattr("fewsight.cache.cache_dir", lambda: example / "cache")
+    monkeypatch.setattr("fewsight.model.cache.cache_dir", lambda: example / "cache")
 
     def run(*arguments):
         monkeypatch.setattr("sys.argv", ["fewsight", *map(str, arguments)])

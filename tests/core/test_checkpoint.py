@@ -8,10 +8,10 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
-from fewsight.checkpoint import SHIPPED, load_checkpoint, save_checkpoint
 from fewsight.config import BackboneConfig, ModelConfig
 from fewsight.errors import CheckpointError
-from fewsight.network import Network, digest
+from fewsight.model.checkpoint import SHIPPED, load_checkpoint, save_checkpoint
+from fewsight.model.network import Network, digest
 from tests.servers import free_port
 
 
@@ -64,6 +64,11 @@ def test_a_newer_format_asks_for_an_upgrade(path):
         load_checkpoint(path)
 
 
+def test_unknown_metadata_is_ignored(network, path):
+    rewrite(path, trained_on="later")
+    assert load_checkpoint(path).fingerprint() == network.fingerprint()
+
+
 def test_an_unknown_setting_asks_for_an_upgrade(path):
     rewrite(path, config=json.dumps(json.loads(metadata_of(path)["config"]) | {"flux": 1}))
     with pytest.raises(CheckpointError, match="sets flux"):
@@ -93,7 +98,7 @@ def test_a_shipped_checkpoint_is_small_and_pinned_and_holds_both_methods(name):
 
 
 def load_without_a_hub(**environment):
-    script = "from fewsight.checkpoint import load_checkpoint; load_checkpoint('default')"
+    script = "from fewsight.model.checkpoint import load_checkpoint; load_checkpoint('default')"
     environment = os.environ | {"HF_ENDPOINT": f"http://127.0.0.1:{free_port()}"} | environment
     return subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
 

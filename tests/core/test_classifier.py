@@ -11,13 +11,14 @@ from torch.testing import assert_close
 
 from fewsight.config import AirnConfig, BackboneConfig, CcmnetConfig, ExtractorConfig, ModelConfig
 from fewsight.encoder import Encoder
+from fewsight.encoder.features import Features
+from fewsight.episode.report import report as leave_one_out
+from fewsight.episode.state import FittedState
 from fewsight.errors import FewsightError
-from fewsight.features import Features
 from fewsight.images import square
 from fewsight.model import Model
-from fewsight.network import Network
+from fewsight.model.network import Network
 from fewsight.results import ClassReport, Confusion, Options
-from fewsight.state import State
 from tests.drawing import SHAPES, draw
 
 EACH = 8
@@ -52,8 +53,8 @@ class Bench:
         return self.model.fit(self.features.embeddings[list(rows)], labels)
 
     def predict(self, support, queries, options, state=None):
-        def patches(places):
-            return self.features.patches[[support[place][0] for place in places]]
+        def patches(place):
+            return self.features.patches[support[place][0]]
 
         return self.model.predict(state or self.fit(support), self.features[queries], patches, options)
 
@@ -111,6 +112,19 @@ def test_the_names_of_the_classes_do_not_matter(shipped, counts, options):
     assert restored == alike(shipped.predict(support, QUERIES, options))
 
 
+def test_nor_do_they_among_more_classes_and_images_than_a_fit_samples(shipped):
+    generator = torch.Generator().manual_seed(0)
+    rows = torch.randint(len(shipped.features), (110,), generator=generator).repeat_interleave(5)
+    embeddings = shipped.features.embeddings[rows] + 0.02 * torch.randn(550, 1920, generator=generator)
+
+    def answers(name):
+        state = shipped.model.fit(embeddings.half(), [name(row // 5) for row in range(550)])
+        predictions = shipped.model.predict(state, shipped.features[QUERIES], None, Options(tau0=1))
+        return state.significance.tolist(), [(each.confidence, each.familiarity) for each in predictions]
+
+    assert answers(lambda number: f"{number:03}") == answers(lambda number: f"{number:03}"[::-1])
+
+
 @given(sizes)
 def test_each_classs_weights_sum_to_one(bench, counts):
     state = bench.fit(support_of(counts))
@@ -148,11 +162,15 @@ def test_every_prediction_keeps_its_promises(bench, counts, options):
 def test_a_stored_state_gives_the_same_answers(bench, counts, options):
     support = support_of(counts)
     state = bench.fit(support)
-    stored = State.from_bytes(state.to_bytes())
+    stored = FittedState.from_bytes(state.to_bytes())
     assert probabilities(bench.predict(support, QUERIES, options, stored)) == alike(
         bench.predict(support, QUERIES, options)
     )
-    assert (stored.report(), stored.warnings, stored.nbytes) == (state.report(), state.warnings, state.nbytes)
+    assert (leave_one_out(stored), stored.warnings, stored.nbytes) == (
+        leave_one_out(state),
+        state.warnings,
+        state.nbytes,
+    )
 
 
 @pytest.mark.parametrize("method", ["icrl", "ipn"])
@@ -187,7 +205,7 @@ def test_a_misfiled_image_is_suspect_and_is_the_reports_one_confusion(shipped):
     state = shipped.fit([*support_of([4, 4, 4, 1]), (EACH + 6, "circle")])
     assert state.suspect.tolist() == [False] * 13 + [True]
     assert state.weight.argmin() == 13
-    report = state.report()
+    report = leave_one_out(state)
     assert report.accuracy == pytest.approx(12 / 13)
     assert report.confusions == [Confusion("circle", "triangle", 1)]
     assert [report.classes[0], report.classes[3]] == [

@@ -1,6 +1,7 @@
 """The backbones, and each tuned path against the reference. `pytest -m gpu` runs the ones that need CUDA."""
 
 import json
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,18 +12,18 @@ from torch.testing import assert_close
 
 from fewsight.backbones import load_backbone
 from fewsight.backbones.hub import fetch
-from fewsight.checkpoint import load_checkpoint
 from fewsight.config import BackboneConfig, ModelConfig
-from fewsight.encoder import Encoder, find_device, make_encoder
+from fewsight.encoder import Encoder, make_encoder
 from fewsight.encoder.cuda import CudaEncoder
+from fewsight.encoder.features import Features
 from fewsight.encoder.lanes import Lane
+from fewsight.episode.state import FittedState
 from fewsight.errors import BackboneError, DeviceError
-from fewsight.features import Features
 from fewsight.images import square
 from fewsight.model import Model
-from fewsight.network import Network
+from fewsight.model.checkpoint import load_checkpoint
+from fewsight.model.network import Network
 from fewsight.results import Options
-from fewsight.state import State
 from tests.drawing import SHAPES, draw
 
 CPU = torch.device("cpu")
@@ -127,11 +128,6 @@ def test_a_folder_without_a_model_is_refused(tmp_path):
         load_backbone(BackboneConfig(name=str(tmp_path)))
 
 
-def test_a_missing_device_is_refused():
-    with pytest.raises(DeviceError, match="no device 'cuda:99'"):
-        find_device("cuda:99")
-
-
 def test_the_tuned_cpu_path_is_the_default_and_matches_the_reference(model, reference):
     assert model.encoder.path.startswith("tuned CPU")
     assert least_cosine(model.encoder.encode(drawn(224)), reference) > 0.98
@@ -185,6 +181,32 @@ def test_lanes_pad_split_and_keep_concurrent_batches_apart():
         assert_close(result.embeddings, expected.embeddings[start:], atol=1e-3, rtol=0)
 
 
+def test_no_graph_survives_a_capture_that_ran_out_of_memory():
+    """Destroying the failed graph frees the workspace of the others on its stream."""
+    lanes = weakref.WeakSet()
+
+    class SecondIsCramped(Lane):
+        def _prepare(self, forward, pixels):
+            lanes.add(self)
+            assert not any(hasattr(lane, "spoiled") for lane in lanes)
+            if len(lanes) == 2 and len(pixels) > 2:
+                self.spoiled = self  # a cycle, as a traceback makes
+                raise torch.OutOfMemoryError
+            return super()._prepare(forward, pixels)
+
+    encoder = CudaEncoder(tiny_network(), CPU, SecondIsCramped)
+    assert [lane.max_batch for lane in lanes] == [encoder.max_batch] * 2 == [2, 2]
+
+
+def test_each_precision_has_its_own_cache_keys(model):
+    network = tiny_network()
+    single, half = (Model(network, each) for each in (Encoder(network, CPU), CudaEncoder(network, CPU, Lane)))
+    assert single.fingerprint == half.fingerprint
+    assert single.encoder.fingerprint != half.encoder.fingerprint
+    assert single.state_key != half.state_key
+    assert model.encoder.fingerprint != Encoder(load_checkpoint("default"), CPU).fingerprint
+
+
 def test_half_precision_keeps_dinov2s_features(monkeypatch, reference):
     monkeypatch.setattr("fewsight.encoder.cuda.BATCH_SIZES", (1,))
     monkeypatch.setattr(CudaEncoder, "streams", 1)
@@ -206,7 +228,7 @@ def test_cuda_matches_the_reference_in_every_batch_size_from_several_threads(ref
 def test_the_heads_answer_on_cuda_as_on_the_cpu(model, reference, options):
     answers = []
     for each in (model, Model.load(device="cuda")):
-        state = State.from_bytes(each.fit(reference.embeddings[:6], "aaabbc").to_bytes(), each.device)
+        state = FittedState.from_bytes(each.fit(reference.embeddings[:6], "aaabbc").to_bytes(), each.device)
         predictions = each.predict(state, reference, lambda rows: reference.patches[rows], options)
         answers.append([prediction.confidence for prediction in predictions])
     assert answers[1] == pytest.approx(answers[0], abs=0.01)

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fewsight.export import MANIFEST, Exported, write_export
-from fewsight.folders import read_folder, read_zip
-from fewsight.listing import LayoutError, clean_label, digest_of
+from fewsight.datasets.export import MANIFEST, Exported, write_export
+from fewsight.datasets.folders import read_folder, read_zip
+from fewsight.datasets.listing import LayoutError, clean_label, digest_of
 from tests.drawing import draw, encode, png
 from tests.zips import make_zip
 

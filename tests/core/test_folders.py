@@ -14,9 +14,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fewsight.datasets.folders import read_folder, read_zip
+from fewsight.datasets.listing import LayoutError, LayoutLimitError, clean_label
 from fewsight.errors import ImageError
-from fewsight.folders import read_folder, read_zip
-from fewsight.listing import LayoutError, LayoutLimitError, clean_label
 from tests.zips import make_zip
 
 GRUENFINK_NFD = unicodedata.normalize("NFD", "Grünfink")

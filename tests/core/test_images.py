@@ -1,6 +1,8 @@
 import io
 import random
 import struct
+import subprocess
+import sys
 import zlib
 
 import numpy as np
@@ -9,9 +11,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageCms
 
-from fewsight import images
 from fewsight.errors import ImageError
-from fewsight.images import IMAGE_SUFFIXES, PICTURE_BYTES, PICTURE_PIXELS, Decoder, ImageLimits, media_type
+from fewsight.images import decoder as images
+from fewsight.images.decoder import (
+    IMAGE_SUFFIXES,
+    PICTURE_BYTES,
+    PICTURE_PIXELS,
+    Decoder,
+    ImageLimits,
+    media_type,
+)
 from tests.drawing import draw, encode
 
 decoder = Decoder()
@@ -199,3 +208,14 @@ def test_public_samples_of_one_picture_look_alike(shared_data, first, others):
         p.name: np.abs(decoder.pixels(p.read_bytes(), 32) - expected).mean() for p in formats.glob(others)
     }
     assert max(differences.values()) < 8, differences
+
+
+def test_pillows_own_guard_stays_on_for_the_host_and_does_not_limit_a_jpeg(monkeypatch):
+    code = "from PIL import Image; guard = Image.MAX_IMAGE_PIXELS; import fewsight.images; "
+    subprocess.run([sys.executable, "-c", f"{code}assert Image.MAX_IMAGE_PIXELS == guard"], check=True)
+    jpeg, tiff = (
+        encode(Image.new("RGB", (64, 64)), name, compression="tiff_lzw") for name in ("JPEG", "TIFF")
+    )
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    assert Decoder().decode(jpeg).size == (64, 64)
+    assert refusal(tiff).code == "image_too_large"

@@ -2,11 +2,13 @@ import io
 import itertools
 import subprocess
 import sys
+from dataclasses import is_dataclass
 
 import pytest
 from PIL import Image, ImageSequence
 
-from fewsight import Classifier, FewsightError, ImageError
+import fewsight
+from fewsight import Classifier, FewsightError, ImageError, results
 from fewsight.encoder import Encoder
 from tests.drawing import draw, encode, png, write_classes
 from tests.zips import make_zip
@@ -18,7 +20,7 @@ SHAPES = ("circle", "triangle", "cross")
 def cache(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cache")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("fewsight.cache.cache_dir", lambda: folder)
+        patch.setattr("fewsight.model.cache.cache_dir", lambda: folder)
         yield folder
 
 
@@ -41,8 +43,14 @@ def embedded(monkeypatch):
 
 
 def test_importing_the_package_does_not_import_torch():
-    code = "import sys, fewsight, fewsight.folders; sys.exit('torch' in sys.modules)"
+    code = "import sys, fewsight, fewsight.datasets.folders; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_every_type_that_the_library_returns_is_exported():
+    returned = [kind for kind in vars(results).values() if is_dataclass(kind) and kind is not results.Options]
+    assert [getattr(fewsight, kind.__name__) for kind in returned] == returned
+    assert {kind.__name__ for kind in returned} < set(fewsight.__all__)
 
 
 def test_a_folder_of_class_folders_classifies_new_images(classifier):
@@ -154,7 +162,7 @@ def test_a_damaged_cache_is_mended(classifier, cache, embedded):
 
 def test_a_cache_that_cannot_be_written_only_costs_time(classifier, monkeypatch, tmp_path):
     (tmp_path / "file").touch()
-    monkeypatch.setattr("fewsight.cache.cache_dir", lambda: tmp_path / "file")
+    monkeypatch.setattr("fewsight.model.cache.cache_dir", lambda: tmp_path / "file")
     steps = []
     made = Classifier.from_images(
         {"ring": [png("ring"), png("ring", 1)]}, progress=lambda *step: steps.append(step)

@@ -2,9 +2,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from fewsight.checkpoint import save_checkpoint
 from fewsight.config import BackboneConfig, CcmnetConfig, ModelConfig
-from fewsight.network import Network
+from fewsight.model.checkpoint import save_checkpoint
+from fewsight.model.network import Network
 from tests.deploy.containers import Store
 from tests.servers import Service
 

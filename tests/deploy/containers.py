@@ -6,9 +6,11 @@ import subprocess
 from contextlib import suppress
 
 import httpx
+import redis
 import yaml
 
-from tests.deploy.files import STORE_SCRIPT, program, prometheus_config
+from tests.deploy.files import STORE_SCRIPT, prometheus_config
+from tests.programs import find, program
 from tests.servers import Process, free_port
 
 
@@ -25,20 +27,25 @@ class Store(Process):
             "valkey-server": f'"$@" --bind 127.0.0.1 --port {port} --repl-diskless-sync-delay 0',
             "valkey-cli": f'-p {port} "$@"',
         }.items():
-            (wrappers / name).write_text(f"#!/bin/sh\nexec {shlex.quote(program(name))} {arguments}\n")
+            (wrappers / name).write_text(
+                f"#!/bin/sh\nexec {shlex.quote(find(name) or 'false')} {arguments}\n"
+            )
             (wrappers / name).chmod(0o755)
+        (wrappers / "valkey-check-rdb").symlink_to(program("valkey-check-rdb"))
         self.environment = {"PATH": f"{wrappers}:{os.environ['PATH']}", "STORE_MAXMEMORY": "1gb"}
         if password:
             self.environment["REDISCLI_AUTH"] = password
 
     def script(self, action, input=b""):
+        program("valkey-cli")  # which only these actions need
         command = ["sh", STORE_SCRIPT, action]
         return subprocess.run(
             command, cwd=self.folder, env=self.environment, input=input, capture_output=True
         )
 
     def answers(self):
-        return self.script("ready").returncode == 0
+        with suppress(redis.ConnectionError), redis.Redis.from_url(self.url, retry=None) as client:
+            return client.ping()
 
     def restore(self, backup):
         assert self.script("restore", backup).returncode == 0
@@ -72,7 +79,7 @@ class Prometheus(Process):
         with suppress(httpx.TransportError):
             return self.get("/-/ready").is_success
 
-    def values(self, query):
-        answer = self.get("/api/v1/query", query=query).json()
+    def values(self, query, **at):
+        answer = self.get("/api/v1/query", query=query, **at).json()
         assert answer["status"] == "success", answer
         return [float(series["value"][1]) for series in answer["data"]["result"]]

@@ -4,24 +4,17 @@ import json
 import os
 import re
 import shlex
-import shutil
 import subprocess
 from functools import cache
 from pathlib import Path
 
-import pytest
 import yaml
+
+from tests.programs import program
 
 ROOT = Path(__file__).parents[2]
 MONITORING = ROOT / "monitoring"
 STORE_SCRIPT = ROOT / "k8s/components/redis/store.sh"
-
-
-def program(name):
-    if path := shutil.which(name):
-        return path
-    stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-    return stop(f"needs {name}; `source .ci/install-tools` installs it")
 
 
 def run(name, *arguments, cwd=ROOT, **environment):

@@ -37,6 +37,10 @@ def test_no_shell_stands_between_a_signal_and_the_service():
     assert [json.loads(line) for line in instructions("(?:ENTRYPOINT|CMD)")] == [["fewsight"], ["serve"]]
 
 
+def test_the_cuda_image_looks_for_the_driver_where_gke_mounts_it():
+    assert "/usr/local/nvidia/lib64" in image_environment()["LD_LIBRARY_PATH"].split(":")
+
+
 def test_every_install_from_an_index_is_pinned():
     installs = [line for line in instructions("RUN") if "pip install" in line and ".whl" not in line]
     assert installs

@@ -1,11 +1,12 @@
 import math
 import re
+import time
 from pathlib import Path
 
 import pytest
 import yaml
 
-from fewsight_service import metrics
+from fewsight_service.telemetry import metrics
 from tests.deploy.containers import Prometheus
 from tests.deploy.files import ROOT, alerts, dashboards, prometheus_config, run
 from tests.drawing import png
@@ -62,9 +63,10 @@ def test_panels_add_up_the_replicas_but_count_their_one_store_once(prometheus):
     (each,) = set(prometheus.values("fewsight_store_memory_limit_bytes"))
     assert prometheus.values(queries("Redis memory")[1]) == [each]
     assert prometheus.values(queries("Replicas by checkpoint")[0]) == [2]
-    added = prometheus.values("rate(fewsight_support_images_total[5m])")
+    now = time.time()  # a rate moves with each scrape
+    added = prometheus.values("rate(fewsight_support_images_total[5m])", time=now)
     assert min(added) > 0
-    assert prometheus.values(queries("Support images")[0]) == [pytest.approx(sum(added), rel=0.1)]
+    assert prometheus.values(queries("Support images")[0], time=now) == [pytest.approx(sum(added), rel=0.1)]
 
 
 def test_quantiles_come_from_buckets_summed_over_replicas():

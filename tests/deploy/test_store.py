@@ -60,5 +60,5 @@ def test_a_truncated_backup_is_refused_and_changes_nothing(store, length):
 
     assert refused.returncode == 1
     assert b"Nothing was changed" in refused.stderr
-    assert store.answers()
+    assert store.script("ready").returncode == 0
     assert not [*store.folder.glob("*.rdb"), *store.folder.glob("transfer-*")]

@@ -8,9 +8,9 @@ import pytest
 import torch
 from prometheus_client.parser import text_string_to_metric_families
 
-from fewsight.checkpoint import save_checkpoint
 from fewsight.config import BackboneConfig, CcmnetConfig, ModelConfig
-from fewsight.network import Network
+from fewsight.model.checkpoint import save_checkpoint
+from fewsight.model.network import Network
 from tests import drawing
 from tests.servers import PATIENCE
 

@@ -2,7 +2,7 @@ import asyncio
 import threading
 from contextlib import closing
 
-from fewsight_service.batcher import Batcher
+from fewsight_service.compute.batcher import Batcher
 
 
 class Gated:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import redis
 
-from fewsight.features import Features
+from fewsight.encoder.features import Features
 from fewsight.images import Decoder
 from fewsight.model import Model
 from fewsight.results import Options

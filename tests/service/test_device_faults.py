@@ -29,3 +29,12 @@ def test_a_failing_encoder_makes_the_replica_unready_until_it_recovers_without_t
     fault.unlink()
     wait_until(lambda: client.get("/readyz").is_success)
     assert (ok(client.get(path)), classify(client, path)) == (before, answers)
+
+
+def test_a_fatal_device_error_fails_the_liveness_probe_for_good(service, client):
+    path = create(client)
+    (fault := service.folder / "fault-AcceleratorError").touch()
+    refused(client.post(f"{path}/classify", files=files()), 503, "model_unavailable")
+    fault.unlink()
+    for probe in ("/healthz", "/readyz"):
+        assert "Restart" in refused(client.get(probe), 503, "model_unavailable")["detail"]

@@ -2,12 +2,12 @@ import pytest
 
 from fewsight_service.episodes import edits
 from fewsight_service.problems import ConflictError, InvalidError
-from fewsight_service.store.records import Image
+from fewsight_service.records import StoredImage
 
 
 def manifest(**classes):
     """Each letter is an image; its digest is the letter in lower case."""
-    return {label: [Image(id_, id_, id_.lower(), 1) for id_ in text] for label, text in classes.items()}
+    return {label: [StoredImage(id_, id_, id_.lower(), 1) for id_ in text] for label, text in classes.items()}
 
 
 def shown(edited):

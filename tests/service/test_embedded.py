@@ -1,14 +1,20 @@
 """The service with a store of its own, killed at the worst moments."""
 
 import itertools
+import shlex
 import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import httpx
 import psutil
 import pytest
+import redis
 
+from fewsight_service.settings import SettingsError
+from fewsight_service.store.embedded import embedded_server
 from tests.servers import Service, wait_until
 from tests.service.helpers import classify, create, ids, ok, png
 
@@ -82,6 +88,33 @@ def test_killing_the_store_loses_nothing_acknowledged_and_it_comes_back(embedded
         wait_until(lambda: not is_running(store))
     wait_until(lambda: embedded.client.get("/readyz").is_success)
     assert_whole(embedded.client, path, acknowledged)
+
+
+@pytest.mark.parametrize("torn", [b"", b"*1\r\n$5\r\nMULTI\r\n*4\r\n$4\r\nHSET\r\n$9"], ids=["whole", "torn"])
+def test_zeros_after_a_power_cut_lose_nothing_acknowledged_and_a_copy_is_kept(embedded, torn):
+    path, [store] = create(embedded.client), embedded.children()
+    before, data = ok(embedded.client.get(path)), Path(embedded.environment["FEWSIGHT_DATA_DIR"])
+    embedded.kill()
+    store.kill()
+    wait_until(lambda: not is_running(store))
+    [log] = data.glob("appendonlydir/*.incr.aof")
+    log.write_bytes(damaged := log.read_bytes() + torn + bytes(3 << 19))
+
+    assert ok(embedded.start().client.get(path)) == before
+    assert any(copy.read_bytes() == damaged for copy in data.glob("damaged-*/*"))
+    create(embedded.client)
+
+
+def test_other_damage_stops_the_start_with_a_command_that_works(tmp_path):
+    with embedded_server(tmp_path, 1 << 30) as url, redis.Redis.from_url(url) as client:
+        client.set("kept", 1)
+    [log] = tmp_path.glob("appendonlydir/*.incr.aof")
+    log.write_bytes(log.read_bytes() + b"rubbish\r\n")
+    with pytest.raises(SettingsError, match="log is damaged") as caught, embedded_server(tmp_path, 1 << 30):
+        pass
+    subprocess.run(shlex.split(str(caught.value).rpartition("with: ")[2]), input=b"y\n", check=True)
+    with embedded_server(tmp_path, 1 << 30) as url, redis.Redis.from_url(url) as client:
+        assert client.get("kept") == b"1"
 
 
 def test_the_store_opens_no_port(embedded):

@@ -1,4 +1,5 @@
 import io
+import json
 import zipfile
 from datetime import datetime
 
@@ -211,7 +212,17 @@ def test_an_image_that_the_store_lost_is_named_and_can_be_removed(client, valkey
     assert ok(client.delete(f"{path}/support/{lost}"))["image_count"] == 3
 
 
+def test_stored_fields_that_a_later_release_adds_are_ignored(client, valkey):
+    path = create(client)
+    before, key = ok(client.get(path)), min(keys_of(valkey, path))
+    header, manifest = map(json.loads, valkey.client.hmget(key, "head", "manifest"))
+    manifest = [[label, [[*image, {"later": 1}] for image in images], {}] for label, images in manifest]
+    header |= {"later": 1, "support": "0" * 24}  # another revision, so that the manifest is read
+    valkey.client.hset(key, mapping={"head": json.dumps(header), "manifest": json.dumps(manifest)})
+    assert ok(client.get(path)) == before
+
+
 def test_an_episode_of_a_newer_format_is_left_alone(client, valkey):
-    valkey.client.hset("fewsight:{default/future}", "head", '{"format": 2}')
+    valkey.client.hset("fewsight:{default/future}", "head", '{"format": 99}')
     refused(client.put("/episodes/future", files=files()), 409, "newer_format")
     assert valkey.client.delete("fewsight:{default/future}") == 1

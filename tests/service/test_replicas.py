@@ -150,3 +150,17 @@ def test_a_rebuild_is_a_503_until_it_is_done_and_then_unused_caches_go(tmp_path,
     # This replica still holds the state, and finds that the patches have gone.
     wait_until(lambda: twin.client.post(f"{path}/classify?tau0={ALWAYS_LOCAL}", files=files()).is_success)
     assert_same_answers(classify(twin.client, path, tau0=ALWAYS_LOCAL), answers)
+
+
+def test_lowered_limits_leave_what_is_stored_readable(tmp_path, client, valkey):
+    path = create(client)
+    limits = {
+        "max_image_bytes": 10,
+        "max_declared_pixels": 10,
+        "max_decoded_pixels": 10,
+        "max_label_length": 1,
+    }
+    other = write_checkpoint(tmp_path / "other", seed=2)  # which must embed the pictures again
+    with Service(tmp_path, checkpoint=other, redis_url=valkey.url, **limits) as strict:
+        assert names(ok(strict.client.get(path))) == names(ok(client.get(path)))
+        refused(add(strict.client, path, "x", 1), 422, "unreadable_images")

@@ -3,7 +3,8 @@
 import pytest
 
 from fewsight_service.settings import Settings, SettingsError
-from tests.servers import Service, Valkey
+from fewsight_service.store.urls import open_url
+from tests.servers import Service, Valkey, free_port
 
 
 def complaint(folder, **settings):
@@ -27,6 +28,34 @@ def test_a_redis_that_would_evict_is_refused(tmp_path):
 def test_a_wrong_password_or_url_is_named_but_not_shown(tmp_path, valkey):
     assert "password" in complaint(tmp_path, redis_url=valkey.url.replace("//", "//nobody:hunter2@"))
     assert "redis://HOST" in complaint(tmp_path, redis_url="http://:hunter2@127.0.0.1")
+
+
+def test_a_wrong_cluster_or_sentinel_password_is_named(tmp_path):
+    cluster = ("cluster-enabled yes", f"cluster-port {free_port()}")
+    with Valkey(tmp_path / "node", *cluster) as node, Valkey(tmp_path / "watch", sentinel=True) as sentinel:
+        for server in (node, sentinel):
+            server.client.execute_command("ACL", "SETUSER", "default", ">right")
+        url = f"redis+cluster://:hunter2@127.0.0.1:{node.port}"
+        assert "refused the user name or password" in complaint(tmp_path, redis_url=url)
+        url = f"redis+sentinel://127.0.0.1:{sentinel.port}/main?sentinel_password=hunter2"
+        assert "refused the sentinel_password" in complaint(tmp_path, redis_url=url)
+
+
+@pytest.mark.parametrize("option", ["colour=red", "socket_timeout=soon"])
+@pytest.mark.parametrize(
+    "url",
+    [
+        "redis://127.0.0.1",
+        "unix:///no/socket",
+        "redis+cluster://127.0.0.1",
+        "redis+sentinel://127.0.0.1/main",
+    ],
+)
+def test_a_bad_url_option_is_named(url, option):
+    with pytest.raises(
+        SettingsError, match=f"option {option.partition('=')[0]} is unknown, or has a bad value"
+    ):
+        open_url(f"{url}?{option}", timeout=1)
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,10 @@ import secrets
 import pytest
 
 from fewsight_service.problems import TooLargeError
+from fewsight_service.records import Address, Header, StoredEpisode, StoredImage, new_token
 from fewsight_service.store import Store
 from fewsight_service.store.connection import Connection
-from fewsight_service.store.records import Address, Episode, Head, Image, Packed, new_token
+from fewsight_service.store.tensors import Packed
 from fewsight_service.store.truth import VanishedError
 
 FEATURES = Packed(b"embedding", b"patches")
@@ -32,10 +33,10 @@ def play(valkey):
 
 def episode(*image_ids, size=0):
     token = new_token()
-    head = Head(
+    header = Header(
         name=None, method="icrl", created_at=0, expires_at=None, revision=token, support=token, size=size
     )
-    return Episode(head, {"label": [Image(id_, id_, id_, 1) for id_ in image_ids]})
+    return StoredEpisode(header, {"label": [StoredImage(id_, id_, id_, 1) for id_ in image_ids]})
 
 
 async def stage(store, address, image_id, lease=600):
@@ -58,7 +59,7 @@ def test_a_commit_refuses_an_image_whose_lease_has_run_out(play):
     async def scene(store, address):
         await stage(store, address, "x", lease=0)
         assert await store.truth.commit(address, None, episode("x")) == "lapsed"
-        assert await store.truth.head(address) is None
+        assert await store.truth.header(address) is None
 
     play(scene)
 
@@ -79,16 +80,16 @@ def test_late_caches_do_not_bring_back_what_was_removed(play, valkey):
         old, new = episode("x"), episode()
         await stage(store, address, "x")
         await store.truth.commit(address, None, old)
-        await store.caches.put_state(address, old.head.support, b"old")
+        await store.caches.put_state(address, old.header.support, b"old")
         await store.truth.commit(address, old, new)
-        await store.caches.put_state(address, old.head.support, b"old")
-        assert await store.caches.state(address, new.head.support) is None
+        await store.caches.put_state(address, old.header.support, b"old")
+        assert await store.caches.state(address, new.header.support) is None
         with pytest.raises(VanishedError):
             await store.caches.patches(address, ["x"])
 
         await store.truth.commit(address, new, None)
         await store.caches.put_features(address, {"x": FEATURES})
-        await store.caches.put_state(address, new.head.support, b"new")
+        await store.caches.put_state(address, new.header.support, b"new")
         await store.caches.mark_used(address)
         assert valkey.client.keys(f"{address.key}*") == []
 

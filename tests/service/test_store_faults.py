@@ -125,11 +125,30 @@ def test_a_swap_or_a_deletion_whose_reply_is_lost_happens_once(client, link):
     assert link.lose_reply_to is None
 
 
-def test_a_store_fault_in_the_local_stage_fails_the_whole_request(client, redis):
+def test_an_acl_that_denies_scripts_is_named_and_is_not_to_be_retried(client, redis):
     path = create(client)
     redis.client.execute_command("ACL", "SETUSER", "default", "-eval")
     try:
         response = client.post(f"{path}/classify?tau0={ALWAYS_LOCAL}", files=files())
+        wait_until(lambda: "ACL denies" in client.get("/readyz").text)
     finally:
         redis.client.execute_command("ACL", "SETUSER", "default", "+eval")
-    refused(response, 503, "store_unavailable")
+    assert "ACL denies" in refused(response, 500, "store_refused")["detail"]
+    assert "retry-after" not in response.headers
+
+
+def test_a_script_that_fails_is_named(client, redis):
+    redis.client.set("fewsight:{default}:usage", "not a hash")
+    try:
+        assert "WRONGTYPE" in refused(client.post("/episodes", files=files()), 500, "store_refused")["detail"]
+    finally:
+        redis.client.flushall()
+
+
+def test_too_few_replicas_is_an_outage_and_says_so(client, redis):
+    redis.client.config_set("min-replicas-to-write", 1)
+    try:
+        response = client.post("/episodes", files=files())
+    finally:
+        redis.client.config_set("min-replicas-to-write", 0)
+    assert "NOREPLICAS" in refused(response, 503, "store_unavailable")["detail"]

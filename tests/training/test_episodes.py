@@ -8,9 +8,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fewsight_training.augment import augment
-from fewsight_training.data import DataError, Source, read_split
-from fewsight_training.sampler import Shape, sample
+from fewsight_training.data.augment import augment
+from fewsight_training.data.folders import DataError, Source, read_split
+from fewsight_training.data.sampler import Shape, sample
 
 EACH = 20
 MEMBERS = list(torch.arange(12 * EACH).split(EACH))

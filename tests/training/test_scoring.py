@@ -11,11 +11,11 @@ from torch import tensor
 from fewsight.errors import FewsightError
 from fewsight.heads.calibration import LEVELS
 from fewsight.heads.grouping import Grouping
-from fewsight_training.baselines import logistic_regression, mean_prototypes
-from fewsight_training.loop import rate_factor
-from fewsight_training.losses import inter_class, pair_loss, quantile_loss
-from fewsight_training.measures import auroc, calibration_error, over_episodes
+from fewsight_training.evaluation.baselines import logistic_regression, mean_prototypes
+from fewsight_training.evaluation.measures import auroc, calibration_error, over_episodes
 from fewsight_training.recipe import Stage
+from fewsight_training.runner.loop import rate_factor
+from fewsight_training.stages.losses import inter_class, pair_loss, quantile_loss
 from tests.drawing import SHAPES, write_classes
 from tests.training.tiny import run
 

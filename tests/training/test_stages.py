@@ -6,9 +6,9 @@ from xml.etree import ElementTree
 import pytest
 import torch
 
-from fewsight.checkpoint import load_checkpoint
 from fewsight.errors import FewsightError
 from fewsight.model import Model
+from fewsight.model.checkpoint import load_checkpoint
 from fewsight_training.recipe import SHIPPED, load_recipe
 from tests.drawing import png
 from tests.servers import Service, free_port, wait_until
@@ -65,7 +65,7 @@ def test_the_best_validation_decides_which_checkpoint_stays(data, tmp_path, monk
         fingerprints.append(objective.network.fingerprint())
         return {"loss": torch.tensor(1.0), "accuracy": torch.tensor(next(accuracies))}
 
-    monkeypatch.setattr("fewsight_training.objective.Objective.validate", validate)
+    monkeypatch.setattr("fewsight_training.stages.objective.Objective.validate", validate)
     assert load_checkpoint(train("pretrain", data, tmp_path)).fingerprint() == fingerprints[1]
 
 

@@ -1,7 +1,6 @@
 """Headless Chromium, kept off the network. `python -m tests.web.browser` remakes the README's screenshot."""
 
 import io
-import shutil
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,9 +8,9 @@ from pathlib import Path
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
+from tests.programs import program
 from tests.servers import Service
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 PATIENCE = 120_000  # milliseconds; only a failing test waits this long
 _FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
@@ -20,7 +19,7 @@ _FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", 
 def chromium():
     expect.set_options(timeout=PATIENCE)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=_FLAGS)
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=_FLAGS)
 
 
 def drop(target, *paths):

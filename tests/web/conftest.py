@@ -1,13 +1,11 @@
 import pytest
 
 from tests.servers import Service
-from tests.web.browser import CHROMIUM, PATIENCE, chromium
+from tests.web.browser import PATIENCE, chromium
 
 
 @pytest.fixture(scope="package")
 def browser():
-    if not CHROMIUM:
-        pytest.skip("needs chromium on PATH")
     with chromium() as browser:
         yield browser
 

@@ -7,10 +7,10 @@ import pytest
 from playwright.sync_api import expect
 
 from fewsight import Classifier
-from fewsight.checkpoint import save_checkpoint
 from fewsight.config import BackboneConfig, ModelConfig
-from fewsight.folders import read_zip
-from fewsight.network import Network
+from fewsight.datasets.folders import read_zip
+from fewsight.model.checkpoint import save_checkpoint
+from fewsight.model.network import Network
 from tests.drawing import png, write_classes
 from tests.servers import Service
 from tests.web.browser import drop, try_example
@@ -257,7 +257,7 @@ def test_the_page_is_served_under_a_strict_policy(service):
 
 
 def test_the_library_answers_as_the_service_does(service, tmp_path, monkeypatch):
-    monkeypatch.setattr("fewsight.cache.cache_dir", lambda: tmp_path)
+    monkeypatch.setattr("fewsight.model.cache.cache_dir", lambda: tmp_path)
     files = {f"{shape}/{n}.png": png(shape, n % 3, 400) for shape in ("ring", "circle") for n in range(4)}
     (tmp_path / "support.zip").write_bytes(make_zip(files))
     episode = service.client.post("/episodes", content=make_zip(files)).json()

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from fewsight.errors import FewsightError
+from fewsight.system import disable_native_jit
 
 if TYPE_CHECKING:
-    from fewsight_training.run import StageName
+    from fewsight_training.runner.run import StageName
 
 app = typer.Typer(
     help="Train and evaluate Fewsight checkpoints, on folders of class folders.",
@@ -51,8 +52,8 @@ def _add_stage(name: "StageName", summary: str) -> None:
         device: Device = "auto",
     ) -> None:
         from fewsight_training.recipe import load_recipe
-        from fewsight_training.run import run_stage
-        from fewsight_training.world import join_world
+        from fewsight_training.runner.run import run_stage
+        from fewsight_training.runner.world import join_world
 
         loaded = load_recipe(recipe, overrides or ()).rooted(data, splits)
         with join_world(device) as world:
@@ -95,10 +96,10 @@ def evaluate(
     json: Annotated[Path | None, typer.Option(dir_okay=False, help="Also write the scores here.")] = None,
 ) -> None:
     """Score a checkpoint and the baselines on the same episodes, through the path that serves it."""
-    from fewsight_training.data import Source, read_classes, read_split
-    from fewsight_training.evaluate import SUITE
-    from fewsight_training.sampler import Shape
-    from fewsight_training.scoreboard import Protocol, score_checkpoint
+    from fewsight_training.data.folders import Source, read_classes, read_split
+    from fewsight_training.data.sampler import Shape
+    from fewsight_training.evaluation.evaluate import SUITE
+    from fewsight_training.evaluation.scoreboard import Protocol, score_checkpoint
 
     if 2 * wrong >= min(shot):
         raise FewsightError(f"{wrong} wrong labels are no minority of {min(shot)} shots; set --shot.")
@@ -129,6 +130,7 @@ def evaluate(
 
 
 def main() -> None:
+    disable_native_jit()
     try:
         app()
     except (FewsightError, OSError) as error:

@@ -10,9 +10,9 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, Valida
 
 from fewsight.config import Config, ModelConfig
 from fewsight.errors import FewsightError
-from fewsight_training.augment import Augmentation
-from fewsight_training.data import Source
-from fewsight_training.sampler import Shape
+from fewsight_training.data.augment import Augmentation
+from fewsight_training.data.folders import Source
+from fewsight_training.data.sampler import Shape
 
 SHIPPED = Path(__file__).parent / "recipes"
 

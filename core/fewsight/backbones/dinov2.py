@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from fewsight.backbones.base import Activations, Backbone, pool_tokens, tapped
 
-Weights = Mapping[str, Tensor]
+Published = Mapping[str, Tensor]
 
 
 def is_supported(config: Mapping[str, Any]) -> bool:
@@ -31,14 +31,14 @@ def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:
     return layer
 
 
-def _norm(weights: Weights, name: str, eps: float) -> nn.LayerNorm:
+def _norm(weights: Published, name: str, eps: float) -> nn.LayerNorm:
     layer = nn.LayerNorm(len(weights[f"{name}.weight"]), eps)
     layer.load_state_dict({"weight": weights[f"{name}.weight"], "bias": weights[f"{name}.bias"]})
     return layer
 
 
 class Block(nn.Module):
-    def __init__(self, weights: Weights, prefix: str, heads: int, eps: float) -> None:
+    def __init__(self, weights: Published, prefix: str, heads: int, eps: float) -> None:
         super().__init__()
 
         def scaled(name: str, scale: str) -> nn.Linear:
@@ -71,7 +71,7 @@ class Dinov2(Backbone):
     positions: Tensor
     class_token: Tensor
 
-    def __init__(self, config: Mapping[str, Any], weights: Weights, image_size: int) -> None:
+    def __init__(self, config: Mapping[str, Any], weights: Published, image_size: int) -> None:
         super().__init__()
         eps, depth = config["layer_norm_eps"], config["num_hidden_layers"]
         self.channels = config["hidden_size"]

@@ -3,31 +3,16 @@
 import torch
 
 from fewsight.backbones.dinov2 import Dinov2
-from fewsight.encoder.base import Encoder
+from fewsight.encoder.base import Encoder, Weights
 from fewsight.encoder.cuda import CudaEncoder
-from fewsight.errors import DeviceError
-from fewsight.network import Network
+from fewsight.encoder.devices import find_device
 
 __all__ = ["Encoder", "find_device", "make_encoder"]
 
 _LEAST_AGREEMENT = 0.97
 
 
-def find_device(name: str) -> torch.device:
-    """`auto`, `cpu`, `cuda` or `cuda:N`."""
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if name == "cpu":
-        return torch.device("cpu")
-    present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    if (wanted := "cuda:0" if name == "cuda" else name) not in present:
-        raise DeviceError(
-            f"There is no device {name!r} here; choose from {', '.join(['auto', 'cpu', *present])}."
-        )
-    return torch.device(wanted)
-
-
-def make_encoder(network: Network, device: torch.device) -> Encoder:
+def make_encoder(network: Weights, device: torch.device) -> Encoder:
     if device.type == "cuda":
         return CudaEncoder(network, device)
     if not isinstance(network.backbone, Dinov2):

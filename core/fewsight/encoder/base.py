@@ -4,18 +4,29 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 import torch
 
-from fewsight.backbones import Activations
+from fewsight.backbones import Activations, Backbone
+from fewsight.config import ModelConfig
+from fewsight.encoder.bilinear import Extractor
+from fewsight.encoder.features import Features
 from fewsight.errors import DeviceError
-from fewsight.features import Features
 from fewsight.images import Pixels
-from fewsight.network import Network
 
 Result = TypeVar("Result")
+
+
+class Weights(Protocol):
+    """The part of a checkpoint that turns pixels into features."""
+
+    config: ModelConfig
+    backbone: Backbone
+    extractor: Extractor
+
+    def encoder_fingerprint(self) -> str: ...
 
 
 class Encoder:
@@ -25,12 +36,14 @@ class Encoder:
     """How many calls to keep in flight."""
     max_batch = 8
     """The most images that a call should get."""
+    precision = "float32"
 
-    def __init__(self, network: Network, device: torch.device, path: str = "reference (float32)") -> None:
+    def __init__(self, network: Weights, device: torch.device, path: str = "reference (float32)") -> None:
         self.backbone = network.backbone.to(device)
         self.extractor = network.extractor.to(device)
         self.size = network.config.backbone.image_size
-        self.fingerprint = network.encoder_fingerprint()
+        self.fingerprint = f"{network.encoder_fingerprint()}-{self.precision}"
+        """Names its features in every cache. Those of two precisions differ enough to shift an episode."""
         self.device = device
         self.path = path
 
@@ -56,9 +69,6 @@ class Encoder:
 
     def _encode(self, pixels: Sequence[Pixels]) -> Features:
         return self.extractor.features(self.activate(pixels))
-
-    def warm_up(self) -> None:
-        self.encode([np.zeros((self.size, self.size, 3), np.uint8)])
 
     def stream(self, run: Callable[[Sequence[Pixels]], Result], pixels: Iterable[Pixels]) -> Iterator[Result]:
         """`encode` or `activate` over any number of images: in order, in flat memory, with every stream busy."""

@@ -12,11 +12,10 @@ import torch
 
 from fewsight.backbones import Activations
 from fewsight.backbones.dinov2 import Dinov2
-from fewsight.encoder.base import Encoder
+from fewsight.encoder.base import Encoder, Weights
 from fewsight.encoder.graph import INPUT, int8_graph
 from fewsight.encoder.probe import probe
 from fewsight.images import Pixels
-from fewsight.network import Network
 from fewsight.system import cpu_count
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read once, on import
@@ -36,8 +35,9 @@ def _session(graph: bytes, threads: int) -> onnxruntime.InferenceSession:
 class CpuEncoder(Encoder):
     backbone: Dinov2
     max_batch = 1
+    precision = "int8"
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Weights) -> None:
         super().__init__(network, torch.device("cpu"), "tuned CPU (int8, ONNX Runtime)")
         self.streams = cpu_count()
         reference = probe(self.backbone, self.size)

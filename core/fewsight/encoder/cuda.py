@@ -1,7 +1,9 @@
 """The tuned CUDA path: half precision, with two lanes in flight."""
 
 import copy
+import gc
 from collections.abc import Sequence
+from contextlib import suppress
 from queue import SimpleQueue
 
 import torch
@@ -10,20 +12,21 @@ from torch import Tensor, nn
 from fewsight.backbones import Activations
 from fewsight.backbones.convnets import ConvNet
 from fewsight.backbones.dinov2 import Dinov2
-from fewsight.encoder.base import Encoder
+from fewsight.encoder.base import Encoder, Weights
+from fewsight.encoder.features import Features
 from fewsight.encoder.lanes import GraphLane, Lane, StreamLane
-from fewsight.features import Features
+from fewsight.errors import DeviceError
 from fewsight.images import Pixels
-from fewsight.network import Network
 
 BATCH_SIZES = (1, 2, 4, 8, 16, 32)
 
 
 class CudaEncoder(Encoder):
     streams = 2
+    precision = "float16"
 
     @torch.no_grad()
-    def __init__(self, network: Network, device: torch.device, lane: type[Lane] | None = None) -> None:
+    def __init__(self, network: Weights, device: torch.device, lane: type[Lane] | None = None) -> None:
         # A `transformers` model may read values back to the host, which a graph can't capture.
         lane = lane or (GraphLane if isinstance(network.backbone, Dinov2 | ConvNet) else StreamLane)
         graphs = "CUDA graphs" if lane is GraphLane else "no graphs, which this backbone may not allow"
@@ -33,11 +36,27 @@ class CudaEncoder(Encoder):
             if isinstance(module, nn.Linear | nn.Conv2d):  # norms and the residual stream stay in float32
                 module.half()
 
-        lanes = [lane(self._features, self.size, BATCH_SIZES, device) for _ in range(self.streams)]
-        self.max_batch = min(each.max_batch for each in lanes)
+        lanes = self._open_lanes(lane)
+        self.max_batch = lanes[0].max_batch
         self._idle: SimpleQueue[Lane] = SimpleQueue()
         for each in lanes:
             self._idle.put(each)
+
+    def _open_lanes(self, lane: type[Lane]) -> list[Lane]:
+        """With the largest batches that fit, since a small or shared card has room only for smaller ones.
+
+        A graph that is destroyed frees its stream's cuBLAS workspace, which that stream's other graphs go on writing
+        to. So when one capture runs out of memory, every graph goes, and is gone before the next is captured.
+        """
+        for count in range(len(BATCH_SIZES), 0, -1):
+            with suppress(torch.OutOfMemoryError):
+                return [
+                    lane(self._features, self.size, BATCH_SIZES[:count], self.device)
+                    for _ in range(self.streams)
+                ]
+            gc.collect()
+            torch.cuda.empty_cache()
+        raise DeviceError(f"{self.device} has too little free memory for one image.")
 
     def _forward(self, pixels: Tensor) -> Activations:
         with torch.autocast(self.device.type, torch.float16, cache_enabled=False):

@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewsight.errors import DeviceError
-from fewsight.features import Features
+from fewsight.encoder.features import Features
 from fewsight.images import Pixels
 
 Forward = Callable[[Tensor], Features]
@@ -24,13 +23,8 @@ class Lane:
         self._replays: dict[int, Replay] = {}
         with self._queue():
             self._input = torch.zeros(shape, dtype=torch.uint8, device=device)
-            for batch in sorted(batch_sizes):
-                try:
-                    self._replays[batch] = self._prepare(forward, self._input[:batch])
-                except torch.OutOfMemoryError:
-                    break  # a small or shared card runs smaller batches
-        if not self._replays:
-            raise DeviceError(f"{device} has too little free memory for one image.")
+            for batch in sorted(batch_sizes, reverse=True):  # the smaller reuse the largest's memory
+                self._replays[batch] = self._prepare(forward, self._input[:batch])
         self.max_batch = max(self._replays)
 
     def run(self, pixels: Sequence[Pixels]) -> Features:
@@ -81,9 +75,8 @@ class GraphLane(StreamLane):
     """Replays each batch size as one CUDA graph: launching a small model's kernels takes longer than they run."""
 
     def __init__(self, forward: Forward, size: int, batch_sizes: Sequence[int], device: torch.device) -> None:
-        self._pool = (
-            torch.cuda.graph_pool_handle()
-        )  # a lane's graphs never run together, so they share memory
+        # A lane's graphs never run together, so they share memory.
+        self._pool = torch.cuda.graph_pool_handle()
         super().__init__(forward, size, batch_sizes, device)
 
     def _prepare(self, forward: Forward, pixels: Tensor) -> Replay:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from fewsight.config import AirnConfig
 from fewsight.heads.cosine import Prototypes
 from fewsight.heads.grouping import Grouping
-from fewsight.heads.layers import mlp, weighted_mean
+from fewsight.heads.layers import GAP, SPREAD, centred, columns, mlp, signed, weighted_mean
 
 _LEAST = 1e-4
 """No image counts for nothing, so a class always has a prototype."""
@@ -76,9 +76,10 @@ class SetAirn(Airn):
     def forward(self, prototypes: Prototypes) -> Tensor:
         if not len(prototypes.grouping.probes):
             return super().forward(prototypes)
+        statistics = _statistics(replace(prototypes, support=prototypes.support.detach()))
         logits = (
-            3 * self.revalue(_statistics(replace(prototypes, support=prototypes.support.detach())))[:, 0] - 4
-        )
+            3 * self.revalue(statistics)[:, 0] - 4
+        )  # starts at 2, and moves three times as fast as the weights
         return torch.where(prototypes.grouping.paired, logits.sigmoid().clamp_min(_LEAST), 1.0)
 
 
@@ -97,7 +98,7 @@ def _nearest_classmates(support: Tensor, grouping: Grouping) -> Tensor:  # [imag
 
 
 def _statistics(prototypes: Prototypes) -> Tensor:  # [image, 20]
-    grouping, trust = prototypes.grouping, prototypes.significance
+    grouping, significance = prototypes.grouping, prototypes.significance
     classmates = _nearest_classmates(prototypes.support, grouping)
     own, rival, rival_class = [], [], []
     for rows in grouping.chunks():
@@ -106,22 +107,32 @@ def _statistics(prototypes: Prototypes) -> Tensor:  # [image, 20]
         own.append(cosines[mine])
         rival.append(best.values * (grouping.way > 1))
         rival_class.append(best.indices)
-    image = torch.cat([torch.stack([torch.cat(own), torch.cat(rival)], dim=1), classmates], dim=1)
-    by_class = grouping.mean(image, trust)
-    episode = weighted_mean(image, trust * grouping.paired)
-    spread = weighted_mean((image - episode).square(), trust * grouping.paired)[:2].add(1e-4).sqrt()
-    # Positive when the image would be a typical member of the nearest other class.
-    typical_there = (image[:, 1] - by_class[torch.cat(rival_class), 0]) * (grouping.way > 1)
-    counts = [1 / grouping.sizes[grouping.index], trust, torch.full_like(trust, 1 / grouping.way)]
-    return torch.cat(
-        [
-            4 * torch.cat([image - by_class[grouping.index], image - episode, typical_there[:, None]], dim=1),
-            4 * (image[:, :1] - image[:, 1:2]),
-            torch.cat([4 * episode - 2, 8 * spread - 1, trust.mean()[None]]).expand(len(image), -1),
-            2 * torch.stack(counts, dim=1) - 1,
-        ],
-        dim=1,
+    to_own, to_rival = torch.cat(own), torch.cat(rival)
+    cosines = columns(
+        to_own=to_own, to_rival=to_rival, to_nearest=classmates[:, 0], to_second=classmates[:, 1]
     )
+    of_class = grouping.mean(cosines, significance)
+    of_episode = weighted_mean(cosines, significance * grouping.paired)
+    own_spread, rival_spread, *_ = (
+        weighted_mean((cosines - of_episode).square(), significance * grouping.paired).add(1e-4).sqrt()
+    )
+    rest = columns(
+        # Positive when the image would be a typical member of the nearest other class.
+        typical_of_rival=GAP * (to_rival - of_class[torch.cat(rival_class), 0]) * (grouping.way > 1),
+        margin=GAP * (to_own - to_rival),
+        usual_to_own=centred(of_episode[0]),
+        usual_to_rival=centred(of_episode[1]),
+        usual_to_nearest=centred(of_episode[2]),
+        usual_to_second=centred(of_episode[3]),
+        spread_to_own=SPREAD * own_spread - 1,
+        spread_to_rival=SPREAD * rival_spread - 1,
+        usual_significance=significance.mean(),
+        few_shots=signed(1 / grouping.sizes[grouping.index]),
+        last_significance=signed(significance),
+        few_classes=signed(significance.new_tensor(1 / grouping.way)),
+    )
+    against_class, against_episode = cosines - of_class[grouping.index], cosines - of_episode
+    return torch.cat([GAP * against_class, GAP * against_episode, rest], dim=1)
 
 
 def make_airn(config: AirnConfig, channels: int) -> list[Airn]:

@@ -13,10 +13,12 @@ from torch import Tensor, nn
 
 from fewsight.config import Variant
 from fewsight.heads.cosine import Prototypes
-from fewsight.heads.layers import mlp, weighted_mean
+from fewsight.heads.layers import GAP, SPREAD, columns, mlp, signed, weighted_mean
 
 LEVELS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 0.95)
 _STATISTICS = 12
+_COSINE = 3  # the scale of a mean cosine, as `GAP` and `SPREAD` are of theirs
+_CLASSES_AT_ONCE = 512
 _PRIOR_IMAGES = 100
 """Left-out images that weigh as much as the prior, in the quantiles."""
 
@@ -30,6 +32,9 @@ class Calibration:
 
     def scores(self, cosines: Tensor) -> Tensor:  # [query, class]
         return _evened(cosines, self.noise, self.correction)
+
+    def logits(self, cosines: Tensor) -> Tensor:  # [query, class]
+        return self.scale * self.scores(cosines)
 
     def familiarity(self, best: Tensor) -> Tensor:  # [query]
         """The share of true members whose highest score is lower: linear in log-odds between the quantiles."""
@@ -52,26 +57,28 @@ class Calibrator(nn.Module):
         grouping = prototypes.grouping
         with torch.no_grad():
             cosines, own = prototypes.left_out(grouping.probes), grouping.own(grouping.probes)
-            trust = prototypes.significance[grouping.probes]
-            statistics = torch.cat([_statistics(prototypes, cosines, own, trust), 4 * spread[None]])
+            significance = prototypes.significance[grouping.probes]
+            statistics = _statistics(prototypes, cosines, own, significance, spread)
             noise = grouping.sum(grouping.shares(prototypes.significance).square())  # 1 / effective shots
 
         scale, correction = self.log_scale.exp(), noise.new_zeros(2)
         if self.confidence is not None:
             log_scale, correction = self.confidence(statistics).split([1, 2])
             cosines = _evened(cosines, noise, correction.detach())
-            scale = _likeliest_scale(self.log_scale + log_scale[0], cosines, own, trust)
-        return Calibration(scale, noise, correction, self._quantiles(statistics, cosines.amax(1), trust))
+            scale = _likeliest_scale(self.log_scale + log_scale[0], cosines, own, significance)
+        return Calibration(
+            scale, noise, correction, self._quantiles(statistics, cosines.amax(1), significance)
+        )
 
-    def _quantiles(self, statistics: Tensor, best: Tensor, trust: Tensor) -> Tensor:
+    def _quantiles(self, statistics: Tensor, best: Tensor, significance: Tensor) -> Tensor:
         shift, log_spread = self.familiarity(statistics)
-        centre = (trust @ best + 0.5) / (trust.sum() + 1)
-        variance = (trust @ (best - centre).square() + 0.1) / (trust.sum() + 10)
+        centre = (significance @ best + 0.5) / (significance.sum() + 1)
+        variance = (significance @ (best - centre).square() + 0.1) / (significance.sum() + 10)
         shape = torch.cat([best.new_zeros(1), self.log_gaps.exp().cumsum(0)])
         prior: Tensor = (
             centre + 0.2 * shift + variance.sqrt() * log_spread.exp() * (shape - shape[LEVELS.index(0.5)])
         )
-        seen = best[trust > 0.2]
+        seen = best[significance > 0.2]
         if not len(seen):
             return prior
         return prior.lerp(seen.quantile(best.new_tensor(LEVELS)), len(seen) / (len(seen) + _PRIOR_IMAGES))
@@ -83,34 +90,54 @@ def _evened(cosines: Tensor, noise: Tensor, correction: Tensor) -> Tensor:
     return cosines * (correction[0] * excess).exp() + 0.2 * correction[1] * excess
 
 
-def _likeliest_scale(log_prior: Tensor, scores: Tensor, own: Tensor, trust: Tensor) -> Tensor:
+def _likeliest_scale(log_prior: Tensor, scores: Tensor, own: Tensor, significance: Tensor) -> Tensor:
     """The posterior mean of the log scale, on a grid around its prior."""
     steps = torch.linspace(-1, 1, 9, device=scores.device)
     logits = (log_prior + steps).exp()[:, None, None] * scores  # [step, probe, class]
-    likelihood = logits.log_softmax(-1)[:, own] @ trust
+    likelihood = logits.log_softmax(-1)[:, own] @ significance
     return (log_prior + (0.3 * likelihood - 0.5 * (steps / 0.3).square()).softmax(0) @ steps).exp()
 
 
-def _statistics(prototypes: Prototypes, cosines: Tensor, own: Tensor, trust: Tensor) -> Tensor:
+def _statistics(
+    prototypes: Prototypes, cosines: Tensor, own: Tensor, significance: Tensor, class_spread: Tensor
+) -> Tensor:
+    """What the priors read of an episode. `cosines` are the left-out probes', and `own` marks their classes."""
     grouping = prototypes.grouping
     others = max(1, grouping.way - 1)
-    other = cosines.masked_fill(own, 0).sum(1) / others
-    other_variance = (cosines - other[:, None]).masked_fill(own, 0).square().sum(1) / others
-    rival = cosines.masked_fill(own, -1).amax(1) * (grouping.way > 1)
-    image = torch.stack([cosines[own], rival, other, other_variance], dim=1)
-    mean = weighted_mean(image, trust)
-    spread = weighted_mean((image[:, :2] - mean[:2]).square(), trust).sqrt()
+    to_others = cosines.masked_fill(own, 0).sum(1) / others
+    among_others = (cosines - to_others[:, None]).masked_fill(own, 0).square().sum(1) / others
+    to_rival = cosines.masked_fill(own, -1).amax(1) * (grouping.way > 1)
+    between_mean, between_spread = _between_classes(prototypes)
 
-    directions = prototypes.directions[:64]
-    between = (directions @ directions.T).fill_diagonal_(0)
-    pairs = max(1, len(directions) * (len(directions) - 1))
-    between_mean = between.sum() / pairs
-    between_spread = (between.square().sum() / pairs - between_mean.square()).clamp_min(0).sqrt()
-    counts = mean.new_tensor([len(trust) / (len(trust) + 5), 1 / grouping.way])
-    return torch.cat(
-        [
-            3 * mean[:3],
-            8 * torch.cat([mean[3:].sqrt(), spread, between_mean[None], between_spread[None]]),
-            2 * torch.cat([counts, grouping.sizes.reciprocal().mean()[None]]) - 1,
-        ]
+    def mean(values: Tensor) -> Tensor:
+        return weighted_mean(values, significance)
+
+    def spread(values: Tensor) -> Tensor:
+        return mean((values - mean(values)).square()).sqrt()
+
+    return columns(
+        to_own_class=_COSINE * mean(cosines[own]),
+        to_rival_class=_COSINE * mean(to_rival),
+        to_other_classes=_COSINE * mean(to_others),
+        spread_among_other_classes=SPREAD * mean(among_others).sqrt(),
+        spread_to_own_class=SPREAD * spread(cosines[own]),
+        spread_to_rival_class=SPREAD * spread(to_rival),
+        between_prototypes=SPREAD * between_mean,
+        spread_between_prototypes=SPREAD * between_spread,
+        enough_probes=signed(cosines.new_tensor(len(cosines) / (len(cosines) + 5))),
+        few_classes=signed(cosines.new_tensor(1 / grouping.way)),
+        few_shots=signed(grouping.sizes.reciprocal().mean()),
+        class_spread=GAP * class_spread,
     )
+
+
+def _between_classes(prototypes: Prototypes) -> tuple[Tensor, Tensor]:
+    """The mean and the standard deviation of the cosines between two prototypes, over all pairs."""
+    directions = prototypes.directions
+    total, squares = directions.new_zeros(2)
+    for start in range(0, len(directions), _CLASSES_AT_ONCE):
+        cosines = directions[start : start + _CLASSES_AT_ONCE] @ directions.T
+        cosines.diagonal(start).zero_()
+        total, squares = total + cosines.sum(), squares + cosines.square().sum()
+    pairs = max(1, len(directions) * (len(directions) - 1))
+    return total / pairs, (squares / pairs - (total / pairs).square()).clamp_min(0).sqrt()

@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fewsight.config import CcmnetConfig
-from fewsight.heads.layers import mlp
+from fewsight.heads.layers import centred, columns, mlp
 
 Cell = Callable[[int, Tensor], Tensor]
 """The state after reading support k, given the memory."""
@@ -122,18 +122,24 @@ class SharedGateCcmnet(Ccmnet):
 
         def cell(gate: nn.Module) -> Cell:
             def step(k: int, state: Tensor) -> Tensor:
-                products = torch.stack([state[..., 1 + k], direct[..., k], weights[..., k]], dim=-1)
+                products = columns(state=state[..., 1 + k], query=direct[..., k], weight=weights[..., k])
                 return state.lerp(support[..., k, :], gate(products).sigmoid())
 
             return step
 
-        products = [direct, (direct * weights).sum(-1, keepdim=True).expand_as(direct)]
-        for gate in (self.forwards, self.backwards):
-            states = self.read(cell(gate), query, memory, reverse=gate is self.backwards)
-            products += [states[..., 0], states[..., 1:].diagonal(dim1=-2, dim2=-1)]
-        fit = (memory.cosines @ memory.weights[..., None])[..., 0].expand_as(direct)
-        inputs = torch.stack([*products, fit, weights], dim=-1)
-        pairs: Tensor = self.relate(4 * inputs - 2)[..., 0] * scale / 10
+        forwards = self.read(cell(self.forwards), query, memory, reverse=False)
+        backwards = self.read(cell(self.backwards), query, memory, reverse=True)
+        inputs = columns(
+            query_to_image=direct,
+            query_to_class=(direct * weights).sum(-1, keepdim=True),
+            forwards_to_query=forwards[..., 0],
+            forwards_to_image=forwards[..., 1:].diagonal(dim1=-2, dim2=-1),
+            backwards_to_query=backwards[..., 0],
+            backwards_to_image=backwards[..., 1:].diagonal(dim1=-2, dim2=-1),
+            image_to_class=(memory.cosines @ memory.weights[..., None])[..., 0],
+            weight=weights,
+        )
+        pairs: Tensor = self.relate(centred(inputs))[..., 0] * scale / 10  # 10 is where the scale starts
         return pairs
 
     def class_logits(self, pairs: Tensor, memory: Memory, cosine_logits: Tensor) -> Tensor:

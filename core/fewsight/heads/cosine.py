@@ -59,6 +59,11 @@ class WhitenedPrototypes(Prototypes):
     def left_out(self, rows: Tensor) -> Tensor:
         """With the whitening made without that row too, in closed form.
 
+        Here the whitened metric is I. Take a row x, its residual r = x − p from its class's mean p, and its pull u.
+        Leaving x out moves that mean to p − u·r, and takes k·r·rᵀ from the scatter, where k = influence·(1 + u).
+        By Sherman-Morrison the metric becomes I + g·r·rᵀ, with g = k / (1 − k·⟨r, r⟩). So each product ⟨a, b⟩
+        becomes ⟨a, b⟩ + g·⟨a, r⟩·⟨r, b⟩, and the cosine needs only products of x, r and p, named `xp`, `rr` and so on.
+
         Exact if `influence` is in proportion to `significance`, and close while a class's images count alike.
         """
         classes, inverse = self.grouping.index[rows].unique(return_inverse=True)
@@ -69,7 +74,7 @@ class WhitenedPrototypes(Prototypes):
         rp = xp - (self.means[classes] @ self.means.T)[inverse]
 
         removed = (self.influence * (1 + self._pull))[rows, None]
-        gain = removed / (1 - removed * rr).clamp_min(1e-4)  # the metric gains gain·r·rᵀ (Sherman-Morrison)
+        gain = removed / (1 - removed * rr).clamp_min(1e-4)
         shift = self._pull[rows, None] * self.grouping.own(rows)
         pp = self._mean_energy - 2 * shift * rp + shift.square() * rr
         xp, rp = xp - shift * xr, rp - shift * rr

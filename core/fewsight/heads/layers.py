@@ -1,6 +1,28 @@
 """Pieces that several heads share."""
 
+import torch
 from torch import Tensor, nn
+
+# The learned heads read statistics that are scaled to about ±1. Checkpoints depend on these scales.
+GAP = 4
+"""Of a difference between cosines."""
+SPREAD = 8
+"""Of a standard deviation of cosines."""
+
+
+def signed(share: Tensor) -> Tensor:
+    """From 0..1 to -1..1."""
+    return 2 * share - 1
+
+
+def centred(cosine: Tensor) -> Tensor:
+    """A cosine as its gap to 0.5."""
+    return GAP * (cosine - 0.5)
+
+
+def columns(**named: Tensor) -> Tensor:
+    """A head's input: each value is one column, broadcast. The names are for the reader; the order is the weights'."""
+    return torch.stack(torch.broadcast_tensors(*named.values()), dim=-1)
 
 
 def mlp(inputs: int, hidden: int, outputs: int, *, bias: float = 0.0) -> nn.Sequential:

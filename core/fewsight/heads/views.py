@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from fewsight.heads.cosine import Prototypes
 from fewsight.heads.grouping import Grouping
-from fewsight.heads.layers import mlp, weighted_mean
+from fewsight.heads.layers import GAP, columns, mlp, weighted_mean
 
 _PRIOR = (0.1, 0.87, 0.01)
 """The shares of the extractor's output, the class token, and each earlier layer, until the support says otherwise.
@@ -48,9 +48,11 @@ class Mix:
 class SingleView(nn.Module):
     """The `paper` variant: the embedding as it is."""
 
-    def forward(self, embeddings: Tensor, trust: Tensor, grouping: Grouping, *, vetted: bool) -> Mix:
+    def forward(self, embeddings: Tensor, significance: Tensor, grouping: Grouping, *, vetted: bool) -> Mix:
         widths = grouping.sizes.new_tensor(embeddings.shape[1:])
-        return Mix(widths, embeddings.new_ones(1), torch.zeros_like(embeddings[0]), trust.new_zeros(()))
+        return Mix(
+            widths, embeddings.new_ones(1), torch.zeros_like(embeddings[0]), significance.new_zeros(())
+        )
 
 
 class ViewMixer(nn.Module):
@@ -65,10 +67,10 @@ class ViewMixer(nn.Module):
         self.centring = nn.Parameter(torch.full((len(widths),), 2.0))
         self.adjust = mlp(2 * _STATISTICS + 4, 16, 1)
 
-    def forward(self, embeddings: Tensor, trust: Tensor, grouping: Grouping, *, vetted: bool) -> Mix:
+    def forward(self, embeddings: Tensor, significance: Tensor, grouping: Grouping, *, vetted: bool) -> Mix:
         """Until the labels are `vetted` they are no evidence: wrong ones make the sharpest view look worst."""
         widths = grouping.sizes.new_tensor(self.widths)
-        means = grouping.mean(embeddings, trust)
+        means = grouping.mean(embeddings, significance)
         mean = means.mean(0)
         # One class has no centre but itself, and with few the origin is the safer guess.
         strength = (self.centring + torch.log(embeddings.new_tensor((grouping.way - 1) / 4))).sigmoid()
@@ -78,26 +80,35 @@ class ViewMixer(nn.Module):
         if not vetted or grouping.way == 1 or not len(grouping.probes):
             return Mix(widths, self.prior.clone(), centre, spread)
 
-        trusted = trust[grouping.probes]
+        trusted = significance[grouping.probes]
         # Where some labels are known to be wrong, others may be too.
         evidence = trusted.mean() ** 3 * trusted.sum() / (trusted.sum() + _PRIOR_IMAGES)
         with torch.no_grad():
             views = _unit_views(embeddings, centre, self.widths)
-            own = torch.stack([_separation(view, trust, grouping) for view in views])
+            own = torch.stack([_separation(view, significance, grouping) for view in views])
             usual = (self.prior @ own).expand_as(own)
-            counts = [evidence, 4 * (1 - trusted.mean()), own.new_tensor(1 / grouping.way)]
-            episode = torch.stack(counts).expand(len(own), -1)
-        adjustment = self.adjust(torch.cat([4 * (own - usual), usual, episode, self.prior[:, None]], dim=1))
+            context = columns(
+                evidence=evidence,
+                doubt=GAP * (1 - trusted.mean()),
+                few_classes=own.new_tensor(1 / grouping.way),
+                prior_share=self.prior,
+            )
+        adjustment = self.adjust(torch.cat([GAP * (own - usual), usual, context], dim=1))
         earned = (self.preference + adjustment[:, 0]).softmax(0)
         return Mix(widths, self.prior.lerp(earned, evidence), centre, spread)
 
 
-def _separation(view: Tensor, trust: Tensor, grouping: Grouping) -> Tensor:
-    """Three measures of how well one view tells left-out support images' classes from the others."""
+def _separation(view: Tensor, significance: Tensor, grouping: Grouping) -> Tensor:
+    """Three measures of how well one view tells left-out support images' classes from the others.
+
+    Cosines are in standard deviations of the view's own, so that views compare.
+    """
     rows = grouping.probes
-    cosines = Prototypes(view, trust, grouping).left_out(rows)
+    cosines = Prototypes(view, significance, grouping).left_out(rows)
     own = grouping.own(rows)
     cosines = (cosines - cosines.mean()) / (cosines.std() + 1e-3)
     margin = cosines[own] - cosines.masked_fill(own, -torch.inf).amax(1)
-    measures = torch.stack([(4 * margin).sigmoid(), margin.clamp(0, 3) / 2, cosines[own] / 2], dim=1)
-    return weighted_mean(measures, trust[rows])
+    measures = columns(
+        is_right=(4 * margin).sigmoid(), margin=margin.clamp(0, 3) / 2, to_own=cosines[own] / 2
+    )
+    return weighted_mean(measures, significance[rows])

@@ -6,21 +6,21 @@ from typing import Annotated, Any, Self
 from fastapi import Query
 from pydantic import BaseModel, ConfigDict, Field
 
-from fewsight.listing import Notice
-from fewsight.results import Method, Options
-from fewsight_service.answers import Answer
+from fewsight.datasets.listing import EPISODE_NAME, MAX_NAME_LENGTH
+from fewsight.results import Method, Notice, Options
+from fewsight_service.api.answers import Answer
 from fewsight_service.episodes.edits import duplicates_across_classes
-from fewsight_service.episodes.reader import Fitted
+from fewsight_service.episodes.reader import LoadedEpisode
 from fewsight_service.problems import BadImage
+from fewsight_service.records import Header
 from fewsight_service.settings import Limits
-from fewsight_service.store.records import Head
 
 _DEFAULTS = Options()
 
 Label = Annotated[
     str, Field(min_length=1, description="Text without control characters; trimmed, and put in NFC.")
 ]
-Name = Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
+Name = Annotated[str, Field(max_length=MAX_NAME_LENGTH, pattern=EPISODE_NAME)]
 Seconds = Annotated[int, Field(ge=1, le=100 * 365 * 24 * 3600)]
 
 
@@ -125,17 +125,17 @@ class EpisodeSummary(BaseModel):
     image_count: int
 
     @classmethod
-    def from_head(cls, id_: str, model: str, head: Head, **more: Any) -> Self:
+    def from_header(cls, id_: str, model: str, header: Header, **more: Any) -> Self:
         return cls(
             id=id_,
-            name=head.name,
-            method=head.method,
-            version=head.version,
+            name=header.name,
+            method=header.method,
+            version=header.version,
             model=model,
-            created_at=_moment(head.created_at),
-            expires_at=_moment(head.expires_at) if head.expires_at else None,
-            class_count=head.class_count,
-            image_count=head.image_count,
+            created_at=_moment(header.created_at),
+            expires_at=_moment(header.expires_at) if header.expires_at else None,
+            class_count=header.class_count,
+            image_count=header.image_count,
             **more,
         )
 
@@ -145,10 +145,10 @@ class Episode(EpisodeSummary):
     warnings: list[Notice]
 
     @classmethod
-    def of(cls, id_: str, model: str, fitted: Fitted, notices: list[Notice]) -> Self:
-        manifest, classes = fitted.support.manifest, []
+    def of(cls, id_: str, model: str, episode: LoadedEpisode, notices: list[Notice]) -> Self:
+        manifest, classes = episode.support.manifest, []
         warnings = notices + duplicates_across_classes(manifest)
-        if state := fitted.support.state:
+        if state := episode.support.state:
             warnings += [Notice(code, None, message) for code, message in state.warnings]
             rows = zip(
                 state.significance.tolist(), state.weight.tolist(), state.suspect.tolist(), strict=True
@@ -161,7 +161,7 @@ class Episode(EpisodeSummary):
                     for image, row in zip(images, rows, strict=False)
                 ]
                 classes.append(EpisodeClass(label=label, support=support))
-        return cls.from_head(id_, model, fitted.head, classes=classes, warnings=warnings)
+        return cls.from_header(id_, model, episode.header, classes=classes, warnings=warnings)
 
 
 class EpisodeList(BaseModel):

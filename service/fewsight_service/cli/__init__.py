@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from fewsight.errors import FewsightError
+from fewsight.system import disable_native_jit
 from fewsight_service.cli.classify import classify
 from fewsight_service.cli.example import example
 from fewsight_service.cli.inspect import inspect
@@ -37,6 +38,7 @@ def _options(
 
 def main() -> None:
     """Exits with 2 on a mistake that the user can mend; 1 is kept for unreadable queries."""
+    disable_native_jit()
     try:
         app(prog_name="fewsight")
     except FewsightError as error:

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from fewsight.datasets.listing import Entry
 from fewsight.errors import ImageError
-from fewsight.listing import Entry
 from fewsight.results import Method, Options, Prediction
 from fewsight_service.cli.output import csv_line, progress_bar, start, table_line, warn, width
 from fewsight_service.cli.support import Checkpoint, Device, Format, Support, ZipEncoding, learn
@@ -26,7 +26,9 @@ def classify(
     support: Support,
     queries: Annotated[list[Path], typer.Argument(help="Images, folders or zips.", show_default=False)],
     format: Format = "table",
-    method: Annotated[Method, typer.Option(help="ICRL-Net or IPN.")] = Options.method,
+    method: Annotated[
+        Method | None, typer.Option(help="ICRL-Net or IPN.", show_default="an export's own, or icrl")
+    ] = None,
     top_k: Annotated[int, typer.Option(help="How many classes' scores jsonl holds.")] = Options.top_k,
     tau0: Annotated[
         float, typer.Option(help="The local stage decides under this reliability; 1 turns it off.")
@@ -43,12 +45,18 @@ def classify(
 ) -> None:
     """Classify images by the classes in SUPPORT. Exits with 1 if some were unreadable."""
     options = Options(
-        method=method, top_k=top_k, tau0=tau0, unknown_below=unknown_below, transductive=transductive
+        method=method or Options.method,
+        top_k=top_k,
+        tau0=tau0,
+        unknown_below=unknown_below,
+        transductive=transductive,
     )
     with ExitStack() as stack:
         entries = [entry for path in queries for entry in _find(path, zip_encoding, stack)]
         classifier, all_read = learn(support, checkpoint, device, zip_encoding)
-        outcomes = classifier.classify_many(entries, **asdict(options))
+        outcomes = classifier.classify_many(
+            entries, **asdict(replace(options, method=method or classifier.method))
+        )
 
         start(format, _CSV_COLUMNS)
         line = {"table": _table, "csv": _csv, "jsonl": _jsonl}[format](classifier)
@@ -65,7 +73,7 @@ def classify(
 
 
 def _find(path: Path, zip_encoding: str | None, stack: ExitStack) -> list[Entry]:
-    from fewsight.sources import as_entry, open_listing
+    from fewsight.datasets.sources import as_entry, open_listing
 
     path.stat()  # a mistyped path stops the command before any work
     if not path.is_dir() and path.suffix.lower() != ".zip":
@@ -100,11 +108,9 @@ def _csv(_: "Classifier") -> Callable[[str, Outcome], str]:
 
 
 def _jsonl(classifier: "Classifier") -> Callable[[str, Outcome], str]:
-    from fewsight_service.answers import Answer
+    from fewsight_service.api.answers import Answer
 
     def line(name: str, outcome: Outcome) -> str:
-        if isinstance(outcome, ImageError):
-            return Answer.failed(name, outcome).model_dump_json()
         return Answer.of(
             name, outcome, lambda index: (None, classifier.support[index].name)
         ).model_dump_json()

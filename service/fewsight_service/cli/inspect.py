@@ -3,16 +3,12 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING
 
 import typer
 
-from fewsight.results import Report
+from fewsight.results import Report, SupportImage
 from fewsight_service.cli import output
 from fewsight_service.cli.support import Checkpoint, Device, Format, Support, ZipEncoding, learn
-
-if TYPE_CHECKING:
-    from fewsight.library import SupportImage
 
 _COLUMNS = ("name", "label", "significance", "weight", "suspect")
 
@@ -44,7 +40,7 @@ def inspect(
     raise typer.Exit(0 if all_read else 1)
 
 
-def _print_images(images: Sequence["SupportImage"]) -> None:
+def _print_images(images: Sequence[SupportImage]) -> None:
     rows = [
         (
             image.label,

@@ -23,7 +23,7 @@ ZipEncoding = Annotated[
 
 def learn(support: Path, checkpoint: str, device: str, zip_encoding: str | None) -> tuple["Classifier", bool]:
     """The classifier, and whether every support image could be read. Warnings go to standard error."""
-    from fewsight.sources import open_listing
+    from fewsight.datasets.sources import open_listing
 
     with open_listing(support, labelled=True, zip_encoding=zip_encoding) as listing:
         from fewsight.library import UNREADABLE, Classifier  # only now: a mistake is told without waiting

@@ -1,8 +1,16 @@
-"""The use cases, between the HTTP layer and the store."""
+"""The use cases: all that a route can ask for. Only they call the store and the engine."""
 
-from fewsight_service.engine import Engine
-from fewsight_service.episodes.classifier import Classifier
-from fewsight_service.episodes.embeddings import Embeddings
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from fewsight.model import Model
+from fewsight_service.compute.engine import Engine
+from fewsight_service.episodes.exporter import Exporter
+from fewsight_service.episodes.features import SupportFeatures
+from fewsight_service.episodes.health import Health
+from fewsight_service.episodes.importer import Importer
+from fewsight_service.episodes.predictor import Predictor
 from fewsight_service.episodes.reader import Reader
 from fewsight_service.episodes.writer import Writer
 from fewsight_service.settings import Settings
@@ -10,14 +18,31 @@ from fewsight_service.store import Store
 from fewsight_service.store.connection import Connection
 
 
-class Episodes:
-    def __init__(self, redis: Connection, engine: Engine, settings: Settings) -> None:
-        self.store = Store(redis, model=engine.model.fingerprint, encoder=engine.encoder.fingerprint)
-        self._embeddings = Embeddings(self.store, engine, settings)
-        self.reader = Reader(self.store, engine, self._embeddings, settings)
-        self.writer = Writer(self.store, engine, self._embeddings, self.reader, settings)
-        self.classifier = Classifier(self.store, engine, self._embeddings, self.reader, settings)
+class UseCases:
+    def __init__(self, model: Model, redis_url: str, settings: Settings) -> None:
+        self._engine = engine = Engine(model, settings)
+        self._redis = Connection(redis_url, settings.redis_timeout_seconds)
+        store = Store(self._redis, model=model.state_key, encoder=model.encoder.fingerprint)
+        self._features = features = SupportFeatures(store, engine, settings)
+        self.model = model
+        self.window = engine.window
+        self.reader = Reader(store, engine, features, settings)
+        self.writer = Writer(store, features, self.reader, settings, model.methods)
+        self.importer = Importer(engine, features, self.writer, settings)
+        self.exporter = Exporter(store, self.reader)
+        self.predictor = Predictor(engine, features, self.reader)
+        self.health = Health(self._redis, engine)
 
-    async def close(self) -> None:
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        watcher = asyncio.create_task(self.health.watch())
+        yield
+        watcher.cancel()
+        await asyncio.wait([watcher])
         await self.reader.close()
-        await self._embeddings.close()
+        await self._features.close()
+        await self._redis.close()
+
+    def close(self) -> None:
+        """Waits for the threads, once the event loop has ended."""
+        self._engine.close()

@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from fewsight_service.engine import Engine, Read
+from fewsight_service.episodes.features import SupportFeatures
 from fewsight_service.problems import ServiceError
+from fewsight_service.records import Address, StoredEpisode, ids_of, new_token
 from fewsight_service.settings import Settings
+from fewsight_service.spool import Read
 from fewsight_service.store import Store
-from fewsight_service.store.records import Address, Episode, new_token
 from fewsight_service.tasks import chunks, each
 
 
@@ -16,13 +17,18 @@ class Draft:
     """If its replica dies, the leases run out: the images expire, and the hold is settled by someone else."""
 
     def __init__(
-        self, address: Address, pictures: Mapping[str, Read], store: Store, engine: Engine, settings: Settings
+        self,
+        address: Address,
+        pictures: Mapping[str, Read],
+        store: Store,
+        features: SupportFeatures,
+        settings: Settings,
     ) -> None:
         self.embeddings: dict[str, bytes] = {}
         self._address = address
         self._pictures = pictures
         self._store = store
-        self._engine = engine
+        self._features = features
         self._quota = settings.quota(address.tenant)
         self._lease = settings.lease_seconds
         self._token = new_token()
@@ -32,11 +38,14 @@ class Draft:
         self._in_doubt = False
         self._heartbeat: asyncio.Task[None] | None = None
 
-    def unstaged(self, image_ids: Sequence[str]) -> list[str]:
-        return [id_ for id_ in image_ids if id_ in self._pictures and id_ not in self._staged]
+    def unstaged(self, old: StoredEpisode | None, new: StoredEpisode) -> list[str]:
+        stored = self._staged.union(
+            ids_of(old.manifest) if old else ()
+        )  # an import may bring ids that are there
+        return [id_ for id_ in ids_of(new.manifest) if id_ in self._pictures and id_ not in stored]
 
-    async def hold(self, old: Episode | None, new: Episode | None) -> None:
-        growth = max(0, (new.head.size if new else 0) - (old.head.size if old else 0))
+    async def hold(self, old: StoredEpisode | None, new: StoredEpisode | None) -> None:
+        growth = max(0, (new.header.size if new else 0) - (old.header.size if old else 0))
         if not self._heartbeat or growth != self._growth:
             await self._store.ledger.hold(self._address, self._token, growth, self._quota, self._lease)
             self._growth = growth
@@ -44,19 +53,17 @@ class Draft:
 
     async def stage(self, image_ids: Sequence[str]) -> None:
         async def stage_some(ids: Sequence[str]) -> None:
-            pictures = await asyncio.to_thread(lambda: [self._pictures[id_]() for id_ in ids])
-            features = await self._engine.embed_pictures(pictures, "support")
-            images = dict(zip(ids, zip(pictures, features, strict=True), strict=True))
+            pictures = await asyncio.to_thread(lambda: {id_: self._pictures[id_]() for id_ in ids})
+            features = await self._features.compute(pictures, "support")
+            images = {id_: (pictures[id_], features[id_]) for id_ in ids}
             self._sent.update(ids)
-            await self._store.truth.stage(
-                self._address, images, self._engine.encoder.fingerprint, self._lease
-            )
+            await self._store.truth.stage(self._address, images, self._features.fingerprint, self._lease)
             self._staged.update(ids)
             self.embeddings.update((id_, packed.embedding) for id_, (_, packed) in images.items())
 
-        await each(chunks(image_ids, self._engine.window // 2), stage_some, 3)
+        await each(chunks(image_ids, self._features.window // 2), stage_some, 3)
 
-    async def commit(self, old: Episode | None, new: Episode | None) -> bool:
+    async def commit(self, old: StoredEpisode | None, new: StoredEpisode | None) -> bool:
         self._in_doubt = True
         outcome = await self._store.truth.commit(self._address, old, new)
         self._in_doubt = False

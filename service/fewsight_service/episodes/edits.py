@@ -1,38 +1,72 @@
 """Each way to change a manifest, as a pure function. After losing a race, a change applies it again."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from fewsight.listing import Notice
+from fewsight.datasets.duplicates import Identity, across_classes, first_in_class
+from fewsight.results import Notice
 from fewsight_service.problems import ConflictError, InvalidError, NotFoundError, TooLargeError
+from fewsight_service.records import Manifest, StoredImage, ids_of, images_of
 from fewsight_service.settings import Limits
-from fewsight_service.store.records import Image, Manifest
 
 Edited = tuple[Manifest, list[Notice]]
 
 
-def add(manifest: Manifest, images: Iterable[tuple[str, Image]]) -> Edited:
+class Incoming(NamedTuple):
+    """An uploaded image, under an id that is new."""
+
+    label: str
+    image: StoredImage
+    exported_id: str | None = None
+
+
+def add(manifest: Manifest, images: Sequence[Incoming]) -> Edited:
     """An image whose bytes are already in its class is skipped."""
-    classes = {label: {image.digest: image for image in members} for label, members in manifest.items()}
-    notices = []
-    for label, image in images:
-        twin = classes.setdefault(label, {}).setdefault(image.digest, image)
-        if twin is not image:
-            message = f"{image.name} was skipped: {label} already holds the same bytes, as {twin.name}."
-            notices.append(Notice("duplicate_image", image.name, message))
-    return {label: list(members.values()) for label, members in classes.items()}, notices
+    return _extend(manifest, _under_exported_ids(images, manifest, staying=manifest))
 
 
-def replace_classes(manifest: Manifest, images: list[tuple[str, Image]]) -> Edited:
-    sent, notices = replace_all(manifest, images)
+def replace_classes(manifest: Manifest, images: Sequence[Incoming]) -> Edited:
+    labels = {image.label for image in images}
+    staying = {label: members for label, members in manifest.items() if label not in labels}
+    sent, notices = _replacements(manifest, images, staying)
     return manifest | sent, notices
 
 
-def replace_all(manifest: Manifest, images: list[tuple[str, Image]]) -> Edited:
+def replace_all(manifest: Manifest, images: Sequence[Incoming]) -> Edited:
+    return _replacements(manifest, images, staying={})
+
+
+def _replacements(manifest: Manifest, images: Sequence[Incoming], staying: Manifest) -> Edited:
     """An image that its class already held keeps its id, and so its stored picture and features."""
     held = {(label, image.digest): image for label, members in manifest.items() for image in members}
-    return add(
-        {}, ((label, held.get((label, new.digest), new)._replace(name=new.name)) for label, new in images)
-    )
+    exported = {image.exported_id for image in images}
+    kept = {key: image for key, image in held.items() if image.id not in exported}
+    images = [
+        Incoming(label, new if id_ else kept.get((label, new.digest), new)._replace(name=new.name), id_)
+        for label, new, id_ in images
+    ]
+    return _extend({}, _under_exported_ids(images, manifest, staying))
+
+
+def _under_exported_ids(
+    images: Sequence[Incoming], manifest: Manifest, staying: Manifest
+) -> Iterator[tuple[str, StoredImage]]:
+    """An image takes its id from its export, unless that is taken, or has named another picture until now."""
+    taken, digests = set(ids_of(staying)), {image.id: image.digest for image in images_of(manifest)}
+    for label, image, wanted in images:
+        if wanted and wanted not in taken and digests.get(wanted, image.digest) == image.digest:
+            taken.add(wanted)
+            image = image._replace(id=wanted)
+        yield label, image
+
+
+def _extend(manifest: Manifest, images: Iterable[tuple[str, StoredImage]]) -> Edited:
+    candidates = [*((label, image) for label, members in manifest.items() for image in members), *images]
+    kept, notices = first_in_class(Identity(label, image.name, image.digest) for label, image in candidates)
+    extended: Manifest = {label: [] for label in manifest}
+    for label, image in map(candidates.__getitem__, kept):
+        extended.setdefault(label, []).append(image)
+    return extended, notices
 
 
 def remove_class(manifest: Manifest, label: str) -> Edited:
@@ -79,10 +113,10 @@ def rename(manifest: Manifest, names: Mapping[str, str], *, merge: bool) -> Edit
         else:
             renamed[new_label] = staying.get(label, [])
     moving = [label for label in manifest if label not in staying]
-    return add(renamed, ((names[label], image) for label in moving for image in manifest[label]))
+    return _extend(renamed, ((names[label], image) for label in moving for image in manifest[label]))
 
 
-def find(manifest: Manifest, image_id: str) -> tuple[str, Image]:
+def find(manifest: Manifest, image_id: str) -> tuple[str, StoredImage]:
     for label, members in manifest.items():
         for image in members:
             if image.id == image_id:
@@ -106,12 +140,6 @@ def check_counts(classes: int, images: int, limits: Limits) -> None:
 
 
 def duplicates_across_classes(manifest: Manifest) -> list[Notice]:
-    first: dict[str, tuple[str, Image]] = {}
-    notices = []
-    for label, members in manifest.items():
-        for image in members:
-            other_label, other = first.setdefault(image.digest, (label, image))
-            if other_label != label:
-                message = f"{image.name} in {label} has the same bytes as {other.name} in {other_label}."
-                notices.append(Notice("duplicate_across_classes", image.name, message))
-    return notices
+    return across_classes(
+        Identity(label, image.name, image.digest) for label, members in manifest.items() for image in members
+    )

@@ -2,37 +2,47 @@
 
 import asyncio
 from contextlib import closing
+from functools import partial
 
-from fewsight.export import Exported, write_export
-from fewsight_service.engine import Read
-from fewsight_service.episodes.reader import Reader, ids_of
-from fewsight_service.spool import Spool, disk_full
+from fewsight.datasets.export import Exported, write_export
+from fewsight.datasets.listing import EpisodeOptions
+from fewsight_service.episodes.consistency import consistently
+from fewsight_service.episodes.reader import Reader
+from fewsight_service.records import Address, StoredEpisode, ids_of
+from fewsight_service.spool import Read, Spool, disk_full
 from fewsight_service.store import Store
-from fewsight_service.store.records import Address, Episode, Manifest
 from fewsight_service.tasks import chunks
 
 _PICTURES_AT_ONCE = 64
 
 
-async def export(address: Address, into: Spool, store: Store, reader: Reader) -> None:
-    pictures: dict[str, Read] = {}  # kept from one attempt to the next, so that each is shorter
+class Exporter:
+    def __init__(self, store: Store, reader: Reader) -> None:
+        self._store = store
+        self._reader = reader
 
-    async def fetch(episode: Episode) -> Manifest:
-        lacking = [image_id for image_id in ids_of(episode.manifest) if image_id not in pictures]
-        for some in chunks(lacking, _PICTURES_AT_ONCE):
-            data = await store.truth.pictures(address, some)
-            pictures.update(zip(some, await asyncio.to_thread(list, map(fetched.append, data)), strict=True))
-        return episode.manifest
+    async def export(self, address: Address, into: Spool) -> None:
+        pictures: dict[str, Read] = {}  # kept from one attempt to the next, so that each is shorter
 
-    with closing(Spool()) as fetched:
-        manifest = await reader.consistently(address, fetch)
-        images = (
-            Exported(label, image.name, image.digest, pictures[image.id]())
-            for label, members in manifest.items()
-            for image in members
-        )
-        try:
-            await asyncio.to_thread(write_export, into.file, images)
-        except OSError as error:
-            raise disk_full(error) from error
-        into.size = into.file.tell()
+        async def fetch(episode: StoredEpisode) -> StoredEpisode:
+            lacking = [image_id for image_id in ids_of(episode.manifest) if image_id not in pictures]
+            for some in chunks(lacking, _PICTURES_AT_ONCE):
+                data = await self._store.truth.pictures(address, some)
+                pictures.update(
+                    zip(some, await asyncio.to_thread(list, map(fetched.append, data)), strict=True)
+                )
+            return episode
+
+        with closing(Spool()) as fetched:
+            header, manifest = await consistently(partial(self._reader.stored, address), fetch)
+            images = (
+                Exported(label, image.name, image.digest, pictures[image.id](), image.id)
+                for label, members in manifest.items()
+                for image in members
+            )
+            options = EpisodeOptions(name=header.name, method=header.method, expires_at=header.expires_at)
+            try:
+                await asyncio.to_thread(write_export, into.file, images, options)
+            except OSError as error:
+                raise disk_full(error) from error
+            into.size = into.file.tell()

@@ -1,48 +1,61 @@
 """Reads episodes, fitted and current, at the cost of one small Redis read when this replica is warm."""
 
 import asyncio
+import re
 import time
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from functools import cached_property, partial
+from typing import NamedTuple
 
-from fewsight.state import State
-from fewsight_service import metrics
-from fewsight_service.engine import Engine
-from fewsight_service.episodes.embeddings import Embeddings
-from fewsight_service.lru import Lru
-from fewsight_service.problems import ConflictError, FullError, NotFoundError, UnavailableError
+from fewsight.datasets.listing import IMAGE_ID
+from fewsight.episode.report import report
+from fewsight.episode.state import FittedState
+from fewsight.results import Report
+from fewsight_service.compute.engine import Engine
+from fewsight_service.episodes.consistency import consistently
+from fewsight_service.episodes.edits import image_not_found
+from fewsight_service.episodes.features import SupportFeatures
+from fewsight_service.episodes.lru import lru
+from fewsight_service.problems import ConflictError, NotFoundError, ServiceError
+from fewsight_service.records import Address, Header, Manifest, StoredEpisode, StoredImage, ids_of, images_of
 from fewsight_service.settings import Settings
-from fewsight_service.store import Store
-from fewsight_service.store.records import Address, Episode, Head, Image, Manifest, images_of
+from fewsight_service.store import Store, tensors
 from fewsight_service.store.truth import VanishedError
-from fewsight_service.tasks import Flights
+from fewsight_service.tasks import SharedTasks
+from fewsight_service.telemetry import metrics
 
-Result = TypeVar("Result")
-
-_ATTEMPTS = 10
 _BYTES_PER_IMAGE = 400  # of a manifest, in memory
 _LARGE_STATE_BYTES = 8 << 20  # the answer doesn't wait for Redis to write so much
 
 
 @dataclass
-class Support:
+class LoadedSupport:
     """One revision of a manifest, and what this checkpoint makes of it."""
 
     revision: str
     manifest: Manifest
-    images: list[Image]  # in the state's order
-    state: State | None  # None without images
-    tended_at: float = float("-inf")
+    state: FittedState | None  # None without images
+    swept_at: float = float("-inf")
+
+    @cached_property
+    def images(self) -> list[StoredImage]:
+        return images_of(self.manifest)
+
+    def size(self) -> int:
+        return (self.state.nbytes if self.state else 0) + _BYTES_PER_IMAGE * (1 + len(self.images))
 
 
-class Fitted(NamedTuple):
-    head: Head
-    support: Support
+class LoadedEpisode(NamedTuple):
+    header: Header
+    support: LoadedSupport
 
     @property
-    def state(self) -> State:
+    def manifest(self) -> Manifest:
+        return self.support.manifest
+
+    @property
+    def state(self) -> FittedState:
         if self.support.state is None:
             raise ConflictError("empty_episode", "The episode has no support images. Add some first.")
         return self.support.state
@@ -53,123 +66,130 @@ def not_found(address: Address) -> NotFoundError:
 
 
 class Reader:
-    def __init__(self, store: Store, engine: Engine, embeddings: Embeddings, settings: Settings) -> None:
+    def __init__(self, store: Store, engine: Engine, features: SupportFeatures, settings: Settings) -> None:
         self._store = store
         self._engine = engine
-        self._embeddings = embeddings
+        self._features = features
         self._unused_seconds = settings.unused_cache_seconds
-        self._cache: Lru[Support] = Lru("state", settings.cache_bytes * 7 // 8)
-        self._loads: Flights[Fitted] = Flights()
-        self._chores: Flights[None] = Flights()
+        self._cache = lru("state", settings.cache_bytes * 7 // 8, LoadedSupport.size)
+        self._loads: SharedTasks[LoadedSupport] = (
+            SharedTasks()
+        )  # each gives the revision in its key, or fails
+        self._chores: SharedTasks[None] = SharedTasks()
 
-    async def head(self, address: Address) -> Head:
-        if head := await self._store.truth.head(address):
-            return head
+    async def header(self, address: Address) -> Header:
+        if header := await self._store.truth.header(address):
+            return header
         self.forget(address)
         raise not_found(address)
 
-    async def episode(self, address: Address) -> Episode | None:
+    async def page(self, tenant: str, limit: int, before: int | None) -> tuple[dict[str, Header], int | None]:
+        return await self._store.ledger.page(tenant, limit, before)
+
+    async def find(self, address: Address) -> StoredEpisode | None:
         """The truth alone, which needs no features."""
         if support := self._cache.get(address):
-            head = await self._store.truth.head(address)
-            if head and head.support == support.revision:
-                return Episode(head, support.manifest)
+            header = await self._store.truth.header(address)
+            if header and header.support == support.revision:
+                return StoredEpisode(header, support.manifest)
         return await self._store.truth.episode(address)
 
-    async def fitted(self, address: Address) -> Fitted:
-        head = await self.head(address)
-        support = self._cache.get(address)
-        if support and support.revision == head.support:
+    async def stored(self, address: Address) -> StoredEpisode:
+        if episode := await self.find(address):
+            return episode
+        raise not_found(address)
+
+    async def loaded(self, address: Address) -> LoadedEpisode:
+        header = await self.header(address)
+        if support := self._warm(address, header):
             metrics.CACHE_LOOKUPS.labels("state", "hit").inc()
-            self._tend_if_due(address, support)
-            return Fitted(head, support)
+            return LoadedEpisode(header, support)
         metrics.CACHE_LOOKUPS.labels("state", "miss").inc()
-        loaded = await self._loads.join((address, head.support), lambda: self._load(address))
-        # The load's head is later than ours if its support differs, and may be earlier if it doesn't.
-        return Fitted(head, loaded.support) if loaded.support.revision == head.support else loaded
+        embeddings: dict[str, bytes] = {}  # kept from one attempt to the next, so that each is shorter
+        return await consistently(
+            partial(self.stored, address), lambda episode: self.load(address, episode, embeddings)
+        )
 
-    async def fit(self, address: Address, episode: Episode, embeddings: dict[str, bytes]) -> Fitted:
-        """For a revision just committed. It can't fail for the store's sake."""
-        key = address, episode.head.support
-        return await self._loads.join(key, lambda: self._fit(address, episode, embeddings))
+    async def load(
+        self, address: Address, episode: StoredEpisode, embeddings: dict[str, bytes]
+    ) -> LoadedEpisode:
+        """That very revision. Raises VanishedError if one of its images has gone."""
 
-    async def consistently(self, address: Address, read: Callable[[Episode], Awaitable[Result]]) -> Result:
-        """Runs `read` on the current episode, and again on the next whenever one of its images vanishes."""
-        vanished = None
-        for _ in range(_ATTEMPTS):
-            if not (episode := await self.episode(address)):
-                raise not_found(address)
-            check_intact(episode.manifest, vanished)
-            try:
-                return await read(episode)
-            except VanishedError as error:
-                vanished = error
-        assert vanished
-        raise vanished
+        async def load() -> LoadedSupport:
+            shared = await self._store.caches.state(address, episode.header.support)
+            metrics.CACHE_LOOKUPS.labels("stored_state", "hit" if shared else "miss").inc()
+            if shared:
+                return await self._keep(address, episode, shared)
+            await self._features.gather(address, ids_of(episode.manifest), embeddings)
+            return await self._fit(address, episode, embeddings)
+
+        key = address, episode.header.support
+        return LoadedEpisode(
+            episode.header, self._warm(address, episode.header) or await self._loads.join(key, load)
+        )
+
+    async def fit(
+        self, address: Address, episode: StoredEpisode, embeddings: dict[str, bytes]
+    ) -> LoadedEpisode:
+        """For a revision just committed. It joins no reader's load, since that could fail for the store's sake."""
+        key, fit = (address, episode.header.support), partial(self._fit, address, episode, embeddings)
+        return LoadedEpisode(episode.header, await self._loads.join(key, fit, anew=True))
+
+    async def report(self, address: Address) -> Report:
+        state = (await self.loaded(address)).support.state
+        return await asyncio.to_thread(report, state) if state else Report(None, [], [])
+
+    async def picture(self, address: Address, image_id: str) -> bytes:
+        if re.fullmatch(IMAGE_ID, image_id):
+            with suppress(VanishedError):
+                return (await self._store.truth.pictures(address, [image_id]))[0]
+        await self.header(address)  # to say so if it is the episode that is missing
+        raise image_not_found(image_id)
 
     def forget(self, address: Address) -> None:
-        self._cache.drop(address)
+        self._cache.pop(address, None)
 
     async def close(self) -> None:
         await self._loads.cancel()
         await self._chores.cancel()
 
-    async def _load(self, address: Address) -> Fitted:
-        embeddings: dict[str, bytes] = {}
+    def _warm(self, address: Address, header: Header) -> LoadedSupport | None:
+        support = self._cache.get(address)
+        if not support or support.revision != header.support:
+            return None
+        self._sweep_if_due(address, support)
+        return support
 
-        async def load(episode: Episode) -> Fitted:
-            stored = await self._store.caches.state(address, episode.head.support)
-            metrics.CACHE_LOOKUPS.labels("stored_state", "hit" if stored else "miss").inc()
-            if stored:
-                return await self._keep(address, episode, stored)
-            await self._embeddings.gather(address, ids_of(episode.manifest), embeddings)
-            return await self._fit(address, episode, embeddings)
-
-        return await self.consistently(address, load)
-
-    async def _fit(self, address: Address, episode: Episode, embeddings: dict[str, bytes]) -> Fitted:
+    async def _fit(
+        self, address: Address, episode: StoredEpisode, embeddings: dict[str, bytes]
+    ) -> LoadedSupport:
         if not episode.manifest:
             return await self._keep(address, episode, None)
         labels = [label for label, images in episode.manifest.items() for _ in images]
-        state = await self._engine.fit([embeddings[id_] for id_ in ids_of(episode.manifest)], labels)
-        fitted = await self._keep(address, episode, state)
+        blobs = [embeddings[id_] for id_ in ids_of(episode.manifest)]
+        state = await self._engine.fit(partial(tensors.stack, blobs), labels)
+        support = await self._keep(address, episode, state)
 
         async def share() -> None:
-            with suppress(FullError, UnavailableError):  # another replica can fit for itself
-                await self._store.caches.put_state(address, episode.head.support, state)
+            with suppress(ServiceError):  # another replica can fit for itself
+                await self._store.caches.put_state(address, episode.header.support, state)
 
-        sharing = self._chores.start((address, episode.head.support), share)
+        sharing = self._chores.start((address, episode.header.support), share)
         if len(state) < _LARGE_STATE_BYTES:
             await asyncio.wait([sharing])
-        return fitted
+        return support
 
-    async def _keep(self, address: Address, episode: Episode, stored: bytes | None) -> Fitted:
-        device = self._engine.model.device
-        state = await asyncio.to_thread(State.from_bytes, stored, device) if stored else None
-        support = Support(episode.head.support, episode.manifest, images_of(episode.manifest), state)
-        size = (state.nbytes if state else 0) + _BYTES_PER_IMAGE * (1 + len(support.images))
-        self._cache.put(address, support, size)
-        self._tend_if_due(address, support)
-        return Fitted(episode.head, support)
+    async def _keep(self, address: Address, episode: StoredEpisode, shared: bytes | None) -> LoadedSupport:
+        state = await self._engine.load_state(shared) if shared else None
+        support = self._cache[address] = LoadedSupport(episode.header.support, episode.manifest, state)
+        self._sweep_if_due(address, support)
+        return support
 
-    def _tend_if_due(self, address: Address, support: Support) -> None:
-        async def tend() -> None:
+    def _sweep_if_due(self, address: Address, support: LoadedSupport) -> None:
+        async def sweep_unused_caches() -> None:
             await self._store.caches.mark_used(address)
             await self._store.caches.drop_unused(address, ids_of(support.manifest), self._unused_seconds)
 
-        if time.monotonic() - support.tended_at > self._unused_seconds / 8:
-            support.tended_at = time.monotonic()
-            self._chores.start(address, tend)
-
-
-def ids_of(manifest: Manifest) -> list[str]:
-    return [image.id for image in images_of(manifest)]
-
-
-def check_intact(manifest: Manifest, vanished: VanishedError | None) -> None:
-    """An image and its line in the manifest go together, so if a later manifest has it, its key was lost."""
-    if vanished and vanished.image_id in ids_of(manifest):
-        raise ConflictError(
-            "episode_damaged",
-            f"The store has lost the image {vanished.image_id}. Remove it from the episode.",
-        )
+        if time.monotonic() - support.swept_at > self._unused_seconds / 8:
+            support.swept_at = time.monotonic()
+            self._chores.start(address, sweep_unused_caches)

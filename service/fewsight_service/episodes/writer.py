@@ -4,87 +4,124 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
-from fewsight.listing import Notice
-from fewsight.results import Method
-from fewsight_service import metrics
-from fewsight_service.engine import Engine, Read
+from fewsight.datasets.listing import EpisodeOptions
+from fewsight.results import Method, Notice
+from fewsight_service.episodes.consistency import consistently
 from fewsight_service.episodes.draft import Draft
 from fewsight_service.episodes.edits import Edited, check_counts
-from fewsight_service.episodes.embeddings import Embeddings
-from fewsight_service.episodes.reader import Fitted, Reader, check_intact, ids_of, not_found
-from fewsight_service.problems import UnavailableError
+from fewsight_service.episodes.features import SupportFeatures
+from fewsight_service.episodes.reader import LoadedEpisode, Reader, not_found
+from fewsight_service.problems import InvalidError, UnavailableError
+from fewsight_service.records import (
+    Address,
+    Header,
+    Manifest,
+    StoredEpisode,
+    ids_of,
+    images_of,
+    new_token,
+    now,
+)
 from fewsight_service.settings import Settings
+from fewsight_service.spool import Read
 from fewsight_service.store import Store
-from fewsight_service.store.ledger import now
-from fewsight_service.store.records import Address, Episode, Head, Manifest, images_of, new_token
-from fewsight_service.store.truth import VanishedError
+from fewsight_service.telemetry import metrics
 
 _ATTEMPTS = 200
 _EPISODE_BYTES = 1024  # what an empty episode counts for, so that a quota bounds their number too
 _WORTH_WAITING = 32  # an upload of more images waits out a rebuild, since a 503 would waste its work
 
 
-class Properties(TypedDict, total=False):
-    name: str | None
-    method: Method
-    ttl_seconds: int | None
+class ChangedOptions(EpisodeOptions, total=False):
+    ttl_seconds: (
+        int | None
+    )  # sets `expires_at`, counting from when the change is made, however long its upload took
 
 
 @dataclass(frozen=True)
 class Change:
     edit: Callable[[Manifest], Edited]
-    properties: Properties = field(default_factory=Properties)
+    options: ChangedOptions = field(default_factory=ChangedOptions)
     pictures: Mapping[str, Read] = field(default_factory=dict)  # of the images that `edit` may add
     may_create: bool = False
 
 
 class Changed(NamedTuple):
-    fitted: Fitted
+    episode: LoadedEpisode
     notices: list[Notice]
     created: bool
 
 
+class _Plan(NamedTuple):
+    old: StoredEpisode | None
+    new: StoredEpisode  # `old` itself if nothing would change
+    notices: list[Notice]
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.new.manifest
+
+
 class Writer:
     def __init__(
-        self, store: Store, engine: Engine, embeddings: Embeddings, reader: Reader, settings: Settings
+        self,
+        store: Store,
+        features: SupportFeatures,
+        reader: Reader,
+        settings: Settings,
+        methods: tuple[Method, ...],
     ) -> None:
         self._store = store
-        self._engine = engine
-        self._embeddings = embeddings
+        self._features = features
         self._reader = reader
         self._settings = settings
+        self._methods = methods
         # Only replicas race each other: within one, the changes of an episode queue up.
         self._locks: WeakValueDictionary[Address, asyncio.Lock] = WeakValueDictionary()
 
+    def check(self, options: EpisodeOptions) -> None:
+        if "method" in options and options["method"] not in self._methods:
+            raise InvalidError(
+                "method_unavailable", f"This checkpoint has no heads for the method {options['method']}."
+            )
+
     async def apply(self, address: Address, change: Change) -> Changed:
+        self.check(change.options)
         lock = self._locks.setdefault(address, asyncio.Lock())
+
+        async def plan() -> _Plan:
+            return self._plan(address, await self._reader.find(address), change)
+
+        async def attempt(planned: _Plan) -> Changed | list[str]:
+            """Or else the images to stage before the next attempt."""
+            old, new, notices = planned
+            if new is old:
+                return Changed(
+                    await self._reader.load(address, new, draft.embeddings), notices, created=False
+                )
+            await draft.hold(old, new)
+            if unstaged := draft.unstaged(old, new):
+                return unstaged
+            episode = await self._commit(address, old, new, change, draft)
+            return Changed(episode, notices, created=old is None) if episode else []
+
         async with self._draft(address, change.pictures) as draft:
-            vanished = None
             for _ in range(_ATTEMPTS):
                 async with lock:
-                    old = await self._reader.episode(address)
-                    new, notices = self._plan(address, old, change)
-                    if new is old:
-                        return Changed(await self._reader.fitted(address), notices, created=False)
-                    check_intact(new.manifest, vanished)
-                    await draft.hold(old, new)
-                    if not (unstaged := draft.unstaged(ids_of(new.manifest))):
-                        try:
-                            if fitted := await self._commit(address, old, new, change, draft):
-                                return Changed(fitted, notices, created=old is None)
-                        except VanishedError as error:
-                            vanished = error
-                await draft.stage(unstaged)  # the slow part, so outside the lock
+                    outcome = await consistently(plan, attempt, _ATTEMPTS)
+                if isinstance(outcome, Changed):
+                    return outcome
+                await draft.stage(outcome)  # the slow part, so outside the lock
         raise _busy()
 
     async def delete(self, address: Address) -> None:
         lock = self._locks.setdefault(address, asyncio.Lock())
         async with self._draft(address, {}) as draft, lock:
             for attempt in range(_ATTEMPTS):
-                if not (old := await self._reader.episode(address)):
+                if not (old := await self._reader.find(address)):
                     if attempt == 0:
                         raise not_found(address)
                     break  # the reply to our own commit may have been lost
@@ -95,61 +132,61 @@ class Writer:
                 raise _busy()
             self._reader.forget(address)
 
-    def _plan(self, address: Address, old: Episode | None, change: Change) -> tuple[Episode, list[Notice]]:
-        """The episode as it would be, which is `old` itself if nothing would change."""
+    def _plan(self, address: Address, old: StoredEpisode | None, change: Change) -> _Plan:
         if not (old or change.may_create):
             raise not_found(address)
-        head, before = old or (Head(name=None, method="icrl", created_at=now(), expires_at=None), {})
+        header, before = old or (Header(name=None, method="icrl", created_at=now(), expires_at=None), {})
         manifest, notices = change.edit(before)
 
-        properties: dict[str, Any] = dict(change.properties)
-        if "ttl_seconds" in properties:
-            seconds = properties.pop("ttl_seconds")
-            properties["expires_at"] = seconds and now() + 1000 * seconds
-        head = replace(head, **properties)
+        options: dict[str, Any] = dict(change.options)
+        if "ttl_seconds" in options:
+            seconds = options.pop("ttl_seconds")
+            options["expires_at"] = seconds and now() + 1000 * seconds
+        header = replace(header, **options)
         same_support = list(manifest.items()) == list(before.items())
-        if old and same_support and head == old.head and not change.may_create:
-            return old, notices
+        if old and same_support and header == old.header and not change.may_create:
+            return _Plan(old, old, notices)
 
         images, revision = images_of(manifest), new_token()
         # A limit that was lowered must not stop anyone from making an episode smaller.
         check_counts(
-            len(manifest) if len(manifest) > head.class_count else 0,
-            len(images) if len(images) > head.image_count else 0,
+            len(manifest) if len(manifest) > header.class_count else 0,
+            len(images) if len(images) > header.image_count else 0,
             self._settings,
         )
-        head = replace(
-            head,
-            version=head.version + 1,
+        header = replace(
+            header,
+            version=header.version + 1,
             revision=revision,
-            support=head.support if old and same_support else revision,
+            support=header.support if old and same_support else revision,
             class_count=len(manifest),
             image_count=len(images),
             size=_EPISODE_BYTES + sum(image.size for image in images),
         )
-        return Episode(head, manifest), notices
+        return _Plan(old, StoredEpisode(header, manifest), notices)
 
     async def _commit(
-        self, address: Address, old: Episode | None, new: Episode, change: Change, draft: Draft
-    ) -> Fitted | None:
+        self, address: Address, old: StoredEpisode | None, new: StoredEpisode, change: Change, draft: Draft
+    ) -> LoadedEpisode | None:
         """All that the answer needs from the store is read first, so a change that has landed isn't a 503."""
-        if old and new.head.support == old.head.support:
-            support = (await self._reader.fitted(address)).support
-            return Fitted(new.head, support) if await draft.commit(old, new) else None
+        if old and new.header.support == old.header.support:
+            support = (await self._reader.load(address, old, draft.embeddings)).support
+            return LoadedEpisode(new.header, support) if await draft.commit(old, new) else None
 
         patient = len(change.pictures) > _WORTH_WAITING
-        await self._embeddings.gather(address, ids_of(new.manifest), draft.embeddings, patient=patient)
+        await self._features.gather(address, ids_of(new.manifest), draft.embeddings, patient=patient)
         if not await draft.commit(old, new):
             return None
-        fitted = await self._reader.fit(address, new, draft.embeddings)
-        if added := [index for index, id_ in enumerate(ids_of(new.manifest)) if id_ in change.pictures]:
+        episode = await self._reader.fit(address, new, draft.embeddings)
+        held = set(ids_of(old.manifest) if old else ())
+        if added := [place for place, id_ in enumerate(ids_of(new.manifest)) if id_ not in held]:
             metrics.SUPPORT_IMAGES.inc(len(added))
-            metrics.SUSPECT_IMAGES.inc(int(fitted.state.suspect[added].sum()))
-        return Fitted(new.head, fitted.support)
+            metrics.SUSPECT_IMAGES.inc(int(episode.state.suspect[added].sum()))
+        return episode
 
     @asynccontextmanager
     async def _draft(self, address: Address, pictures: Mapping[str, Read]) -> AsyncIterator[Draft]:
-        draft = Draft(address, pictures, self._store, self._engine, self._settings)
+        draft = Draft(address, pictures, self._store, self._features, self._settings)
         try:
             yield draft
         finally:

@@ -5,8 +5,9 @@ They are fields, named by fingerprint, of the keys that hold the truth, so they 
 
 from collections.abc import Sequence
 
+from fewsight_service.records import Address
 from fewsight_service.store.connection import Connection
-from fewsight_service.store.records import Address, Packed
+from fewsight_service.store.tensors import Packed
 from fewsight_service.store.truth import KEYS_PER_CALL, read_images
 from fewsight_service.tasks import chunks
 

@@ -2,14 +2,12 @@
 
 In a cluster the ledger and an episode are on different nodes, so no script can change both. A change first
 takes a hold, which lists the episode and reserves its growth, and afterwards settles: it copies in what the
-episode's head says. Holds and expiring episodes fall due, and are then settled by whoever comes next.
+episode's header says. Holds and expiring episodes fall due, and are then settled by whoever comes next.
 """
 
-import time
-
 from fewsight_service.problems import TooLargeError
+from fewsight_service.records import Address, Header, now
 from fewsight_service.store.connection import Connection
-from fewsight_service.store.records import Address, Head
 from fewsight_service.store.truth import Truth
 
 # `usage` maps an episode's id to "bytes revision", a hold ("id/token") to its bytes, and "/" to the total.
@@ -37,7 +35,7 @@ redis.call('ZADD', due, ARGV[5], hold)
 list()
 """
 
-# Refused if the entry is no longer the one seen before the head was read: that head may be out of date.
+# Refused if the entry is no longer the one seen before the header was read: that header may be out of date.
 _SETTLE = f"""{_PRELUDE}
 local seen, entry, expiry = ARGV[3], ARGV[4], ARGV[5]
 if (redis.call('HGET', usage, id) or '') ~= seen then return 0 end
@@ -55,10 +53,6 @@ return 1
 """
 
 _TIDY_AT_ONCE = 20
-
-
-def now() -> int:
-    return int(time.time() * 1000)
 
 
 class Ledger:
@@ -86,16 +80,16 @@ class Ledger:
         settled = False
         while not settled:
             seen = await self._redis.call("HGET", keys[1], address.id)
-            head = await self._truth.head(address)
-            entry = f"{head.size} {head.revision}" if head else ""
+            header = await self._truth.header(address)
+            entry = f"{header.size} {header.revision}" if header else ""
             hold = f"{address.id}/{token}" if token else ""
-            expiry = (head and head.expires_at) or ""
+            expiry = (header and header.expires_at) or ""
             settled = await self._redis.run(_SETTLE, keys, address.id, hold, seen or "", entry, expiry)
 
-    async def page(self, tenant: str, limit: int, before: int | None) -> tuple[dict[str, Head], int | None]:
+    async def page(self, tenant: str, limit: int, before: int | None) -> tuple[dict[str, Header], int | None]:
         """Episodes by id, newest first, and the `before` of the next page if there is one."""
         await self._tidy(tenant)
-        found: list[tuple[str, Head, int]] = []
+        found: list[tuple[str, Header, int]] = []
         while len(found) <= limit:
             newest = "+inf" if before is None else f"({before}"
             listed = await self._redis.call(
@@ -105,16 +99,16 @@ class Ledger:
                 break
             addresses = [Address(tenant, id_.decode()) for id_ in listed[::2]]
             places = [int(place) for place in listed[1::2]]
-            for address, head, place in zip(
-                addresses, await self._truth.heads(addresses), places, strict=True
+            for address, header, place in zip(
+                addresses, await self._truth.headers(addresses), places, strict=True
             ):
-                if head:
-                    found.append((address.id, head, place))
+                if header:
+                    found.append((address.id, header, place))
                 else:
                     await self.settle(address)
             before = places[-1]
-        heads = {id_: head for id_, head, _ in found[:limit]}
-        return heads, found[limit - 1][2] if len(found) > limit else None
+        headers = {id_: header for id_, header, _ in found[:limit]}
+        return headers, found[limit - 1][2] if len(found) > limit else None
 
     async def _tidy(self, tenant: str) -> bool:
         """Settle some of what has fallen due, and say whether there may be more."""

@@ -1,13 +1,18 @@
 """An image's features as safetensors. The embedding and the patches are read, and so kept, apart."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from safetensors.numpy import load, save
 
-from fewsight.features import Features
-from fewsight_service.store.records import Packed
+from fewsight.encoder.features import Features
+
+
+class Packed(NamedTuple):
+    embedding: bytes
+    patches: bytes
 
 
 def pack(image: Features) -> Packed:
@@ -17,6 +22,10 @@ def pack(image: Features) -> Packed:
 def stack(blobs: Sequence[bytes]) -> torch.Tensor:
     """Several images' embeddings, or their patches, along a new first axis."""
     return torch.from_numpy(np.stack([load(blob)["tensor"] for blob in blobs]))
+
+
+def unpack(blob: bytes) -> torch.Tensor:
+    return torch.from_numpy(load(blob)["tensor"])
 
 
 def _save(tensor: torch.Tensor) -> bytes:

@@ -1,4 +1,4 @@
-"""What can't be recomputed: an episode's head, its manifest and its pictures.
+"""What can't be recomputed: an episode's header, its manifest and its pictures.
 
 A change stages its new images under a lease, then commits. The commit is one script: it checks that nobody
 else has committed meanwhile, and makes the new images last, and the removed ones go, with the manifest.
@@ -8,16 +8,15 @@ from collections.abc import Sequence
 from typing import Literal
 
 from fewsight_service.problems import UnavailableError
-from fewsight_service.store.connection import Connection
-from fewsight_service.store.records import (
-    Address,
-    Episode,
-    Head,
-    Packed,
-    images_of,
+from fewsight_service.records import Address, Header, StoredEpisode, ids_of
+from fewsight_service.store.codec import (
+    header_from_json,
+    header_to_json,
     manifest_from_json,
     manifest_to_json,
 )
+from fewsight_service.store.connection import Connection
+from fewsight_service.store.tensors import Packed
 from fewsight_service.tasks import chunks
 
 KEYS_PER_CALL = 256
@@ -94,17 +93,17 @@ class Truth:
     def __init__(self, redis: Connection) -> None:
         self._redis = redis
 
-    async def head(self, address: Address) -> Head | None:
-        head = await self._redis.call("HGET", address.key, "head")
-        return Head.from_json(head) if head else None
+    async def header(self, address: Address) -> Header | None:
+        header = await self._redis.call("HGET", address.key, "head")
+        return header_from_json(header) if header else None
 
-    async def heads(self, addresses: Sequence[Address]) -> list[Head | None]:
-        heads = await self._redis.pipeline([("HGET", address.key, "head") for address in addresses])
-        return [Head.from_json(head) if head else None for head in heads]
+    async def headers(self, addresses: Sequence[Address]) -> list[Header | None]:
+        headers = await self._redis.pipeline([("HGET", address.key, "head") for address in addresses])
+        return [header_from_json(header) if header else None for header in headers]
 
-    async def episode(self, address: Address) -> Episode | None:
-        head, manifest = await self._redis.call("HMGET", address.key, "head", "manifest")
-        return Episode(Head.from_json(head), manifest_from_json(manifest)) if head else None
+    async def episode(self, address: Address) -> StoredEpisode | None:
+        header, manifest = await self._redis.call("HMGET", address.key, "head", "manifest")
+        return StoredEpisode(header_from_json(header), manifest_from_json(manifest)) if header else None
 
     async def pictures(self, address: Address, image_ids: Sequence[str]) -> list[bytes]:
         found = await read_images(self._redis, address, image_ids, "picture")
@@ -125,23 +124,23 @@ class Truth:
             await self._redis.run(_SET_LEASE, list(map(address.image_key, some)), int(lease * 1000))
 
     async def commit(
-        self, address: Address, old: Episode | None, new: Episode | None
+        self, address: Address, old: StoredEpisode | None, new: StoredEpisode | None
     ) -> Literal["done", "conflict", "lapsed"]:
         """Replace `old` by `new`, unless it is no longer current or a staged image's lease has run out."""
         before, after = (
-            {address.image_key(image.id) for image in images_of(episode.manifest)} if episode else set()
+            set(map(address.image_key, ids_of(episode.manifest))) if episode else set()
             for episode in (old, new)
         )
         added = after - before
-        retimed = before & after if old and new and old.head.expires_at != new.head.expires_at else set()
+        retimed = before & after if old and new and old.header.expires_at != new.header.expires_at else set()
         outcome = await self._redis.run(
             _COMMIT,
             [address.key, *added, *retimed, *(before - after)],
-            old.head.revision if old else "",
-            new.head.revision if new else "deleted",
-            new.head.to_json() if new else "",
-            manifest_to_json(new.manifest) if new and new.head.support == new.head.revision else "",
-            (new and new.head.expires_at) or "",
+            old.header.revision if old else "",
+            new.header.revision if new else "deleted",
+            header_to_json(new.header) if new else "",
+            manifest_to_json(new.manifest) if new and new.header.support == new.header.revision else "",
+            (new and new.header.expires_at) or "",
             1 + len(added),
             1 + len(added) + len(retimed),
         )

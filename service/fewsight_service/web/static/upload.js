@@ -17,8 +17,11 @@ export async function upload(items, status, { episode, label, name } = {}) {
 
   async function send(body, query, onProgress) {
     const path = episode ? episodePath(episode.id, "support") : "episodes";
-    episode = await request("POST", path, { body, onProgress, query: { ...query, name: episode ? null : name } });
+    const unnamed = !episode && body instanceof File; // a zip may be an export, whose own name wins over ours
+    query = { ...query, name: episode || unnamed ? null : name };
+    episode = await request("POST", path, { body, onProgress, query });
     warn(episode.warnings);
+    if (unnamed && name && !episode.name) episode = await request("PATCH", episodePath(episode.id), { json: { name } });
   }
 
   async function sendReadable(batch, sharedLabel) {

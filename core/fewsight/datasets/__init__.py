@@ -1,0 +1,1 @@
+"""Folders, zips and exports to labelled files, and back. Nothing here imports torch."""

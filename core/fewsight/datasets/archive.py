@@ -1,0 +1,108 @@
+"""The files in a zip, read in bounded memory whatever the zip claims about itself."""
+
+import io
+import threading
+import zipfile
+import zlib
+from functools import partial
+from typing import BinaryIO
+
+from fewsight.datasets.listing import File, LayoutError, LayoutLimitError
+from fewsight.errors import ImageError
+
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OverflowError, OSError, ValueError)
+_DIRECTORY_RECORD = b"PK\x01\x02"
+_DIRECTORY_BYTES_PER_MEMBER = 512
+_ENCRYPTED = 0x1
+_UNIX = 3
+
+
+def list_zip(file: BinaryIO, *, encoding: str | None, max_members: int, max_unpacked: int) -> list[File]:
+    """Every file in the zip, in archive order. They can be read for as long as `file` is open."""
+    source = _Source(file, max_members)
+    archive = _open(source, encoding or "utf-8")
+    source.listing = False
+
+    members = [info for info in archive.infolist() if not info.filename.endswith(("/", "\\"))]
+    if (unpacked := sum(info.file_size for info in members)) > max_unpacked:
+        raise LayoutLimitError(
+            "zip_too_large", f"The zip unpacks to {unpacked:,} bytes; the limit is {max_unpacked:,}."
+        )
+    if sum(info.compress_size for info in members) > file.seek(0, io.SEEK_END):
+        raise LayoutError("bad_zip", "The zip is damaged: it lists more data than it holds.")
+    for info in members:
+        _check_readable(info)
+
+    lock = threading.Lock()
+    return [
+        File(parts, info.file_size, partial(_read, archive, info, lock))
+        for info in members
+        if (parts := _split(info))
+    ]
+
+
+class _Source:
+    """The zip's bytes. zipfile loads a directory of any size, so a huge one is stopped on its way there."""
+
+    def __init__(self, file: BinaryIO, max_members: int) -> None:
+        self.seek, self.tell, self.seekable = file.seek, file.tell, lambda: True
+        self.listing = True
+        self._file = file
+        self._max_members = max_members
+
+    def read(self, size: int = -1, /) -> bytes:
+        if not self.listing:
+            return self._file.read(size)
+        if size <= self._max_members * _DIRECTORY_BYTES_PER_MEMBER:
+            data = self._file.read(size)
+            if data.count(_DIRECTORY_RECORD) <= self._max_members:
+                return data
+        raise LayoutLimitError(
+            "too_many_files", f"The zip lists too many files; the limit is {self._max_members:,} of any kind."
+        )
+
+
+def _open(source: _Source, encoding: str) -> zipfile.ZipFile:
+    try:
+        "a".encode(encoding)
+    except (LookupError, ValueError):
+        raise LayoutError("zip_encoding", f"{encoding!r} is not a known text encoding.") from None
+    try:
+        return zipfile.ZipFile(source, metadata_encoding=encoding)
+    except UnicodeError:
+        raise LayoutError(
+            "zip_encoding",
+            f"The names in the zip are not {encoding}. Give their encoding as ?zip_encoding= "
+            "(--zip-encoding on the command line): Windows writes cp850 in Western Europe, "
+            "cp437 in the US, cp866 for Russian, cp932 for Japanese and gbk for Chinese.",
+        ) from None
+    except _DAMAGE as error:
+        raise LayoutError("bad_zip", f"The zip is damaged or cut short ({error}).") from None
+
+
+def _check_readable(info: zipfile.ZipInfo) -> None:
+    if info.flag_bits & _ENCRYPTED:
+        raise LayoutError("encrypted_zip", "The zip is encrypted. Make it again without a password.")
+    # zipfile puts no bound on what one block of bzip2 or LZMA unpacks to.
+    if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise LayoutError(
+            "zip_compression",
+            f"{info.filename!r} is compressed with method {info.compress_type}. "
+            "Make the zip again with Deflate, the usual method, or without compression.",
+        )
+
+
+def _split(info: zipfile.ZipInfo) -> tuple[str, ...]:
+    name = info.filename
+    # Some Windows tools separate with backslashes; on Unix a name may hold one.
+    if info.create_system != _UNIX or "/" not in name:
+        name = name.replace("\\", "/")
+    return tuple(part for part in name.split("/") if part not in ("", ".", ".."))
+
+
+def _read(archive: zipfile.ZipFile, info: zipfile.ZipInfo, lock: threading.Lock) -> bytes:
+    try:
+        with lock, archive.open(info) as member:
+            return member.read(info.file_size + 1)  # without a size, it would inflate all there is
+    except _DAMAGE as error:
+        raise ImageError("corrupt_image", f"The file is damaged within the zip ({error}).") from None

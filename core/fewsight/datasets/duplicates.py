@@ -1,0 +1,34 @@
+"""The rule for exact duplicates: the same bytes are kept once in a class, and noted where two classes hold them."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from fewsight.results import Notice
+
+
+class Identity(NamedTuple):
+    label: str
+    name: str
+    digest: str
+
+
+def first_in_class(images: Iterable[Identity]) -> tuple[list[int], list[Notice]]:
+    """The places of the images to keep, and a notice for each of the others."""
+    first: dict[tuple[str, str], tuple[int, str]] = {}
+    notices = []
+    for place, (label, name, digest) in enumerate(images):
+        kept, twin = first.setdefault((label, digest), (place, name))
+        if kept != place:
+            message = f"{name} was skipped: {label} already holds the same bytes, as {twin}."
+            notices.append(Notice("duplicate_image", name, message))
+    return [place for place, _ in first.values()], notices
+
+
+def across_classes(images: Iterable[Identity]) -> list[Notice]:
+    first: dict[str, Identity] = {}
+    notices = []
+    for image in images:
+        if (twin := first.setdefault(image.digest, image)).label != image.label:
+            message = f"{image.name} in {image.label} has the same bytes as {twin.name} in {twin.label}."
+            notices.append(Notice("duplicate_across_classes", image.name, message))
+    return notices

@@ -1,0 +1,183 @@
+"""Class folders, on disk or in a zip, as people make them -> labelled image files."""
+
+import os
+import stat
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO, NoReturn
+
+from fewsight.datasets.archive import list_zip
+from fewsight.datasets.export import MANIFEST, ManifestLine, read_manifest
+from fewsight.datasets.listing import (
+    MAX_LABEL_LENGTH,
+    Entry,
+    File,
+    LayoutError,
+    LayoutLimitError,
+    Listing,
+    clean_label,
+    clean_name,
+    digest_of,
+)
+from fewsight.errors import ImageError
+from fewsight.images import IMAGE_SUFFIXES, ImageLimits
+from fewsight.results import Notice
+
+_MAX_FILE_BYTES = ImageLimits().max_bytes
+_MAX_MANIFEST_BYTES = 64 * 2**20
+_MAX_NAMED_WARNINGS = 20
+
+
+def read_folder(path: str | os.PathLike[str], *, labelled: bool = True) -> Listing:
+    """The images under a folder, sorted by path. With `labelled`, each must be within a class folder."""
+    unreadable: list[Notice] = []
+    listing = _arrange(list(_walk(Path(path), (), frozenset(), unreadable)), labelled, MAX_LABEL_LENGTH)
+    return replace(listing, warnings=unreadable + listing.warnings)
+
+
+def read_zip(
+    file: BinaryIO,
+    *,
+    labelled: bool = True,
+    encoding: str | None = None,
+    max_unpacked: int = 2**30,
+    max_files: int = 20_000,
+    max_file_bytes: int = _MAX_FILE_BYTES,
+    max_label_length: int = MAX_LABEL_LENGTH,
+) -> Listing:
+    """The images in a zip, in archive order, readable while `file` is open. `max_files` counts images."""
+    # Folders, sidecar files and macOS's twin of every file are members too.
+    max_members = max(100_000, 4 * max_files)
+    files = []
+    for member in list_zip(file, encoding=encoding, max_members=max_members, max_unpacked=max_unpacked):
+        limit = _MAX_MANIFEST_BYTES if member.parts[-1] == MANIFEST else max_file_bytes
+        if not any(map(_is_hidden, member.parts)):
+            files.append(member if member.size <= limit else replace(member, read=partial(_refuse, limit)))
+    if (count := sum(map(_is_image, files))) > max_files:
+        raise LayoutLimitError(
+            "too_many_files", f"The zip holds {count:,} images; the limit is {max_files:,}."
+        )
+    return _arrange(files, labelled, max_label_length)
+
+
+def read_file(path: str | os.PathLike[str]) -> bytes:
+    """One image file's bytes, or an ImageError."""
+    try:
+        with Path(path).open("rb") as file:
+            data = file.read(_MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise ImageError("unreadable_file", f"The file can't be read: {error.strerror}.") from None
+    return data if len(data) <= _MAX_FILE_BYTES else _refuse(_MAX_FILE_BYTES)
+
+
+def _refuse(limit: int) -> NoReturn:
+    raise ImageError("image_too_large", f"The file is larger than the limit of {limit:,} bytes.")
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def _is_image(file: File) -> bool:
+    return PurePosixPath(file.parts[-1]).suffix.lower() in IMAGE_SUFFIXES
+
+
+def _walk(
+    folder: Path, parts: tuple[str, ...], above: frozenset[Path], warnings: list[Notice]
+) -> Iterator[File]:
+    """Links are followed, but not back into a folder that is being read."""
+    if (real := Path(os.path.realpath(folder))) in above:
+        return
+    try:
+        children = sorted(folder.iterdir())
+    except OSError as error:
+        if not parts:
+            raise
+        name = clean_name("/".join(parts))
+        warnings.append(Notice("unreadable_folder", name, f"{name} was passed over: {error.strerror}."))
+        return
+    for child in children:
+        if _is_hidden(child.name):
+            continue
+        try:
+            status = child.stat()
+        except OSError:  # a broken link: reading it will say so
+            yield File((*parts, child.name), 0, partial(read_file, str(child)))
+            continue
+        if stat.S_ISDIR(status.st_mode):
+            yield from _walk(child, (*parts, child.name), above | {real}, warnings)
+        elif stat.S_ISREG(status.st_mode):
+            yield File((*parts, child.name), status.st_size, partial(read_file, str(child)))
+
+
+def _arrange(files: Sequence[File], labelled: bool, max_label_length: int) -> Listing:
+    images = [file for file in files if _is_image(file)]
+    if not images:
+        for file in files:
+            if (
+                file.parts[-1] == MANIFEST and not (read := read_manifest(file))[1]
+            ):  # an emptied episode's export
+                return Listing([], _passed_over([other for other in files if other is not file]), read[0])
+        raise LayoutError(
+            "no_images", f"No file has the name of an image ({', '.join(sorted(IMAGE_SUFFIXES))})."
+        )
+    top = tuple(os.path.commonprefix([image.parts[:-1] for image in images]))  # noqa: RUF071
+    manifest = next((f for f in files if f.parts == (*top[: len(f.parts) - 1], MANIFEST)), None)
+    warnings = _passed_over([file for file in files if not _is_image(file) and file is not manifest])
+
+    # The classes are below the manifest, or else below the wrappers: sole folders that hold no image.
+    depth, options, records = len(top), None, list[ManifestLine]()
+    if manifest:
+        depth, (options, records) = len(manifest.parts) - 1, read_manifest(manifest)
+    elif top and (loose := next((image for image in images if image.parts[:-1] == top), None)):
+        depth -= 1
+        if labelled and any(image.parts[:-1] != top for image in images):
+            message = (
+                f"{clean_name(top[-1])} was read as one class, with its sub-folders, because it holds "
+                f"{loose.path}. If the sub-folders are the classes, move the images that lie beside them."
+            )
+            warnings.append(Notice("single_class", loose.path, message))
+
+    labels = {record.path.partition("/")[0]: record.label for record in records}
+    places = {record.path: place for place, record in enumerate(records)}
+    placed = []
+    for image in images:
+        within = unicodedata.normalize("NFC", "/".join(image.parts[depth:]))
+        folder, is_in_folder, _ = within.partition("/")
+        if labelled and not is_in_folder:
+            raise LayoutError(
+                "image_outside_class",
+                f"{image.path} is outside any class. Put each image in a folder named after its class.",
+            )
+        label = clean_label(labels.get(folder, folder), max_label_length) if labelled else None
+        entry = Entry(label, clean_name(image.parts[-1]), image.path, image.size, image.read)
+        place = places.get(within, len(records))
+        placed.append((place, _as_recorded(entry, records[place]) if within in places else entry))
+    placed.sort(key=lambda pair: pair[0])
+    return Listing([entry for _, entry in placed], warnings, options)
+
+
+def _as_recorded(entry: Entry, record: ManifestLine) -> Entry:
+    """The image under its first name, digest and id, unless its file has been replaced since the export."""
+    try:
+        unchanged = digest_of(entry.read()) == record.checksum
+    except ImageError:  # whoever reads the entry will hear of it
+        return entry
+    return (
+        replace(entry, name=clean_name(record.name), digest=record.digest, id=record.id)
+        if unchanged
+        else entry
+    )
+
+
+def _passed_over(files: Sequence[File]) -> list[Notice]:
+    notices = [
+        Notice("not_an_image", file.path, f"{file.path} was passed over: its name is not an image's.")
+        for file in files[:_MAX_NAMED_WARNINGS]
+    ]
+    if rest := len(files) - len(notices):
+        notices.append(Notice("not_an_image", None, f"{rest:,} more such files were passed over."))
+    return notices

@@ -1,0 +1,91 @@
+"""What a folder or a zip holds, once it has been read: labelled files, and what was passed over."""
+
+import hashlib
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypedDict
+
+from fewsight.errors import CodedError
+from fewsight.results import Method, Notice
+
+MAX_LABEL_LENGTH = 200
+IMAGE_ID = r"img_[0-9a-f]{1,64}"
+EPISODE_NAME = r"^[^\x00-\x1f\x7f]*$"
+MAX_NAME_LENGTH = 200
+
+
+class LayoutError(CodedError):
+    """A folder, a zip or a label can't be used as it is."""
+
+
+class LayoutLimitError(LayoutError):
+    """A zip holds more than the caller allows."""
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    """Any file in a folder or a zip. `read` is thread-safe and raises ImageError."""
+
+    parts: tuple[str, ...]
+    size: int
+    read: Callable[[], bytes] = field(repr=False, compare=False)
+
+    @property
+    def path(self) -> str:
+        return clean_name("/".join(self.parts))
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """An image file and its class. `read` is thread-safe and raises ImageError."""
+
+    label: str | None
+    name: str
+    path: str
+    size: int
+    read: Callable[[], bytes] = field(repr=False, compare=False)
+    digest: str | None = None  # in an export: the digest of the bytes that the picture was made from
+    id: str | None = None  # in an export: the id that its episode gave it
+
+
+class EpisodeOptions(TypedDict, total=False):
+    """What an episode has besides its images."""
+
+    name: str | None
+    method: Method
+    expires_at: int | None  # milliseconds since 1970
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    entries: list[Entry]
+    warnings: list[Notice]
+    options: EpisodeOptions | None = None  # of an export
+
+
+def digest_of(data: bytes) -> str:
+    """What tells whether two files are the same image."""
+    return hashlib.sha256(data).hexdigest()
+
+
+def clean_name(text: str) -> str:
+    """A file name that can be written as UTF-8: a name on disk can hold bytes that aren't text."""
+    return text.encode(errors="replace").decode()
+
+
+def clean_label(text: str, max_length: int = MAX_LABEL_LENGTH) -> str:
+    """The label as it is stored and compared: trimmed and in NFC."""
+    label = unicodedata.normalize("NFC", text.strip())
+    if not label:
+        raise LayoutError("invalid_label", "A label can't be empty.")
+    if len(label) > max_length:
+        raise LayoutError(
+            "invalid_label", f"The label {label[:40]!r}... is longer than {max_length} characters."
+        )
+    categories = set(map(unicodedata.category, label))
+    if "Cc" in categories:
+        raise LayoutError("invalid_label", f"The label {label!r} holds a control character.")
+    if "Cs" in categories:
+        raise LayoutError("invalid_label", f"The label {label!r} is not valid UTF-8 text.")
+    return label

@@ -1,0 +1,70 @@
+"""Images as a program or a command line names them -> entries that can be read on any thread."""
+
+import io
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from PIL import Image, ImageOps
+
+from fewsight.datasets.folders import read_file, read_folder, read_zip
+from fewsight.datasets.listing import Entry, LayoutError, Listing, clean_name
+from fewsight.errors import ImageError
+from fewsight.images.rendering import flatten
+
+ImageSource = str | os.PathLike[str] | bytes | Image.Image | Entry
+
+_LARGEST_COPY = (2048, 2048)
+
+
+@contextmanager
+def open_listing(path: Path, *, labelled: bool, zip_encoding: str | None = None) -> Iterator[Listing]:
+    """A folder's or a zip's images, with paths that begin with `path`. A local zip may be of any size."""
+    with ExitStack() as stack:
+        try:
+            if path.is_dir():
+                listing = read_folder(path, labelled=labelled)
+            else:
+                file = stack.enter_context(path.open("rb"))
+                if file.read(2) != b"PK":
+                    raise LayoutError("bad_zip", "This is neither a folder nor a zip.")
+                listing = read_zip(
+                    file, labelled=labelled, encoding=zip_encoding, max_unpacked=sys.maxsize, max_files=10**6
+                )
+        except LayoutError as error:
+            raise type(error)(error.code, f"{clean_name(str(path))}: {error.message}") from None
+        entries = [replace(entry, path=clean_name(str(path / entry.path))) for entry in listing.entries]
+        yield replace(listing, entries=entries)
+
+
+def as_entry(image: ImageSource, label: str | None = None, name: str = "image") -> Entry:
+    """`name` is for an image that has no path."""
+    if isinstance(image, Entry):
+        return image
+    if isinstance(image, str | os.PathLike):
+        path = clean_name(os.fspath(image))
+        return Entry(label, Path(path).name, path, 0, partial(read_file, image))
+    if isinstance(image, Image.Image):
+        try:
+            image = _snapshot(image)
+        except OSError as error:  # Pillow opens lazily, so a damaged file shows only now
+            return Entry(label, name, name, 0, partial(_fail, str(error)))
+    if not isinstance(image, bytes):
+        raise TypeError(f"An image is a path, bytes or a PIL image, not {type(image).__name__}.")
+    return Entry(label, name, name, len(image), partial(bytes, image))
+
+
+def _snapshot(image: Image.Image) -> bytes:
+    """As a file, for the one decoder; and at once, because the frames of a video share one object."""
+    copy = flatten(ImageOps.exif_transpose(image))
+    copy.thumbnail(_LARGEST_COPY)
+    copy.save(buffer := io.BytesIO(), "TIFF", compression="raw", icc_profile=image.info.get("icc_profile"))
+    return buffer.getvalue()
+
+
+def _fail(cause: str) -> bytes:
+    raise ImageError("corrupt_image", f"The image is damaged or incomplete: {cause}")

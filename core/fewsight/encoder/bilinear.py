@@ -1,0 +1,83 @@
+"""ICRL-Net's attentional bilinear extractor: f̂ = conv₁(f) ⊙ conv₂(f), F = normalise(Σ sigmoid(conv_s(f̂)) · f̂).
+
+As printed it overfits its training domain on a frozen backbone. The `general` variant starts as plain average
+pooling, and each 1×1 layer may leave that only by a low-rank step.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fewsight.backbones.base import Activations
+from fewsight.config import ExtractorConfig
+from fewsight.encoder.features import Features, quantise
+from fewsight.encoder.nuisance import Nuisance
+
+_RANK = 8
+
+
+def _zeroed(inputs: int, outputs: int) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs, bias=False)
+    nn.init.zeros_(layer.weight)
+    return layer
+
+
+class DenseBilinear(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.first = nn.Linear(channels, channels)
+        self.second = nn.Linear(channels, channels)
+        # Starting from f̂ = f keeps what pretraining has learned.
+        nn.init.eye_(self.first.weight)
+        nn.init.zeros_(self.first.bias)
+        nn.init.zeros_(self.second.weight)
+        nn.init.ones_(self.second.bias)
+
+    def forward(self, patches: Tensor) -> Tensor:
+        product: Tensor = self.first(patches) * self.second(patches)
+        return product
+
+
+class LowRankBilinear(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.first, self.second = (
+            nn.Sequential(nn.Linear(channels, _RANK, bias=False), _zeroed(_RANK, channels)) for _ in range(2)
+        )
+
+    def forward(self, patches: Tensor) -> Tensor:
+        product: Tensor = (patches + self.first(patches)) * (1 + self.second(patches))
+        return product
+
+
+class Extractor(nn.Module):
+    """Makes an image's embedding: F alone or, in the `general` variant, F and the backbone's summaries."""
+
+    def __init__(self, config: ExtractorConfig, channels: int, summaries: tuple[int, ...]) -> None:
+        super().__init__()
+        general = config.variant == "general"
+        self.widths = (channels, *summaries) if general else (channels,)
+        """The length of each of the embedding's views."""
+        bilinear = LowRankBilinear if general else DenseBilinear
+        self.bilinear = bilinear(channels) if config.bilinear else nn.Identity()
+        self.attention = _zeroed(channels, 1) if config.attention else None
+        self.metrics = nn.ModuleList(Nuisance(width) if general else nn.Identity() for width in self.widths)
+
+    def views(self, activations: Activations) -> list[Tensor]:  # each [image, width], of unit length
+        patches = self.bilinear(activations.patches.float())
+        pooled = (
+            patches.sum(1)
+            if self.attention is None
+            else (self.attention(patches).sigmoid().mT @ patches)[:, 0]
+        )
+        joined = torch.cat([pooled, activations.summaries.float()], dim=1)[:, : sum(self.widths)]
+        return [F.normalize(view, dim=1) for view in joined.split(list(self.widths), dim=1)]
+
+    def forward(self, activations: Activations) -> Tensor:  # [image, channel]
+        return torch.cat(
+            [metric(view) for metric, view in zip(self.metrics, self.views(activations), strict=True)], 1
+        )
+
+    def features(self, activations: Activations) -> Features:
+        """What is kept of each image, rounded as it is stored, so that fresh and cached features agree."""
+        return Features(self(activations).half(), quantise(activations.patches))

@@ -1,0 +1,1 @@
+"""Fit, predict and report: immutable values in and out."""

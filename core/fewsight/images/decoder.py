@@ -1,0 +1,188 @@
+"""Bytes to upright RGB: the only decoder, for serving and training alike."""
+
+import io
+import math
+import struct
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from fewsight.errors import ImageError
+from fewsight.images.rendering import flatten, to_srgb, upright_turn
+
+Pixels = NDArray[np.uint8]  # [size, size, 3]
+
+IMAGE_SUFFIXES = frozenset(
+    f".{suffix}"
+    for suffix in "jpg jpeg jpe jfif mpo png apng webp gif bmp dib tif tiff avif heic heif hif".split()  # noqa: SIM905
+)
+PICTURE_PIXELS = 320 * 320
+PICTURE_BYTES = 56_000
+_LOSSLESS_PIXELS = 128 * 128
+_LONGEST_SIDE = 2048
+_PEAK_BYTES_PER_PIXEL = 12  # the decoder's buffer, Pillow's image and one converted copy
+_PLAIN_INFO = {"jfif", "jfif_version", "jfif_unit", "jfif_density", "dpi"}
+_ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
+_HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+
+_FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF"]
+if find_spec("pillow_heif"):
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+    _FORMATS.append("HEIF")
+Image.init()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageLimits:
+    max_bytes: int = 64 * 2**20
+    max_declared_pixels: int = 256_000_000
+    max_decoded_pixels: int = 64_000_000
+
+
+class Decoder:
+    """Reads images on any number of threads, which together hold about `memory` bytes at most."""
+
+    def __init__(self, limits: ImageLimits | None = None, memory: int = 512 * 2**20) -> None:
+        self.limits = limits or ImageLimits()
+        self._memory = self._free = memory
+        self._freed = threading.Condition()
+        warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")  # on odd metadata
+
+    def decode(self, data: bytes) -> Image.Image:
+        """The first frame as a viewer shows it, reduced to `PICTURE_PIXELS` at most."""
+        with self._open(data) as image:
+            return self._render(image)
+
+    def pixels(self, data: bytes, size: int) -> Pixels:
+        """What the encoder takes."""
+        return square(self.decode(data), size)
+
+    def picture(self, data: bytes) -> bytes:
+        """The copy of a support image that is kept: small, and without metadata.
+
+        A file that already is such a copy comes back unchanged, so that an export imports to the same bytes.
+        """
+        with self._open(data) as image:
+            size = image.size
+            shown = self._render(image)
+            return data if shown.size == size and _is_plain(image, data) else _compress(shown)
+
+    @contextmanager
+    def _open(self, data: bytes) -> Iterator[Image.Image]:
+        if not data:
+            raise ImageError("empty_file", "The file is empty.")
+        _check_size(len(data), self.limits.max_bytes, "bytes")
+        try:
+            with _identify(data) as image:
+                yield image
+        except ImageError:
+            raise
+        except Image.DecompressionBombError as error:
+            raise ImageError("image_too_large", f"Pillow's own limit refuses the image. {error}") from None
+        except Exception as error:  # the decoders raise a dozen types between them
+            raise ImageError("corrupt_image", f"The image is damaged or incomplete: {error}") from error
+
+    def _render(self, image: Image.Image) -> Image.Image:
+        _check_size(image.width * image.height, self.limits.max_declared_pixels, "pixels")
+        image.draft(None, _reduced(image.size))
+        _check_size(image.width * image.height, self.limits.max_decoded_pixels, "pixels to decode")
+        with self._reserve(image.width * image.height * _PEAK_BYTES_PER_PIXEL):
+            image.load()
+            small = flatten(image).resize(_reduced(image.size), Image.Resampling.BICUBIC, reducing_gap=2.0)
+        shown = to_srgb(small, image.info.get("icc_profile"))
+        shown.info = {}
+        turn = upright_turn(image)
+        return shown if turn is None else shown.transpose(turn)
+
+    @contextmanager
+    def _reserve(self, size: int) -> Iterator[None]:
+        size = min(size, self._memory * 7 // 8)  # the rest keeps small images moving beside a huge one
+        with self._freed:
+            self._freed.wait_for(lambda: self._free >= size)
+            self._free -= size
+        try:
+            yield
+        finally:
+            with self._freed:
+                self._free += size
+                self._freed.notify_all()
+
+
+def square(image: Image.Image, size: int) -> Pixels:
+    """The whole image, squeezed. Nothing is cropped: a defect may sit at an edge."""
+    return np.asarray(image.resize((size, size), Image.Resampling.BICUBIC))
+
+
+def media_type(picture: bytes) -> str:
+    """The type of what `Decoder.picture` returned."""
+    return "image/png" if picture.startswith(b"\x89PNG") else "image/jpeg"
+
+
+def _check_size(size: int, limit: int, unit: str) -> None:
+    if size > limit:
+        raise ImageError("image_too_large", f"The image has {size:,} {unit}; the limit is {limit:,}.")
+
+
+def _identify(data: bytes) -> Image.Image:
+    """`Image.open`, less its size check, which can be lifted only for the whole process.
+
+    `ImageLimits` takes its place, and tells declared from decoded pixels: a huge JPEG is decoded at an eighth.
+    """
+    for name in _FORMATS:
+        if name in Image.OPEN:
+            factory, accepts = Image.OPEN[name]
+            if accepts and accepts(data[:16]) is True:
+                with suppress(
+                    SyntaxError, IndexError, TypeError, struct.error
+                ):  # a plugin's ways to say "not mine"
+                    return factory(io.BytesIO(data), "")
+    raise _unidentified(data)
+
+
+def _unidentified(data: bytes) -> ImageError:
+    if "HEIF" not in _FORMATS and data[4:8] == b"ftyp" and data[8:12] in _HEIC_BRANDS:
+        return ImageError("unsupported_format", "Reading HEIC needs the `heic` extra: fewsight[heic].")
+    return ImageError(
+        "unsupported_format",
+        "The file is not a readable JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF or HEIC image.",
+    )
+
+
+def _reduced(size: tuple[int, int]) -> tuple[int, int]:
+    """Bounded by area, so that a wide picture keeps enough rows for the encoder's square."""
+    scale = min(1.0, math.sqrt(PICTURE_PIXELS / (size[0] * size[1])))
+    width, height = (min(_LONGEST_SIDE, max(1, int(side * scale))) for side in size)
+    return width, height
+
+
+def _is_plain(image: Image.Image, data: bytes) -> bool:
+    return (
+        len(data) <= PICTURE_BYTES
+        and image.format in _ENDINGS
+        and data.endswith(_ENDINGS[image.format])
+        and image.mode in ("1", "L", "RGB")
+        and image.info.keys() <= _PLAIN_INFO
+        and len(getattr(image, "applist", ())) <= 1
+        and not getattr(image, "private_chunks", ())
+    )
+
+
+def _compress(image: Image.Image) -> bytes:
+    def save(file_format: str, **options: int) -> bytes:
+        buffer = io.BytesIO()
+        image.save(buffer, file_format, **options)
+        return buffer.getvalue()
+
+    if image.width * image.height <= _LOSSLESS_PIXELS:  # the encoder would magnify a JPEG's blocks
+        return save("PNG")
+    attempts = (save("JPEG", quality=quality, subsampling=0) for quality in (95, 90, 80, 60, 30, 10, 1))
+    return next(picture for picture in attempts if len(picture) <= PICTURE_BYTES)

@@ -1,0 +1,68 @@
+"""A checkpoint, loaded on a device and ready to use."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fewsight.encoder import Encoder, find_device, make_encoder
+from fewsight.encoder.features import Features
+from fewsight.episode.decide import global_stage, local_stage
+from fewsight.episode.fit import fit
+from fewsight.episode.predict import predictions
+from fewsight.episode.state import FittedState
+from fewsight.images import Pixels
+from fewsight.model.checkpoint import load_checkpoint
+from fewsight.model.network import Network
+from fewsight.results import Method, Options, Prediction
+
+
+class Model:
+    """Holds weights only, so any number of threads and episodes can share one."""
+
+    def __init__(self, network: Network, encoder: Encoder) -> None:
+        self.fingerprint = network.fingerprint()
+        self.state_key = f"{self.fingerprint}-{encoder.precision}"
+        """Names the states that this model fits, which also depend on its features' precision."""
+        self.backbone = network.config.backbone.name
+        self.methods: tuple[Method, ...] = ("icrl", "ipn") if network.config.ccmnet else ("icrl",)
+        self.encoder = encoder
+        self.device: torch.device = encoder.device
+        self.heads = network.heads.to(self.device)
+
+    @classmethod
+    def load(cls, checkpoint: str | Path = "default", *, device: str = "auto") -> Self:
+        """`checkpoint` is `fast`, `default`, `accurate` or a path."""
+        found = find_device(device)
+        network = load_checkpoint(checkpoint)
+        model = cls(network, make_encoder(network, found))
+        model.warm_up()
+        return model
+
+    def warm_up(self) -> None:
+        """Run every step once, on this thread. CUDA loads its linear algebra on first use, and two first uses race."""
+        size = self.encoder.size
+        noise = np.random.default_rng(0).integers(0, 256, (2, size, size, 3), np.uint8)
+        features = self.encoder.encode(list(noise))[[0, 1, 0, 1]]
+        state = self.fit(features.embeddings, "aabb")
+        for method in self.methods:
+            self.predict(state, features[:1], features.patches.__getitem__, Options(method=method, tau0=1e9))
+
+    def embed(self, pixels: Iterable[Pixels]) -> Iterator[Features]:
+        """Each image's features, in order and in flat memory."""
+        for batch in self.encoder.stream(self.encoder.encode, pixels):
+            yield from (batch[index : index + 1] for index in range(len(batch)))
+
+    def fit(self, embeddings: Tensor, labels: Sequence[str]) -> FittedState:
+        return fit(self.heads, embeddings.to(self.device), labels)
+
+    def predict(
+        self, state: FittedState, queries: Features, patches: Callable[[int], Tensor], options: Options
+    ) -> list[Prediction]:
+        """Both stages at once, for a caller that has the support's `patches` at hand, by their places."""
+        decision = global_stage(self.heads, state, queries.to(self.device), options)
+        decision = local_stage(self.heads, state, decision, {at: patches(at) for at in decision.wanted})
+        return predictions(state, decision, options)

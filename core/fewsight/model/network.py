@@ -1,0 +1,53 @@
+"""Every weight of a checkpoint: the backbone, the extractor and the heads."""
+
+import hashlib
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from fewsight.backbones import is_pretrained, load_backbone
+from fewsight.config import Config, ModelConfig
+from fewsight.encoder.bilinear import Extractor
+from fewsight.heads import Heads
+
+# Caches are keyed by fingerprint. Raise one of these when the same weights would give another result.
+_FEATURES_REVISION = 1
+_STATE_REVISION = 2
+
+
+class Network(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.backbone = load_backbone(config.backbone)
+        self.extractor = Extractor(config.extractor, self.backbone.channels, self.backbone.widths)
+        self.heads = Heads(config, self.extractor.widths)
+
+    def learned(self) -> dict[str, Tensor]:
+        """The weights that a checkpoint holds: all but a pretrained backbone's."""
+        named = is_pretrained(self.config.backbone)
+        return {
+            key: value
+            for key, value in self.state_dict().items()
+            if not (named and key.startswith("backbone."))
+        }
+
+    def backbone_fingerprint(self) -> str:
+        """A pinned revision identifies a backbone; any other is known by its weights."""
+        config = self.config.backbone
+        return digest(_FEATURES_REVISION, config, {} if config.revision else self.backbone.state_dict())
+
+    def encoder_fingerprint(self) -> str:
+        return digest(self.backbone_fingerprint(), self.config.extractor, self.extractor.state_dict())
+
+    def fingerprint(self) -> str:
+        return digest(f"{_STATE_REVISION} {self.encoder_fingerprint()}", self.config, self.heads.state_dict())
+
+
+def digest(salt: object, config: Config | None, weights: Mapping[str, Tensor]) -> str:
+    hasher = hashlib.sha256(f"{salt} {config.model_dump_json() if config else ''}".encode())
+    for name, tensor in sorted(weights.items()):
+        hasher.update(name.encode())
+        hasher.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy().tobytes())
+    return hasher.hexdigest()[:16]

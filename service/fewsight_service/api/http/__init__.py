@@ -1,0 +1,1 @@
+"""What every route shares: keys, admission, bodies, replies and errors."""

@@ -1,0 +1,85 @@
+"""The parts of the OpenAPI document that FastAPI can't see, as the routes read their own bodies."""
+
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
+
+from fewsight_service import problems
+from fewsight_service.api.http.errors import MEDIA_TYPE
+from fewsight_service.api.schemas import EncodedImages, Episode, EpisodePatch, ImagePatch, Problem
+
+_REFERENCE = "#/components/schemas/{model}"
+_ERRORS = {error.status: error for error in problems.ServiceError.__subclasses__()}
+BINARY = {"schema": {"type": "string", "format": "binary"}}
+
+_ALWAYS = (401, 403, 422, 429)
+_WITH_STORE = (500,)
+_WITH_BODY = (400, 408, 413, 415)
+
+
+def _schema(model: type[BaseModel]) -> dict[str, Any]:
+    return {"schema": {"$ref": _REFERENCE.format(model=model.__name__)}}
+
+
+def errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    return {
+        status: {
+            "description": _ERRORS[status].__doc__,
+            "headers": {name: {"schema": {"type": "string"}} for name in _ERRORS[status].headers},
+            "content": {MEDIA_TYPE: _schema(Problem)},
+        }
+        for status in sorted(statuses)
+    }
+
+
+def operation(
+    *statuses: int, body: dict[str, Any] | None = None, success: dict[int | str, dict[str, Any]] | None = None
+) -> dict[str, Any]:
+    """A route decorator's arguments, for a route that needs a key and may also fail with `statuses`."""
+    extra: dict[str, Any] = {"security": [{"key": []}, {}]}
+    if body:
+        extra["requestBody"] = {"required": True, **body}
+    responses = errors(
+        *statuses, *_ALWAYS, *(_WITH_BODY if body else ()), *(_WITH_STORE if 503 in statuses else ())
+    )
+    return {"openapi_extra": extra, "responses": responses | (success or {})}
+
+
+def json_body(model: type[BaseModel]) -> dict[str, Any]:
+    return {"content": {"application/json": _schema(model)}}
+
+
+def images_body(description: str) -> dict[str, Any]:
+    files = {
+        "type": "object",
+        "minProperties": 1,
+        "additionalProperties": {"type": "array", "items": BINARY["schema"]},
+    }
+    content = {"multipart/form-data": {"schema": files}, "application/json": _schema(EncodedImages)}
+    return {"description": description, "content": content | {"application/zip": BINARY, "image/*": BINARY}}
+
+
+SUPPORT_BODY = images_body(
+    "Multipart files whose field names are their labels, a zip with a folder for each class, or JSON. "
+    "With `?label=`, also one image."
+)
+
+
+def change(**more: Any) -> dict[str, Any]:
+    """`operation`, for a route that changes an existing episode and answers with it."""
+    return {"response_model": Episode, **operation(404, 409, 503, 507, **more)}
+
+
+def complete(document: dict[str, Any]) -> None:
+    models = (Problem, EncodedImages, EpisodePatch, ImagePatch)
+    _, schemas = models_json_schema([(model, "validation") for model in models], ref_template=_REFERENCE)
+    document["components"]["schemas"] |= schemas["$defs"]
+    description = "Needed when the service has FEWSIGHT_API_KEYS."
+    document["components"]["securitySchemes"] = {
+        "key": {"type": "http", "scheme": "bearer", "description": description}
+    }
+    for path in document["paths"].values():
+        for route in path.values():
+            for parameter in route.get("parameters", ()):  # a query can leave a value out, but has no null
+                parameter["schema"] |= parameter["schema"].pop("anyOf", [{}])[0]

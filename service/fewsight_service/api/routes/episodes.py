@@ -1,0 +1,129 @@
+"""Episodes as wholes. Each change is all or nothing."""
+
+import secrets
+from collections.abc import Container
+from typing import Annotated, Any, cast
+
+from fastapi import APIRouter, Path, Query, Response
+
+from fewsight.results import Report
+from fewsight_service.api.http.bodies import receive_json
+from fewsight_service.api.http.context import ChangeCall, ReadCall, existing_label
+from fewsight_service.api.http.openapi import BINARY, SUPPORT_BODY, change, json_body, operation
+from fewsight_service.api.http.replies import ZipReply, change_reply, edit_reply, episode_reply
+from fewsight_service.api.http.uploads import uploaded
+from fewsight_service.api.schemas import (
+    CreateParameters,
+    Episode,
+    EpisodeList,
+    EpisodePatch,
+    EpisodeSummary,
+    ListParameters,
+    NoParameters,
+)
+from fewsight_service.episodes import edits
+from fewsight_service.episodes.writer import ChangedOptions
+from fewsight_service.settings import NAME_PATTERN
+from fewsight_service.spool import Spool
+
+router = APIRouter(tags=["Episodes"])
+
+_CREATED = {
+    "model": Episode,
+    "description": "Created.",
+    "headers": {"Location": {"schema": {"type": "string"}}},
+}
+
+
+@router.post(
+    "/episodes",
+    status_code=201,
+    response_model=Episode,
+    **operation(503, 507, body=SUPPORT_BODY, success={201: _CREATED}),
+)
+async def create_episode(call: ChangeCall, parameters: Annotated[CreateParameters, Query()]) -> Response:
+    """If any image can't be read, nothing is created, and the 422 names every such image."""
+    return await put_episode(call, f"ep_{secrets.token_hex(12)}", parameters)
+
+
+@router.put(
+    "/episodes/{id}",
+    response_model=Episode,
+    **operation(409, 503, 507, body=SUPPORT_BODY, success={201: _CREATED}),
+)
+async def put_episode(
+    call: ChangeCall,
+    id: Annotated[str, Path(pattern=f"^{NAME_PATTERN}$")],
+    parameters: Annotated[CreateParameters, Query()],
+) -> Response:
+    """Creates the episode under this id, or replaces it atomically. Safe to retry."""
+    address, episodes = call.address(id), call.service.episodes
+    options = _options(parameters.model_dump(), given=call.request.query_params)
+    episodes.writer.check(options)  # fail before the upload
+    async with uploaded(call, parameters) as listing:
+        return await change_reply(call, address, await episodes.importer.put(address, listing, options))
+
+
+@router.patch("/episodes/{id}", **change(body=json_body(EpisodePatch)))
+async def update_episode(call: ChangeCall, id: str, _: NoParameters) -> Response:
+    """Changes its name, method or expiry, and renames or merges classes."""
+    address, patch = call.address(id), await receive_json(call, EpisodePatch)
+    options = _options(patch.model_dump(), given=patch.model_fields_set)
+    names = {existing_label(old): call.label(new) for old, new in patch.rename_classes.items()}
+    return await edit_reply(
+        call, address, lambda manifest: edits.rename(manifest, names, merge=patch.merge), options
+    )
+
+
+@router.delete("/episodes/{id}", status_code=204, **operation(404, 409, 503))
+async def delete_episode(call: ChangeCall, id: str, _: NoParameters) -> None:
+    """Deletes the episode and its pictures at once."""
+    await call.service.episodes.writer.delete(call.address(id))
+
+
+@router.get("/episodes", **operation(409, 503))
+async def list_episodes(call: ReadCall, parameters: Annotated[ListParameters, Query()]) -> EpisodeList:
+    """The tenant's episodes, without their classes."""
+    episodes, before = call.service.episodes, int(parameters.cursor) if parameters.cursor else None
+    headers, after = await episodes.reader.page(call.tenant, parameters.limit, before)
+    model = episodes.model.fingerprint
+    return EpisodeList(
+        episodes=[EpisodeSummary.from_header(id_, model, header) for id_, header in headers.items()],
+        next_cursor=str(after) if after else None,
+    )
+
+
+@router.get("/episodes/{id}", response_model=Episode, **operation(404, 409, 503, 507))
+async def get_episode(call: ReadCall, id: str, _: NoParameters) -> Response:
+    """Its classes, and each support image's significance."""
+    address = call.address(id)
+    return await episode_reply(call, address, await call.service.episodes.reader.loaded(address), [])
+
+
+@router.get("/episodes/{id}/report", **operation(404, 409, 503, 507))
+async def get_report(call: ReadCall, id: str, _: NoParameters) -> Report:
+    """Leave-one-out: each support image classified by the others. A class of one image has no accuracy."""
+    return await call.service.episodes.reader.report(call.address(id))
+
+
+@router.get(
+    "/episodes/{id}/export",
+    response_class=Response,
+    **operation(404, 409, 503, 507, success={200: {"content": {"application/zip": BINARY}}}),
+)
+async def export_episode(call: ReadCall, id: str, _: NoParameters) -> Response:
+    """A zip of class folders, which `POST /episodes` reads back into the same options, images and answers."""
+    address, spool = call.address(id), Spool()
+    try:
+        async with call.cancel_on_disconnect():
+            await call.service.episodes.exporter.export(address, spool)
+    except BaseException:
+        spool.close()
+        raise
+    return ZipReply(spool, f"{id}.zip")
+
+
+def _options(values: dict[str, Any], given: Container[str]) -> ChangedOptions:
+    return cast(
+        ChangedOptions, {name: values[name] for name in ChangedOptions.__annotations__ if name in given}
+    )

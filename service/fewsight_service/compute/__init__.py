@@ -1,0 +1,1 @@
+"""The threads that decode, encode, fit and predict. They know nothing of the store."""

@@ -1,0 +1,191 @@
+"""The model and the threads that run it. Everything that computes goes through here, off the event loop."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Literal, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fewsight.encoder.devices import is_lost
+from fewsight.encoder.features import Features
+from fewsight.episode.decide import Decision, global_stage, local_stage
+from fewsight.episode.predict import predictions
+from fewsight.episode.state import FittedState
+from fewsight.errors import DeviceError
+from fewsight.images import Decoder, ImageLimits, Pixels
+from fewsight.model import Model
+from fewsight.results import Options, Prediction
+from fewsight.system import cpu_count
+from fewsight_service.compute.batcher import Batcher, CallQueue
+from fewsight_service.settings import Settings
+from fewsight_service.spool import Read
+from fewsight_service.telemetry import metrics
+
+logger = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+Purpose = Literal["query", "support", "rebuild"]
+
+_CLOSE_CALLS_AT_ONCE = 64  # which bounds the patches that a request holds
+
+
+class Engine:
+    def __init__(self, model: Model, settings: Settings) -> None:
+        self.model = model
+        self.encoder = model.encoder
+        limits = ImageLimits(
+            max_bytes=settings.max_image_bytes,
+            max_declared_pixels=settings.max_declared_pixels,
+            max_decoded_pixels=settings.max_decoded_pixels,
+        )
+        self.decoder = Decoder(limits, settings.decode_bytes)
+        self._of_pictures = (
+            Decoder()
+        )  # limits are for uploads: what is stored stays readable when they are lowered
+        self._blank = np.zeros((self.encoder.size, self.encoder.size, 3), np.uint8)
+        self.sample = self.encoder.encode([self._blank])
+        """Features of the size that every image gets."""
+        self.failing = False  # whether the encoder's latest call failed
+        self.lost = False  # whether the device has failed for as long as this process lives
+
+        cores = cpu_count()
+        # How many images one request has under way: enough to keep every thread busy, and no more, so that
+        # requests take turns.
+        self.window = 2 * max(cores, self.encoder.streams * self.encoder.max_batch)
+        self._decoding = CallQueue("decode", cores)
+        self._encoding = Batcher(
+            "encode",
+            self._encode,
+            streams=self.encoder.streams,
+            max_batch=self.encoder.max_batch,
+            initializer=partial(_give_torch, max(1, cores // self.encoder.streams)),
+        )
+        self._predicting = CallQueue("predict", max(2, min(cores, 4)), partial(_give_torch, 1))
+        self._fitting = ThreadPoolExecutor(2, "fit", partial(_give_torch, cores))
+
+    def close(self) -> None:
+        for threads in (self._decoding, self._encoding, self._predicting):
+            threads.close()
+        self._fitting.shutdown(cancel_futures=True)
+
+    async def probe(self) -> None:
+        """Tries the encoder, so that a replica which gets no traffic while `failing` can still recover."""
+        with suppress(DeviceError):
+            await self._encoding.submit((self._blank, time.perf_counter()), urgent=True)
+
+    def measure_device(self) -> None:
+        """Sets a GPU's gauges, and finds a fault that no request has met. It blocks."""
+        device = self.model.device
+        with suppress(DeviceError, RuntimeError), self._device_faults():
+            free, total = torch.cuda.mem_get_info(device)
+            metrics.GPU_MEMORY.labels(device).set(total - free)
+            metrics.GPU_MEMORY_LIMIT.labels(device).set(total)
+        with suppress(Exception):  # NVML has errors of its own, and a MIG slice reports no utilisation
+            metrics.GPU_UTILIZATION.labels(device).set(torch.cuda.utilization(device) / 100)
+
+    async def decode(self, call: Callable[[], Result], *, urgent: bool = False) -> Result:
+        return await self._decoding.run(_timed("decode", call), urgent=urgent)
+
+    async def embed(self, read: Read, purpose: Purpose, *, urgent: bool = False) -> Features:
+        """Of a query's file, or else of a stored picture."""
+        decoder = self.decoder if purpose == "query" else self._of_pictures
+        pixels = await self.decode(lambda: decoder.pixels(read(), self.encoder.size), urgent=urgent)
+        features = await self._encoding.submit((pixels, time.perf_counter()), urgent=urgent)
+        metrics.IMAGES_ENCODED.labels(purpose).inc()
+        return features
+
+    async def fit(self, embeddings: Callable[[], Tensor], labels: Sequence[str]) -> bytes:
+        """The state as it is shared. Every replica loads it from that form, so they agree to the last bit."""
+        fit = self._on_device("fit", lambda: self.model.fit(embeddings(), labels).to_bytes())
+        return await asyncio.get_running_loop().run_in_executor(self._fitting, fit)
+
+    async def load_state(self, shared: bytes) -> FittedState:
+        def load() -> FittedState:
+            with self._device_faults():
+                return FittedState.from_bytes(shared, self.model.device)
+
+        return await asyncio.to_thread(load)
+
+    async def global_stage(
+        self, state: FittedState, queries: Sequence[Features], options: Options, *, urgent: bool
+    ) -> list[list[Prediction] | Decision]:
+        """For each run of queries its predictions or, if it holds a close call, what `local_stage` takes."""
+
+        def run() -> list[list[Prediction] | Decision]:
+            decision = global_stage(self.model.heads, state, Features.join(queries), options)
+            parts = decision.split(_CLOSE_CALLS_AT_ONCE)
+            return [part if part.wanted else predictions(state, part, options) for part in parts]
+
+        return await self._predicting.run(self._on_device("predict", run), urgent=urgent)
+
+    async def local_stage(
+        self,
+        state: FittedState,
+        decision: Decision,
+        patches: Mapping[int, Tensor],
+        options: Options,
+        *,
+        urgent: bool,
+    ) -> list[Prediction]:
+        def run() -> list[Prediction]:
+            return predictions(state, local_stage(self.model.heads, state, decision, patches), options)
+
+        return await self._predicting.run(self._on_device("predict", run), urgent=urgent)
+
+    def _on_device(self, step: str, call: Callable[[], Result]) -> Callable[[], Result]:
+        return _timed(step, self._device_faults()(call))
+
+    @contextmanager
+    def _device_faults(self) -> Iterator[None]:
+        """Raises what is the device's fault as a DeviceError, and notes a fault that only a restart mends."""
+        try:
+            yield
+        except RuntimeError as error:
+            if isinstance(error, torch.OutOfMemoryError):
+                raise DeviceError(f"{self.model.device} has too little free memory.") from error
+            if not (isinstance(error, torch.AcceleratorError) or is_lost(self.model.device)):
+                raise
+            if not self.lost:
+                logger.exception("The device has failed. This process must be restarted.")
+            self.lost = True
+            raise DeviceError("The device has failed, and this replica must be restarted.") from error
+
+    def _encode(self, batch: list[tuple[Pixels, float]]) -> list[Features]:
+        start = time.perf_counter()
+        try:
+            with self._device_faults():
+                features = self.encoder.encode([pixels for pixels, _ in batch])
+        except Exception as error:  # all pixels are valid, so the fault is the device's
+            if not self.failing:
+                logger.exception("The encoder failed.")
+            self.failing = True
+            raise error if isinstance(error, DeviceError) else DeviceError("The encoder failed.") from None
+        self.failing = False
+        seconds = time.perf_counter() - start
+        for _, queued in batch:
+            metrics.STEP_SECONDS.labels("queue").observe(start - queued)
+        metrics.STEP_SECONDS.labels("encode").observe(seconds)
+        metrics.ENCODER_BUSY.inc(seconds / self.encoder.streams)
+        metrics.BATCH_SIZE.observe(len(batch))
+        return [features[index : index + 1] for index in range(len(batch))]
+
+
+def _give_torch(cores: int) -> None:
+    """For this thread. By default each gets a team of the host's size, which spins on cores that others need."""
+    torch.get_num_threads()  # the first call in a thread overwrites its count with the latest thread's
+    torch.set_num_threads(cores)
+
+
+def _timed(step: str, call: Callable[[], Result]) -> Callable[[], Result]:
+    def run() -> Result:
+        with metrics.STEP_SECONDS.labels(step).time():
+            return call()
+
+    return run

@@ -1,0 +1,1 @@
+"""Scores a checkpoint through the served path, beside the baselines."""

@@ -1,0 +1,132 @@
+"""Scores a checkpoint through the served path, beside the baselines on the same episodes."""
+
+import math
+import random
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from fewsight.encoder.features import Features
+from fewsight.episode.decide import Decision, global_stage, local_stage
+from fewsight.episode.fit import fit
+from fewsight.heads import Heads
+from fewsight.model.network import Network
+from fewsight.results import Options
+from fewsight_training.data.pools import FrozenPool
+from fewsight_training.data.sampler import SampledEpisode, Shape, sample
+from fewsight_training.evaluation.baselines import logistic_regression, mean_prototypes
+from fewsight_training.evaluation.measures import Measure, auroc, calibration_error, over_episodes
+
+Scores = dict[str, Measure]
+
+SUITE = {
+    "1-shot": Shape(shot=(1, 1)),
+    "5-shot": Shape(strangers=15),
+    "5-shot, 2 wrong": Shape(wrong=(2, 2)),
+    "5-shot, 1 wrong": Shape(wrong=(1, 1)),
+    "1-shot, unbalanced queries": Shape(shot=(1, 1), dirichlet=2, weight=1 / 3),
+    "5-shot, unbalanced queries": Shape(dirichlet=2, weight=1 / 3),
+    "2-way": Shape(way=(2, 2), weight=1 / 3),
+    "20-way": Shape(way=(20, 20), weight=1 / 3),
+    "1 to 20 shots": Shape(shot=(1, 20), unequal=True, queries=5, weight=1 / 3),
+    "two looks": Shape(shot=(6, 6), two_looks=1, weight=1 / 3),
+}
+_SMALL_CLASS = 2
+
+
+@dataclass(frozen=True)
+class Embedded:
+    members: list[Tensor]
+    features: Features
+    plain: Tensor
+    """For the baselines: the class token or, without one, the mean of the feature map."""
+
+    @classmethod
+    @torch.no_grad()
+    def of(cls, pool: FrozenPool, network: Network) -> "Embedded":
+        features, plain = [], []
+        for rows in pool.members:
+            patches, summaries = activations = pool.activations(rows, random.Random(0))
+            features.append(network.extractor.features(activations))
+            plain.append(
+                summaries[:, : network.backbone.widths[0]] if network.backbone.widths else patches.mean(1)
+            )
+        return cls(pool.members, Features.join(features), F.normalize(torch.cat(plain), dim=1))
+
+
+@dataclass
+class _Tally:
+    rates: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    """One value an episode."""
+    pairs: dict[str, list[tuple[Tensor, Tensor]]] = field(default_factory=lambda: defaultdict(list))
+    """Scores and outcomes, pooled over the episodes."""
+
+    def rate(self, name: str, outcomes: Tensor) -> None:
+        if len(outcomes):
+            self.rates[name].append(float(outcomes.float().mean()))
+
+    def scores(self) -> Scores:
+        scores = {name: over_episodes(values) for name, values in self.rates.items()}
+        for name, pairs in self.pairs.items():
+            values, outcomes = map(torch.cat, zip(*pairs, strict=True))
+            scores[name] = (auroc if name.endswith("AUROC") else calibration_error)(values, outcomes)
+        return scores
+
+
+def evaluate(heads: Heads, data: Embedded, shape: Shape, *, episodes: int, seed: int, tau0: float) -> Scores:
+    tally = _Tally()
+    for number in range(math.ceil(episodes * shape.weight)):
+        episode = sample(shape, data.members, random.Random(f"{seed} {number}"), data.plain.device)
+        small = episode.grouping.sizes[episode.truth] <= _SMALL_CLASS
+        for name, answers in _answers(heads, data, episode, tau0, tally):
+            tally.rate(name, answers == episode.truth)
+            if shape.unequal:
+                tally.rate(f"{name}: classes of 1 or 2 images", (answers == episode.truth)[small])
+    return tally.scores()
+
+
+def _answers(
+    heads: Heads, data: Embedded, episode: SampledEpisode, tau0: float, tally: _Tally
+) -> Iterator[tuple[str, Tensor]]:
+    """Each classifier's answers to one episode. What else there is to measure goes straight to `tally`."""
+    plain = data.plain[episode.support], episode.grouping, data.plain[episode.queries]
+    yield "mean prototypes", mean_prototypes(*plain)
+    yield "logistic regression", logistic_regression(*plain)
+
+    state = fit(
+        heads, data.features.embeddings[episode.support], list(map(str, episode.grouping.index.tolist()))
+    )
+    by_number = sorted(range(len(state.classes)), key=lambda column: int(state.classes[column]))
+
+    def ask(queries: Features, options: Options) -> Decision:
+        decision = global_stage(heads, state, queries, options)
+        patches = {at: data.features.patches[episode.support[at]] for at in decision.wanted}
+        decision = local_stage(heads, state, decision, patches)
+        return replace(decision, probabilities=decision.probabilities[:, by_number])
+
+    queries, icrl = data.features[episode.queries], Options(tau0=tau0)
+    for options in (icrl, replace(icrl, method="ipn")) if heads.ccmnet else (icrl,):
+        decision = ask(queries, options)
+        confidence, answers = decision.probabilities.max(1)
+        yield options.method, answers
+        if tau0 > 1:
+            yield (
+                f"{options.method}, global stage only",
+                ask(queries, replace(options, tau0=1)).probabilities.argmax(1),
+            )
+            tally.rate(f"{options.method}: sent to the local stage", decision.reliability < tau0)
+        tally.pairs[f"{options.method}: calibration error"].append((confidence, answers == episode.truth))
+    yield "icrl, transductive", ask(queries, replace(icrl, transductive=True)).probabilities.argmax(1)
+
+    tally.rate("unknown: known queries", decision.familiarity < icrl.unknown_below)
+    if len(episode.strangers):
+        strangers = ask(data.features[episode.strangers], Options(tau0=1))
+        tally.rate("unknown: strangers", strangers.familiarity < icrl.unknown_below)
+    tally.rate("suspect: right labels", state.suspect[episode.clean])
+    tally.rate("suspect: wrong labels", state.suspect[~episode.clean])
+    if not episode.clean.all():
+        tally.pairs["significance AUROC"].append((state.significance, episode.clean))

@@ -1,0 +1,79 @@
+"""A checkpoint's scores on several data sets and kinds of episode, as Markdown tables and as JSON."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+from pydantic import BaseModel
+
+from fewsight.encoder import Encoder, find_device, make_encoder
+from fewsight.model.checkpoint import load_checkpoint
+from fewsight_training.data.folders import ClassFolders
+from fewsight_training.data.pools import embed
+from fewsight_training.data.sampler import Shape
+from fewsight_training.evaluation.evaluate import Embedded, Scores, evaluate
+from fewsight_training.evaluation.measures import Measure
+from fewsight_training.progress import track
+
+
+class Protocol(BaseModel):
+    episodes: int
+    seed: int
+    tau0: float
+
+
+class Scoreboard(BaseModel):
+    model: str
+    encoder: str
+    protocol: Protocol
+    results: dict[str, dict[str, Scores]]
+    """By kind of episode, data set and measure."""
+
+    def markdown(self) -> str:
+        protocol = self.protocol
+        settings = f"up to {protocol.episodes} episodes, τ0 = {protocol.tau0}"
+        title = f"Checkpoint {self.model}, {self.encoder}; {settings}; in %."
+        return "\n\n".join(
+            [title, *(_table(kind, by_set) for kind, by_set in self.results.items() if by_set)]
+        )
+
+
+def score_checkpoint(
+    checkpoint: str,
+    sets: Sequence[ClassFolders],
+    shapes: Mapping[str, Shape],
+    protocol: Protocol,
+    *,
+    device: str,
+    reference: bool,
+) -> Scoreboard:
+    """Each set sits out the kinds of episode that it is too small for."""
+    network = load_checkpoint(checkpoint)
+    encoder = (Encoder if reference else make_encoder)(network, find_device(device))
+    heads = network.heads.to(encoder.device)
+    results: dict[str, dict[str, Scores]] = {kind: {} for kind in shapes}
+    for number, data in enumerate(sets, start=1):
+        name = data.name if sum(other.name == data.name for other in sets) == 1 else f"{data.name} ({number})"
+        embedded = Embedded.of(embed(data, encoder, network.backbone_fingerprint()), network)
+        for kind in track(list(shapes), f"Scoring {data.name}"):
+            if not shapes[kind].shortfall(data):
+                results[kind][name] = evaluate(heads, embedded, shapes[kind], **protocol.model_dump())
+    return Scoreboard(model=network.fingerprint(), encoder=encoder.path, protocol=protocol, results=results)
+
+
+def _table(kind: str, by_set: Mapping[str, Scores]) -> str:
+    rows = [[kind, *(name.replace("|", r"\|") for name in by_set), "mean"]]
+    for name in dict.fromkeys(name for scores in by_set.values() for name in scores):
+        measures = [scores.get(name) for scores in by_set.values()]
+        mean = fmean(measure.value for measure in measures if measure)
+        rows.append([name, *map(_cell, measures), f"{mean:.2f}"])
+    if len(by_set) == 1:
+        rows = [row[:-1] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
+
+
+def _cell(measure: Measure | None) -> str:
+    if measure is None:
+        return "–"
+    return f"{measure.value:.1f}" + ("" if measure.interval is None else f" ± {measure.interval:.1f}")

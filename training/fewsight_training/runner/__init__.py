@@ -1,0 +1,1 @@
+"""Runs a stage: seeded, resumable, and on one process or several."""
