@@ -31,16 +31,19 @@ heads: install
 
 results: install
 	$(BIN)/fewsight-train evaluate default $(DATA)/*/test --suite --device $(DEVICE) --json runs/results.json
+	$(BIN)/fewsight-train inspection default $(DATA)/inspection/* --device $(DEVICE) --json runs/inspection.json
 
 papers: install
 	$(BIN)/python -m benchmarks.papers $(CIFAR100) $(DATA)/splits/cifar-fs.json --device $(DEVICE)
 
 benchmark: .venv/.installed-benchmark
 	$(BIN)/python -m benchmarks.serving $(DATA)/grocery/test --checkpoints $(CHECKPOINTS)
+	$(BIN)/python -m benchmarks.inspection
 
 gpu: .venv/.installed-dev .venv/.installed-benchmark
 	HF_HUB_OFFLINE=1 $(BIN)/pytest -m gpu
 	HF_HUB_OFFLINE=1 $(BIN)/python -m benchmarks.serving $(DATA)/grocery/test --checkpoints default --device cuda --scale 20
+	HF_HUB_OFFLINE=1 $(BIN)/python -m benchmarks.inspection --device cuda
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -9,7 +9,18 @@ The names in `__all__` are the public interface. PyTorch is imported when `Class
 from typing import TYPE_CHECKING
 
 from fewsight.errors import FewsightError, ImageError
-from fewsight.results import ClassReport, Confusion, Evidence, Notice, Prediction, Report, Score, SupportImage
+from fewsight.results import (
+    ClassReport,
+    Confusion,
+    Evidence,
+    Highlights,
+    Notice,
+    Prediction,
+    Region,
+    Report,
+    Score,
+    SupportImage,
+)
 
 if TYPE_CHECKING:
     from fewsight.library import Classifier
@@ -29,9 +40,11 @@ __all__ = [
     "Confusion",
     "Evidence",
     "FewsightError",
+    "Highlights",
     "ImageError",
     "Notice",
     "Prediction",
+    "Region",
     "Report",
     "Score",
     "SupportImage",

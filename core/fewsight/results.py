@@ -7,6 +7,11 @@ from fewsight.errors import FewsightError
 
 Method = Literal["icrl", "ipn"]
 Stage = Literal["global", "local"]
+Detail = Literal["standard", "high"]
+Box = tuple[float, float, float, float]
+"""x0, y0, x1, y1, in fractions of the upright image's width and height."""
+
+PATCHES: dict[Detail, int] = {"standard": 256, "high": 1024}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +23,8 @@ class Options:
     unknown_below: float = 0.05
     transductive: bool = False
     """Let the queries refine the prototypes, so that each answer depends on the other queries."""
+    regions: bool = False
+    """Give each answer a heat map and its regions."""
 
     def __post_init__(self) -> None:
         if self.method not in ("icrl", "ipn"):
@@ -47,6 +54,7 @@ class SupportImage:
     suspect: bool
     id: str | None = None
     """Its id in the episode, if it comes from an export."""
+    boxes: tuple[Box, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -64,6 +72,22 @@ class Evidence:
     weight: float
 
 
+@dataclass(frozen=True)
+class Region:
+    box: Box
+    score: float
+
+
+@dataclass(frozen=True)
+class Highlights:
+    """Where in an image to look."""
+
+    heatmap: list[list[float]]
+    """Rows of numbers from 0 to 1, which cover the upright image."""
+    regions: list[Region]
+    """Strongest first."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Prediction:
     label: str
@@ -74,6 +98,10 @@ class Prediction:
     unknown: bool
     familiarity: float
     evidence: list[Evidence]
+    anomaly: float | None = None
+    """With a normal class: how far the image departs from it. About 5% of new normal images pass 1."""
+    heatmap: list[list[float]] | None = None
+    regions: list[Region] | None = None
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from fewsight.results import Method
+from fewsight.results import Box, Detail, Method
 
 
 def new_token() -> str:
@@ -39,9 +39,13 @@ class Header:
     method: Method
     created_at: int
     expires_at: int | None
+    normal: str | None = None
+    detail: Detail = "standard"
     version: int = 0
     revision: str = ""  # random, and new with each change: a version number can repeat after a failover
-    support: str = ""  # the revision that last changed the manifest, which is all that a fit depends on
+    support: str = (
+        ""  # the revision that last changed what a fit depends on: the manifest, `normal` or `detail`
+    )
     class_count: int = 0
     image_count: int = 0
     size: int = 0  # bytes, counted against the tenant's quota
@@ -52,6 +56,8 @@ class StoredImage(NamedTuple):
     name: str
     digest: str  # of the bytes that were uploaded
     size: int  # of its picture and one encoder's features
+    boxes: tuple[Box, ...] = ()
+    detailed: bool = False  # whether its picture holds more than one of an episode without `normal` would
 
 
 Manifest = dict[str, list[StoredImage]]  # by label, in order; no class is empty; never changed in place
@@ -60,6 +66,10 @@ Manifest = dict[str, list[StoredImage]]  # by label, in order; no class is empty
 def images_of(manifest: Manifest) -> list[StoredImage]:
     """In the order that `fit` gets them."""
     return [image for images in manifest.values() for image in images]
+
+
+def labels_of(manifest: Manifest) -> list[str]:
+    return [label for label, images in manifest.items() for _ in images]
 
 
 def ids_of(manifest: Manifest) -> list[str]:

@@ -5,6 +5,7 @@ import re
 from importlib.metadata import version
 
 import pytest
+from PIL import Image
 
 from tests.drawing import png
 from tests.zips import make_zip
@@ -111,3 +112,26 @@ def test_the_example_can_be_written_twice_but_overwrites_nothing(run, tmp_path):
 
 def test_the_version(run):
     assert run("--version").out == f"fewsight {version('fewsight')}\n"
+
+
+def test_an_inspection_writes_overlays_and_adds_the_anomaly(run, tmp_path):
+    (boxes := tmp_path / "boxes.json").write_text('{"pit/pit-1.png": [[0, 0, 0.5, 1]]}', encoding="utf-8-sig")
+    options = ("--normal", "good", "--format", "csv", "--heatmaps")
+    result = run(
+        "classify", "inspection/support", "inspection/queries", "queries/gear.png", *options, tmp_path / "q"
+    )
+    rows = [line.split(",") for line in result.lines]
+    assert (result.status, result.err, rows[0][-1]) == (0, "", "anomaly")
+    assert [row[1] for row in rows[1:4]] == ["good", "pit", "scratch"]
+    assert [row[3] for row in rows[1:]] == ["false"] * 3 + ["true"] * 2
+    with Image.open(tmp_path / "q/pit-heatmap.png") as drawn:
+        assert (drawn.size, (255, 230, 0) in {colour for _, colour in drawn.getcolors(1 << 20)}) == (
+            (560, 360),
+            True,
+        )
+
+    assert run("inspect", "inspection/support", "--boxes", boxes, *options, tmp_path / "s").status == 0
+    assert len(list((tmp_path / "s").iterdir())) == 16
+    with Image.open(tmp_path / "s/pit-1-heatmap.png") as drawn:
+        assert drawn.getpixel((0, 180)) == (255, 230, 0)
+    assert "no such class" in run("inspect", "inspection/support", "--normal", "fine").err

@@ -8,6 +8,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import transformers
+from PIL import Image
 from torch.testing import assert_close
 
 from fewsight.backbones import load_backbone
@@ -17,9 +18,10 @@ from fewsight.encoder import Encoder, make_encoder
 from fewsight.encoder.cuda import CudaEncoder
 from fewsight.encoder.features import Features
 from fewsight.encoder.lanes import Lane
+from fewsight.encoder.scanning import scan
 from fewsight.episode.state import FittedState
 from fewsight.errors import BackboneError, DeviceError
-from fewsight.images import square
+from fewsight.images import resized, square
 from fewsight.model import Model
 from fewsight.model.checkpoint import load_checkpoint
 from fewsight.model.network import Network
@@ -232,3 +234,34 @@ def test_the_heads_answer_on_cuda_as_on_the_cpu(model, reference, options):
         predictions = each.predict(state, reference, lambda rows: reference.patches[rows], options)
         answers.append([prediction.confidence for prediction in predictions])
     assert answers[1] == pytest.approx(answers[0], abs=0.01)
+
+
+def test_every_path_scans_an_image_in_its_own_proportions_alike(model, monkeypatch):
+    monkeypatch.setattr("fewsight.encoder.cuda.BATCH_SIZES", (1,))
+    monkeypatch.setattr(CudaEncoder, "streams", 1)
+    assert_scans_match(model.encoder, CudaEncoder(load_checkpoint("fast"), CPU, Lane))
+
+
+@gpu
+def test_cuda_scans_as_the_reference_does():
+    assert_scans_match(Model.load(device="cuda").encoder)
+
+
+def assert_scans_match(*encoders):
+    pixels = resized(draw("ring"), (196, 56))
+    expected, _ = Encoder(load_checkpoint("default"), CPU).scan(pixels, whole=False)
+    assert expected.shape == (4, 14, 2, 384)
+    for encoder in encoders:
+        tokens, features = encoder.scan(pixels, whole=True)
+        assert F.cosine_similarity(tokens.cpu().float(), expected.float(), dim=-1).min() > 0.97
+        assert torch.equal(encoder.scan(pixels, whole=False)[0], tokens)
+        assert features.patches.shape == (1, 64, 384)
+
+
+def test_a_turned_scan_is_turned_back(model):
+    (picture := Image.new("RGB", (448, 224), "white")).paste("red", (20, 20, 60, 60))
+    views = torch.cat([scan(model.encoder, picture, kind) for kind in ("upright", "turned")]).float()
+    oddness = (views - views.mean((1, 2), keepdim=True)).flatten(3).norm(dim=-1)
+    assert [
+        divmod(int(view.argmax()), 23) <= (3, 3) and int(view.argmax()) % 23 <= 3 for view in oddness
+    ] == [True] * 4

@@ -12,15 +12,8 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageCms
 
 from fewsight.errors import ImageError
+from fewsight.images import IMAGE_SUFFIXES, PLAIN, Decoder, ImageLimits, media_type
 from fewsight.images import decoder as images
-from fewsight.images.decoder import (
-    IMAGE_SUFFIXES,
-    PICTURE_BYTES,
-    PICTURE_PIXELS,
-    Decoder,
-    ImageLimits,
-    media_type,
-)
 from tests.drawing import draw, encode
 
 decoder = Decoder()
@@ -161,10 +154,10 @@ def test_a_damaged_file_is_read_or_refused(file_format, seed):
 )
 def test_a_picture_is_small_and_is_its_own_picture(size):
     picture = decoder.picture(encode(noise(*size), "BMP"))
-    assert len(picture) <= PICTURE_BYTES
+    assert len(picture) <= PLAIN.bytes
     assert decoder.picture(picture) == picture
     with Image.open(io.BytesIO(picture)) as image:
-        assert image.width * image.height <= PICTURE_PIXELS
+        assert image.width * image.height <= PLAIN.pixels
         assert media_type(picture) == image.get_format_mimetype()
 
 

@@ -44,8 +44,11 @@ def test_a_stored_episode_opens_under_the_current_checkpoint(folder, tmp_path, v
         assert [listed["id"] for listed in ok(client.get("/episodes"))["episodes"]] == [expected["id"]]
         assert_classifies(client, make.PATH, expected)
 
+        assert ok(client.patch(make.PATH, json={"normal": "寿司"}))["normal"] == "寿司"
+        assert_classifies(client, make.PATH, expected)
+
         changed = ok(client.post(f"{make.PATH}/support", files=make.SUPPORT + make.QUERIES))
-        assert (changed["version"], changed["image_count"]) == (2, 9)
+        assert (changed["version"], changed["image_count"]) == (expected["version"] + 2, 9)
         assert client.delete(make.PATH).status_code == 204
         assert database.keys() == []
         assert_golden(golden.of_the_stored_episode(client, url, folder), folder, "default")

@@ -10,10 +10,9 @@ from fewsight_service.problems import TooLargeError
 from fewsight_service.records import Address, Header, StoredEpisode, StoredImage, new_token
 from fewsight_service.store import Store
 from fewsight_service.store.connection import Connection
-from fewsight_service.store.tensors import Packed
 from fewsight_service.store.truth import VanishedError
 
-FEATURES = Packed(b"embedding", b"patches")
+FEATURES = {"embedding:e": b"embedding", "patches:e": b"patches"}
 
 
 @pytest.fixture
@@ -40,7 +39,7 @@ def episode(*image_ids, size=0):
 
 
 async def stage(store, address, image_id, lease=600):
-    await store.truth.stage(address, {image_id: (b"picture", FEATURES)}, "e", lease)
+    await store.truth.stage(address, {image_id: {"picture": b"picture", **FEATURES}}, lease)
 
 
 def test_a_repeated_commit_is_recognised_even_after_later_ones(play):
@@ -85,7 +84,7 @@ def test_late_caches_do_not_bring_back_what_was_removed(play, valkey):
         await store.caches.put_state(address, old.header.support, b"old")
         assert await store.caches.state(address, new.header.support) is None
         with pytest.raises(VanishedError):
-            await store.caches.patches(address, ["x"])
+            await store.caches.features(address, ["x"], "patches:e")
 
         await store.truth.commit(address, new, None)
         await store.caches.put_features(address, {"x": FEATURES})

@@ -11,6 +11,7 @@ from fewsight.errors import FewsightError
 from fewsight.system import disable_native_jit
 
 if TYPE_CHECKING:
+    from fewsight_training.evaluation.scoreboard import Scoreboard
     from fewsight_training.runner.run import StageName
 
 app = typer.Typer(
@@ -21,6 +22,7 @@ app = typer.Typer(
 )
 
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+Json = Annotated[Path | None, typer.Option(dir_okay=False, help="Also write the scores here.")]
 Splits = Annotated[
     Path | None,
     typer.Option(exists=True, dir_okay=False, help="A JSON file that lists the train, val and test classes."),
@@ -93,7 +95,7 @@ def evaluate(
     seed: int = 0,
     reference: Annotated[bool, typer.Option("--reference", help="Encode in float32, not as served.")] = False,
     device: Device = "auto",
-    json: Annotated[Path | None, typer.Option(dir_okay=False, help="Also write the scores here.")] = None,
+    json: Json = None,
 ) -> None:
     """Score a checkpoint and the baselines on the same episodes, through the path that serves it."""
     from fewsight_training.data.folders import Source, read_classes, read_split
@@ -123,6 +125,34 @@ def evaluate(
     board = score_checkpoint(
         checkpoint, sets, SUITE if suite else shapes, protocol, device=device, reference=reference
     )
+    _show(board, json)
+
+
+@app.command()
+def inspection(
+    checkpoint: Annotated[str, typer.Argument(help="fast, default, accurate, or a file.")],
+    data: Annotated[
+        list[Path],
+        typer.Argument(exists=True, file_okay=False, help="Each holds SPLIT/good/ and SPLIT/DEFECT/."),
+    ],
+    split: Annotated[Literal["val", "test"], typer.Option(help="Which folder to score.")] = "test",
+    draws: Annotated[int, typer.Option(min=1, help="How many supports to draw.")] = 20,
+    high: Annotated[bool, typer.Option(help="Also score high detail.")] = True,
+    device: Device = "auto",
+    json: Json = None,
+) -> None:
+    """Score episodes with a normal class, beside the whole-image answer and a nearest-patch baseline."""
+    from fewsight_training.evaluation.scoreboard import score_inspection
+
+    _show(
+        score_inspection(
+            checkpoint, data, split, draws, ["standard", "high"] if high else ["standard"], device=device
+        ),
+        json,
+    )
+
+
+def _show(board: "Scoreboard", json: Path | None) -> None:
     print(board.markdown())
     if json:
         json.parent.mkdir(parents=True, exist_ok=True)

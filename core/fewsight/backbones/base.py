@@ -1,5 +1,6 @@
 """What every backbone gives."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -40,17 +41,27 @@ class Backbone(nn.Module):
     def forward(self, pixels: Tensor) -> Activations:
         raise NotImplementedError
 
+    def frame(self, size: tuple[int, int], patches: int) -> tuple[int, int] | None:
+        """The width and height that cut an image of this size into about so many patches, if it takes any shape."""
+        return None
+
+    def tokens(self, pixels: Tensor, *, whole: bool) -> tuple[Tensor, Activations | None]:
+        """What inspection compares, [image, row, column, depth, channel], and if `whole` what `forward` gives."""
+        activations = self.forward(pixels)
+        side = math.isqrt(activations.patches.shape[1])
+        return activations.patches.unflatten(1, (side, side))[..., None, :], activations
+
 
 def pool_map(feature_map: Tensor) -> Tensor:
     """[image, channel, height, width] to [image, patch, channel], on a grid of at most `GRID` a side."""
-    if feature_map.shape[-1] > GRID:
+    if max(feature_map.shape[-2:]) > GRID:
         feature_map = F.adaptive_avg_pool2d(feature_map, GRID)
     return feature_map.flatten(2).transpose(1, 2)
 
 
-def pool_tokens(tokens: Tensor, side: int) -> Tensor:
-    """`pool_map` for a transformer's [image, token, channel], whose last side × side tokens are the patches."""
-    return pool_map(tokens[:, -side * side :].unflatten(1, (side, side)).permute(0, 3, 1, 2))
+def pool_tokens(tokens: Tensor, grid: tuple[int, int]) -> Tensor:
+    """`pool_map` for a transformer's [image, token, channel], whose last rows × columns tokens are the patches."""
+    return pool_map(tokens[:, -math.prod(grid) :].unflatten(1, grid).permute(0, 3, 1, 2))
 
 
 def tapped(depth: int) -> tuple[int, ...]:

@@ -1,9 +1,10 @@
-"""DINOv2 for inference at one image size, read straight from its published weights.
+"""DINOv2 for inference, read straight from its published weights.
 
 It computes what `transformers.Dinov2Model` does, with all that is constant folded into the weights. Being
-static, it can be captured in a CUDA graph or rewritten for ONNX Runtime, and it loads in a fraction of the time.
+plain, it can be captured in a CUDA graph or rewritten for ONNX Runtime, and it loads in a fraction of the time.
 """
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 from fewsight.backbones.base import Activations, Backbone, pool_tokens, tapped
 
 Published = Mapping[str, Tensor]
+Grid = tuple[int, int]  # rows, columns
 
 
 def is_supported(config: Mapping[str, Any]) -> bool:
@@ -68,6 +70,7 @@ class Block(nn.Module):
 
 
 class Dinov2(Backbone):
+    trained_positions: Tensor
     positions: Tensor
     class_token: Tensor
 
@@ -85,31 +88,61 @@ class Dinov2(Backbone):
         self.project = _linear(kernel.flatten(1), weights[f"{projection}.bias"])
         positions = weights["embeddings.position_embeddings"]  # [1, 1 + trained side², channel]
         trained = positions[:, 1:].unflatten(1, (config["image_size"] // self.patch_size, -1))
-        resized = F.interpolate(trained.permute(0, 3, 1, 2), size=self.side, mode="bicubic")
-        self.register_buffer("positions", resized.flatten(2).transpose(1, 2).contiguous())
+        self.register_buffer("trained_positions", trained.permute(0, 3, 1, 2).clone(), persistent=False)
+        self.register_buffer("positions", self._interpolated((self.side, self.side)))
         self.register_buffer("class_token", weights["embeddings.cls_token"] + positions[:, :1])
         heads = config["num_attention_heads"]
         self.blocks = nn.ModuleList(Block(weights, f"encoder.layer.{i}", heads, eps) for i in range(depth))
         self.norm = _norm(weights, "layernorm", eps)
 
+    def frame(self, size: tuple[int, int], patches: int) -> tuple[int, int]:
+        short = max(1, round(math.sqrt(patches * min(size) / max(size))))
+        long = max(short, round(patches / short))
+        columns, rows = (long, short) if size[0] >= size[1] else (short, long)
+        return columns * self.patch_size, rows * self.patch_size
+
+    def grid(self, pixels: Tensor) -> Grid:
+        return pixels.shape[1] // self.patch_size, pixels.shape[2] // self.patch_size
+
+    def positions_for(self, grid: Grid) -> Tensor:  # [1, patch, channel]
+        return self.positions if grid == (self.side, self.side) else self._interpolated(grid)
+
+    def _interpolated(self, grid: Grid) -> Tensor:
+        return F.interpolate(self.trained_positions, size=grid, mode="bicubic").flatten(2).mT.contiguous()
+
     def patchify(self, pixels: Tensor) -> Tensor:
         """Normalised pixels as [image, patch, row × column × colour]."""
-        extent, grid = self.side * self.patch_size, (self.side, self.patch_size)
-        x = self.normalise(pixels[:, :extent, :extent]).permute(0, 2, 3, 1)
-        return x.reshape(len(x), *grid, *grid, 3).transpose(2, 3).reshape(len(x), self.side**2, -1)
+        (rows, columns), side = self.grid(pixels), self.patch_size
+        x = self.normalise(pixels[:, : rows * side, : columns * side]).permute(0, 2, 3, 1)
+        return (
+            x.reshape(len(x), rows, side, columns, side, 3)
+            .transpose(2, 3)
+            .reshape(len(x), rows * columns, -1)
+        )
 
-    def summarise(self, layers: list[Tensor]) -> Activations:
-        """From the normalised tokens of the tapped blocks and, last, of the final one."""
-        *earlier, final = layers
-        pooled = [tokens[:, 1:].mean(1) for tokens in earlier]
-        return Activations(pool_tokens(final, self.side), torch.cat([final[:, 0], *pooled], dim=1))
-
-    def forward(self, pixels: Tensor) -> Activations:
-        x = self.project(self.patchify(pixels)) + self.positions
+    def layers(self, pixels: Tensor, *, whole: bool) -> list[Tensor]:  # each [image, token, channel]
+        """The normalised tokens of the tapped blocks and, if `whole`, of the final one."""
+        x = self.project(self.patchify(pixels)) + self.positions_for(self.grid(pixels))
         x = torch.cat([self.class_token.expand(len(x), -1, -1), x], dim=1)
         layers = []
-        for number, block in enumerate(self.blocks, start=1):
+        for number, block in enumerate(self.blocks[: None if whole else self.taps[-1]], start=1):
             x = block(x)
             if number in self.taps:
                 layers.append(self.norm(x))
-        return self.summarise([*layers, self.norm(x)])
+        return [*layers, self.norm(x)] if whole else layers
+
+    def summarise(self, layers: list[Tensor], grid: Grid) -> Activations:
+        *earlier, final = layers
+        pooled = [tokens[:, 1:].mean(1) for tokens in earlier]
+        return Activations(pool_tokens(final, grid), torch.cat([final[:, 0], *pooled], dim=1))
+
+    def read(self, layers: list[Tensor], grid: Grid) -> tuple[Tensor, Activations | None]:
+        """`tokens`, from `layers`. Defects show best half and three quarters of the way, so the rest may be skipped."""
+        tokens = torch.stack(layers[: len(self.taps)][-2:], dim=2)[:, 1:].unflatten(1, grid)
+        return tokens, self.summarise(layers, grid) if len(layers) > len(self.taps) else None
+
+    def tokens(self, pixels: Tensor, *, whole: bool) -> tuple[Tensor, Activations | None]:
+        return self.read(self.layers(pixels, whole=whole), self.grid(pixels))
+
+    def forward(self, pixels: Tensor) -> Activations:
+        return self.summarise(self.layers(pixels, whole=True), self.grid(pixels))

@@ -36,7 +36,7 @@ class HuggingFace(Backbone):
         if final.ndim == 4:  # [image, channel, height, width]
             return pool_map(final), [layer.mean((2, 3)) for layer in (final, *earlier)]
         side = pixels.shape[1] // self.model.config.patch_size
-        return pool_tokens(final, side), [final[:, 0], *(layer.mean(1) for layer in earlier)]
+        return pool_tokens(final, (side, side)), [final[:, 0], *(layer.mean(1) for layer in earlier)]
 
     def forward(self, pixels: Tensor) -> Activations:
         patches, summaries = self._read(pixels)

@@ -7,12 +7,9 @@ so an export can be unpacked, edited and zipped again.
 
 import io
 import json
-import re
-import unicodedata
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterable
-from pathlib import PurePosixPath
 from typing import BinaryIO, NamedTuple, cast
 
 from pydantic import BaseModel, Field
@@ -27,18 +24,17 @@ from fewsight.datasets.listing import (
     clean_name,
     digest_of,
 )
+from fewsight.datasets.names import FileNames, stem
 from fewsight.errors import ImageError
-from fewsight.images import IMAGE_SUFFIXES, media_type
-from fewsight.results import Method
+from fewsight.images import media_type
+from fewsight.results import Box, Detail, Method
 
 MANIFEST = "fewsight-manifest.jsonl"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Written only for an episode that format 1 can't hold, so that older releases read the others."""
 
 _MAX_LINE_BYTES = 64 * 1024
-_MAX_STEM_BYTES = 100
 _YEAR_9999 = 253_370_764_800_000
-_UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f<>:"/\\|?*]|^[.\s]|[.\s]$')
-_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d|__macosx|fewsight-manifest)\s*(\.|$)", re.IGNORECASE)
 
 
 class Exported(NamedTuple):
@@ -47,12 +43,15 @@ class Exported(NamedTuple):
     digest: str  # of the bytes that the picture was made from
     picture: bytes
     id: str | None = None
+    boxes: tuple[Box, ...] = ()
 
 
 class _Options(BaseModel, strict=True):
     name: str | None = Field(None, max_length=MAX_NAME_LENGTH, pattern=EPISODE_NAME)
     method: Method = "icrl"
     expires_at: int | None = Field(None, gt=0, lt=_YEAR_9999)
+    normal: str | None = None
+    detail: Detail = "standard"
 
 
 class ManifestLine(BaseModel, strict=True):
@@ -64,31 +63,38 @@ class ManifestLine(BaseModel, strict=True):
     digest: str = Field(pattern=r"^[0-9a-f]{16,128}$")
     checksum: str  # of the file at `path`: tells whether it has been replaced since
     id: str | None = Field(None, pattern=f"^{IMAGE_ID}$")
+    boxes: list[list[float]] = []
 
 
 def write_export(file: BinaryIO, images: Iterable[Exported], options: EpisodeOptions | None = None) -> None:
     """Write the zip one image at a time. `file` need not be seekable."""
     folders: dict[str, str] = {}
-    folder_names = _Names()
-    file_names: dict[str, _Names] = defaultdict(_Names)
-    lines = [json.dumps({"format": "fewsight-export", "version": FORMAT_VERSION, "episode": options or {}})]
+    folder_names = FileNames()
+    file_names: dict[str, FileNames] = defaultdict(FileNames)
+    options, lines = options or {}, []
+    is_newer = bool(options.get("normal") or options.get("detail", "standard") != "standard")
     with zipfile.ZipFile(file, "w") as archive:
-        for label, name, digest, picture, image_id in images:
-            if label not in folders:
-                folders[label] = folder_names.claim(label)
-            suffix = ".png" if media_type(picture) == "image/png" else ".jpg"
-            path = f"{folders[label]}/{file_names[label].claim(_stem(name))}{suffix}"
-            _add(archive, path, picture)
+        for image in images:
+            if image.label not in folders:
+                folders[image.label] = folder_names.claim(image.label)
+            suffix = ".png" if media_type(image.picture) == "image/png" else ".jpg"
+            path = f"{folders[image.label]}/{file_names[image.label].claim(stem(image.name))}{suffix}"
+            _add(archive, path, image.picture)
             line = ManifestLine(
                 path=path,
-                label=label,
-                name=clean_name(name),
-                digest=digest,
-                checksum=digest_of(picture),
-                id=image_id,
+                label=image.label,
+                name=clean_name(image.name),
+                digest=image.digest,
+                checksum=digest_of(image.picture),
+                id=image.id,
+                boxes=list(map(list, image.boxes)),
             )
-            lines.append(line.model_dump_json())
-        _add(archive, MANIFEST, "".join(f"{line}\n" for line in lines).encode())
+            lines.append(line.model_dump_json(exclude_defaults=True))
+            is_newer |= bool(image.boxes)
+        header = json.dumps(
+            {"format": "fewsight-export", "version": 2 if is_newer else 1, "episode": options}
+        )
+        _add(archive, MANIFEST, "".join(f"{line}\n" for line in (header, *lines)).encode())
 
 
 def read_manifest(file: File) -> tuple[EpisodeOptions, list[ManifestLine]]:
@@ -120,29 +126,3 @@ def _add(archive: zipfile.ZipFile, path: str, data: bytes) -> None:
     info.external_attr = 0o100644 << 16
     # Deflated in form only: streaming unzippers can't find the end of a stored member of unstated size.
     archive.writestr(info, data, zipfile.ZIP_DEFLATED, compresslevel=0)
-
-
-def _stem(name: str) -> str:
-    path = PurePosixPath(name)
-    return path.stem if path.suffix.lower() in IMAGE_SUFFIXES else name
-
-
-class _Names:
-    """Hands out names that are legal, visible and distinct on Linux, macOS and Windows."""
-
-    def __init__(self) -> None:
-        self._uses: dict[str, int] = {}
-
-    def claim(self, wanted: str) -> str:
-        short = wanted.encode(errors="replace")[:_MAX_STEM_BYTES].decode(errors="ignore")
-        base = _UNSAFE.sub("_", unicodedata.normalize("NFC", short)) or "_"
-        name = base = f"_{base}" if _RESERVED.match(base) else base
-        while _folded(name) in self._uses:
-            self._uses[_folded(base)] += 1
-            name = f"{base} ({self._uses[_folded(base)]})"
-        self._uses[_folded(name)] = 1
-        return name
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFD", name.upper().casefold())

@@ -18,6 +18,7 @@ from fewsight.datasets.listing import (
     LayoutError,
     LayoutLimitError,
     Listing,
+    clean_boxes,
     clean_label,
     clean_name,
     digest_of,
@@ -161,15 +162,19 @@ def _arrange(files: Sequence[File], labelled: bool, max_label_length: int) -> Li
 
 
 def _as_recorded(entry: Entry, record: ManifestLine) -> Entry:
-    """The image under its first name, digest and id, unless its file has been replaced since the export."""
+    """The image under its first name, digest, id and boxes, unless its file has been replaced since the export."""
     try:
         unchanged = digest_of(entry.read()) == record.checksum
     except ImageError:  # whoever reads the entry will hear of it
         return entry
-    return (
-        replace(entry, name=clean_name(record.name), digest=record.digest, id=record.id)
-        if unchanged
-        else entry
+    if not unchanged:
+        return entry
+    return replace(
+        entry,
+        name=clean_name(record.name),
+        digest=record.digest,
+        id=record.id,
+        boxes=clean_boxes(record.boxes),
     )
 
 

@@ -2,17 +2,19 @@
 
 import hashlib
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypedDict
 
 from fewsight.errors import CodedError
-from fewsight.results import Method, Notice
+from fewsight.results import Box, Detail, Method, Notice
 
 MAX_LABEL_LENGTH = 200
 IMAGE_ID = r"img_[0-9a-f]{1,64}"
 EPISODE_NAME = r"^[^\x00-\x1f\x7f]*$"
 MAX_NAME_LENGTH = 200
+MAX_BOXES = 64
+_THINNEST_BOX = 1e-6
 
 
 class LayoutError(CodedError):
@@ -47,6 +49,7 @@ class Entry:
     read: Callable[[], bytes] = field(repr=False, compare=False)
     digest: str | None = None  # in an export: the digest of the bytes that the picture was made from
     id: str | None = None  # in an export: the id that its episode gave it
+    boxes: tuple[Box, ...] = ()
 
 
 class EpisodeOptions(TypedDict, total=False):
@@ -55,6 +58,8 @@ class EpisodeOptions(TypedDict, total=False):
     name: str | None
     method: Method
     expires_at: int | None  # milliseconds since 1970
+    normal: str | None
+    detail: Detail
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,3 +94,22 @@ def clean_label(text: str, max_length: int = MAX_LABEL_LENGTH) -> str:
     if "Cs" in categories:
         raise LayoutError("invalid_label", f"The label {label!r} is not valid UTF-8 text.")
     return label
+
+
+def clean_boxes(boxes: Sequence[Sequence[float]]) -> tuple[Box, ...]:
+    if len(boxes) > MAX_BOXES:
+        raise LayoutError(
+            "invalid_box", f"There are {len(boxes):,} boxes; the limit for an image is {MAX_BOXES}."
+        )
+    for box in boxes:
+        if len(box) != 4 or not (_spans(box[0], box[2]) and _spans(box[1], box[3])):
+            raise LayoutError(
+                "invalid_box",
+                f"The box {str(list(box))[:80]} is not within the picture. A box is [x0, y0, x1, y1], in fractions of "
+                "the width and the height: 0 <= x0 < x1 <= 1, and the same for y.",
+            )
+    return tuple((float(x0), float(y0), float(x1), float(y1)) for x0, y0, x1, y1 in boxes)
+
+
+def _spans(low: float, high: float) -> bool:
+    return 0 <= low <= high - _THINNEST_BOX and high <= 1

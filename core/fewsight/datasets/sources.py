@@ -3,7 +3,8 @@
 import io
 import os
 import sys
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -12,7 +13,7 @@ from pathlib import Path
 from PIL import Image, ImageOps
 
 from fewsight.datasets.folders import read_file, read_folder, read_zip
-from fewsight.datasets.listing import Entry, LayoutError, Listing, clean_name
+from fewsight.datasets.listing import Entry, LayoutError, Listing, clean_boxes, clean_name
 from fewsight.errors import ImageError
 from fewsight.images.rendering import flatten
 
@@ -56,6 +57,21 @@ def as_entry(image: ImageSource, label: str | None = None, name: str = "image") 
     if not isinstance(image, bytes):
         raise TypeError(f"An image is a path, bytes or a PIL image, not {type(image).__name__}.")
     return Entry(label, name, name, len(image), partial(bytes, image))
+
+
+def with_boxes(entries: Sequence[Entry], boxes: Mapping[str, Sequence[Sequence[float]]]) -> list[Entry]:
+    """Each key is the end of one image's path: its name or, where two share that, some folders too."""
+    marked = list(entries)
+    for key, its_boxes in boxes.items():
+        ending = "/" + unicodedata.normalize("NFC", os.fspath(key))
+        paths = (unicodedata.normalize("NFC", f"/{entry.path}") for entry in entries)
+        places = [place for place, path in enumerate(paths) if path.endswith(ending)]
+        if len(places) != 1:
+            raise LayoutError(
+                "invalid_box", f"The boxes of {key!r} fit {len(places)} support images, and not one."
+            )
+        marked[places[0]] = replace(entries[places[0]], boxes=clean_boxes(its_boxes))
+    return marked
 
 
 def _snapshot(image: Image.Image) -> bytes:

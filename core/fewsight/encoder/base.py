@@ -3,16 +3,19 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from itertools import islice
 from typing import Protocol, TypeVar
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from fewsight.backbones import Activations, Backbone
 from fewsight.config import ModelConfig
 from fewsight.encoder.bilinear import Extractor
-from fewsight.encoder.features import Features
+from fewsight.encoder.features import Features, quantise
+from fewsight.encoder.sketch import sketch
 from fewsight.errors import DeviceError
 from fewsight.images import Pixels
 
@@ -52,7 +55,7 @@ class Encoder:
         """The backbone's output, which is what the heads are trained on."""
         return self._forward(torch.from_numpy(np.stack(pixels)).to(self.device))
 
-    def _forward(self, pixels: torch.Tensor) -> Activations:
+    def _forward(self, pixels: Tensor) -> Activations:
         activations: Activations = self.backbone(pixels)
         return activations
 
@@ -60,7 +63,7 @@ class Encoder:
     def encode(self, pixels: Sequence[Pixels]) -> Features:
         """An image's features don't depend on its batch, so a batch that doesn't fit is simply split."""
         try:
-            return self._encode(pixels)
+            return replace(self._encode(pixels), sketches=self._sketches(pixels))
         except torch.OutOfMemoryError as error:
             if len(pixels) == 1:
                 raise DeviceError(f"{self.device} has too little free memory for one image.") from error
@@ -69,6 +72,29 @@ class Encoder:
 
     def _encode(self, pixels: Sequence[Pixels]) -> Features:
         return self.extractor.features(self.activate(pixels))
+
+    @torch.no_grad()
+    def scan(self, pixels: Pixels, *, whole: bool) -> tuple[Tensor, Features | None]:
+        """One image of any shape: its tokens [row, column, depth, channel] and, if `whole`, its features."""
+        try:
+            tokens, activations = self._tokens(torch.tensor(pixels, device=self.device)[None], whole=whole)
+            if not (whole and activations):
+                return quantise(tokens[0]), None
+            return quantise(tokens[0]), replace(
+                self.extractor.features(activations), sketches=self._sketches([pixels])
+            )
+        except torch.OutOfMemoryError as error:
+            raise DeviceError(f"{self.device} has too little free memory for one image.") from error
+
+    def frame(self, size: tuple[int, int], patches: int) -> tuple[int, int]:
+        """The width and height at which `scan` should get an image of this size."""
+        return self.backbone.frame(size, patches) or (self.size, self.size)
+
+    def _tokens(self, pixels: Tensor, *, whole: bool) -> tuple[Tensor, Activations | None]:
+        return self.backbone.tokens(pixels, whole=whole)
+
+    def _sketches(self, pixels: Sequence[Pixels]) -> Tensor:
+        return torch.stack(list(map(sketch, pixels))).to(self.device)
 
     def stream(self, run: Callable[[Sequence[Pixels]], Result], pixels: Iterable[Pixels]) -> Iterator[Result]:
         """`encode` or `activate` over any number of images: in order, in flat memory, with every stream busy."""

@@ -7,13 +7,15 @@ gets activation scales of its own, which keeps its features independent of the t
 import os
 import threading
 from collections.abc import Sequence
+from functools import lru_cache
 
 import torch
+from torch import Tensor
 
 from fewsight.backbones import Activations
 from fewsight.backbones.dinov2 import Dinov2
 from fewsight.encoder.base import Encoder, Weights
-from fewsight.encoder.graph import INPUT, int8_graph
+from fewsight.encoder.graph import int8_graphs
 from fewsight.encoder.probe import probe
 from fewsight.images import Pixels
 from fewsight.system import cpu_count
@@ -23,6 +25,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read once, on import
 import onnxruntime
 
 _MOST_THREADS = 8
+_SHAPES_KEPT = 16
 
 
 def _session(graph: bytes, threads: int) -> onnxruntime.InferenceSession:
@@ -41,9 +44,10 @@ class CpuEncoder(Encoder):
         super().__init__(network, torch.device("cpu"), "tuned CPU (int8, ONNX Runtime)")
         self.streams = cpu_count()
         reference = probe(self.backbone, self.size)
-        graph = int8_graph(self.backbone, reference.spiking)
-        self._one_core = _session(graph, 1)
-        self._all_cores = _session(graph, min(self.streams, _MOST_THREADS))
+        graphs = int8_graphs(self.backbone, reference.spiking)
+        self._one_core = [_session(graph, 1) for graph in graphs]
+        self._all_cores = [_session(graph, min(self.streams, _MOST_THREADS)) for graph in graphs]
+        self._positions = lru_cache(_SHAPES_KEPT)(self.backbone.positions_for)
         self._running = 0
         self._lock = threading.Lock()
         self.agreement = reference.agreement(self.activate(list(reference.pixels.numpy())))
@@ -51,14 +55,23 @@ class CpuEncoder(Encoder):
 
     @torch.no_grad()
     def activate(self, pixels: Sequence[Pixels]) -> Activations:
-        inputs = [{INPUT: self.backbone.patchify(torch.tensor(image)[None]).numpy()} for image in pixels]
+        images = [torch.tensor(image)[None] for image in pixels]
+        layers = zip(*(self._layers(image, whole=True) for image in images), strict=True)
+        return self.backbone.summarise(list(map(torch.cat, layers)), self.backbone.grid(images[0]))
+
+    def _tokens(self, pixels: Tensor, *, whole: bool) -> tuple[Tensor, Activations | None]:
+        return self.backbone.read(self._layers(pixels, whole=whole), self.backbone.grid(pixels))
+
+    def _layers(self, image: Tensor, *, whole: bool) -> list[Tensor]:
+        patches, positions = self.backbone.patchify(image), self._positions(self.backbone.grid(image))
         with self._lock:
-            session = self._one_core if self._running else self._all_cores
+            first, second = self._one_core if self._running else self._all_cores
             self._running += 1
         try:
-            outputs = [session.run(None, image) for image in inputs]
+            *layers, stream = first.run(None, {"patches": patches.numpy(), "positions": positions.numpy()})
+            if whole:
+                layers += second.run(None, {"stream": stream})
         finally:
             with self._lock:
                 self._running -= 1
-        layers = [torch.cat(list(map(torch.from_numpy, layer))) for layer in zip(*outputs, strict=True)]
-        return self.backbone.summarise(layers)
+        return list(map(torch.from_numpy, layers))

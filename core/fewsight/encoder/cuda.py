@@ -62,6 +62,11 @@ class CudaEncoder(Encoder):
         with torch.autocast(self.device.type, torch.float16, cache_enabled=False):
             return super()._forward(pixels)
 
+    def _tokens(self, pixels: Tensor, *, whole: bool) -> tuple[Tensor, Activations | None]:
+        """Without graphs, which take one shape each."""
+        with torch.autocast(self.device.type, torch.float16, cache_enabled=False):
+            return super()._tokens(pixels, whole=whole)
+
     def _features(self, pixels: Tensor) -> Features:
         return self.extractor.features(self._forward(pixels))
 

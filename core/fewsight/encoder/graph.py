@@ -1,9 +1,10 @@
-"""DINOv2 as an ONNX graph for one image, with int8 matrix products and fused attention.
+"""DINOv2 as ONNX graphs for one image of any shape, with int8 matrix products and fused attention.
 
 Writing the graph takes a fraction of a second, so there is nothing to cache.
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -12,7 +13,6 @@ from torch import Tensor, nn
 
 from fewsight.backbones.dinov2 import Block, Dinov2
 
-INPUT = "patches"
 _FUSED = "com.microsoft"
 _WEIGHT_LEVELS = 63
 """Seven bits: with eight, sums saturate on processors without VNNI, and replicas would disagree."""
@@ -42,8 +42,11 @@ class _Graph:
         return self.apply("LayerNormalization", x, layer.weight, layer.bias, epsilon=layer.eps)
 
     def linear(self, x: str, weight: Tensor, bias: Tensor, *, exact: bool) -> str:
-        if exact:
-            return self.apply("Add", self.apply("MatMul", x, weight.T), bias)
+        if exact:  # as one Gemm, which the runtime fuses by itself only if the number of tokens is fixed
+            rows = self.apply("Reshape", x, torch.tensor([-1, weight.shape[1]]))
+            return self.apply(
+                "Reshape", self.apply("Gemm", rows, weight.T, bias), torch.tensor([1, -1, len(weight)])
+            )
         scale = weight.abs().amax(1).clamp_min(1e-12) / _WEIGHT_LEVELS  # one for each output channel
         rounded = (weight.T / scale).round().to(torch.int8)
         return self.apply("DynamicQuantizeMatMul", x, rounded, scale, "", bias, domain=_FUSED)
@@ -66,29 +69,45 @@ class _Graph:
             x = self.apply("Add", x, self.mlp(normed, block, spiking, torch.zeros_like(bias), exact=True))
         return x
 
+    def serialise(self, input_widths: dict[str, int], outputs: list[str]) -> bytes:
+        proto = helper.make_graph(
+            self.nodes,
+            "dinov2",
+            [
+                helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, "tokens", width])
+                for name, width in input_widths.items()
+            ],
+            [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs],
+            self.constants,
+        )
+        opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)]
+        return bytes(helper.make_model(proto, opset_imports=opsets, ir_version=9).SerializeToString())
 
-def int8_graph(backbone: Dinov2, spiking: Sequence[Tensor]) -> bytes:
-    """From `Dinov2.patchify`'s output to `Dinov2.summarise`'s input."""
-    graph = _Graph()
-    x = graph.linear(INPUT, backbone.project.weight, backbone.project.bias, exact=True)
-    x = graph.apply("Add", x, backbone.positions)
-    x = graph.apply("Concat", backbone.class_token, x, axis=1)
-    outputs = []
-    for number, block in enumerate(backbone.blocks, start=1):
-        assert isinstance(block, Block)
-        # The first block stays in float32: in int8 it moves a line drawing's features thirty times as far.
-        x = graph.block(x, block, spiking[number - 1], exact=number == 1)
-        if number in backbone.taps:
-            outputs.append(graph.norm(x, backbone.norm))
-    outputs.append(graph.norm(x, backbone.norm))
 
-    shape = [1, backbone.side**2, backbone.project.in_features]
-    proto = helper.make_graph(
-        graph.nodes,
-        "dinov2",
-        [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, shape)],
-        [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs],
-        graph.constants,
+def int8_graphs(backbone: Dinov2, spiking: Sequence[Tensor]) -> tuple[bytes, bytes]:
+    """`Dinov2.layers` in two halves, so that the second can be skipped.
+
+    The first takes `patches` and `positions`, and gives the tapped layers and then `stream`, which the second takes.
+    """
+
+    def blocks(graph: _Graph, x: str, numbers: range) -> str:
+        for number in numbers:
+            block = backbone.blocks[number - 1]
+            assert isinstance(block, Block)
+            # The first block stays in float32: in int8 it moves a line drawing's features thirty times as far.
+            x = graph.block(x, block, spiking[number - 1], exact=number == 1)
+        return x
+
+    first, second, outputs = _Graph(), _Graph(), []
+    x = first.linear("patches", backbone.project.weight, backbone.project.bias, exact=True)
+    x = first.apply("Concat", backbone.class_token, first.apply("Add", x, "positions"), axis=1)
+    for start, stop in pairwise((0, *backbone.taps)):
+        x = blocks(first, x, range(start + 1, stop + 1))
+        outputs.append(first.norm(x, backbone.norm))
+    final = blocks(second, "stream", range(backbone.taps[-1] + 1, len(backbone.blocks) + 1))
+    return (
+        first.serialise(
+            {"patches": backbone.project.in_features, "positions": backbone.channels}, [*outputs, x]
+        ),
+        second.serialise({"stream": backbone.channels}, [second.norm(final, backbone.norm)]),
     )
-    opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)]
-    return bytes(helper.make_model(proto, opset_imports=opsets, ir_version=9).SerializeToString())

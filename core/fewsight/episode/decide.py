@@ -1,18 +1,20 @@
 """The two stages of an answer. The global one names its close calls, and the local one is handed their patches."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from fewsight.encoder.features import Features
+from fewsight.episode.inspector import Reading
 from fewsight.episode.state import ClassSpace, FittedState
 from fewsight.errors import FewsightError
 from fewsight.heads import Heads
+from fewsight.heads.dn4 import favour
 from fewsight.heads.transduction import transduce
 from fewsight.results import Options
 
@@ -22,8 +24,8 @@ MOST_RELIABLE = 1e6
 _CHUNK = 16
 
 
-class CloseCall(NamedTuple):
-    """The two classes that contend for a query."""
+class Comparison(NamedTuple):
+    """The two classes that contend for a query, or the only one."""
 
     classes: list[int]
     margin: Tensor  # []: the log-odds of the first over the second
@@ -37,12 +39,15 @@ class Decision:
     probabilities: Tensor  # [query, class]
     reliability: Tensor  # [query]
     familiarity: Tensor  # [query]
-    close_calls: list[CloseCall | None]  # [query]
+    close: Tensor  # [query]: whether the local stage decides
+    comparisons: list[Comparison | None]  # [query]: for a close call, and where a heat map needs one
+    readings: list[Reading | None]  # [query]: with a normal class
+    favour: list[Tensor | None]  # [query]: from the local stage, how each patch favours the first contender
 
     @property
     def wanted(self) -> list[int]:
         """The support images whose patches the local stage reads."""
-        return sorted({at for call in self.close_calls if call for places in call.support for at in places})
+        return sorted({at for each in self.comparisons if each for places in each.support for at in places})
 
     def split(self, size: int) -> Iterator[Self]:
         """Into runs of queries, each of which wants only so many patches."""
@@ -51,59 +56,76 @@ class Decision:
 
 
 @torch.no_grad()
-def global_stage(heads: Heads, state: FittedState, queries: Features, options: Options) -> Decision:
+def global_stage(
+    heads: Heads, state: FittedState, queries: Features, options: Options, readings: Sequence[Reading] = ()
+) -> Decision:
+    """An episode with a normal class needs its inspector's reading of each query."""
     space = state.space
     projected = space.project(queries.embeddings)
     scores = space.scores(projected)
     familiarity = space.calibration.familiarity(scores.amax(1))
     logits = space.calibration.scale * scores
     if options.transductive:
-        mass = space.grouping.sum(space.significance)
+        mass = space.grouping.sum(space.votes)
         logits = transduce(projected, space.prototypes, mass, space.calibration)
     if options.method == "ipn":
         chunks = zip(projected.split(_CHUNK), logits.split(_CHUNK), strict=True)
         logits = torch.cat([_ipn_logits(heads, space, *chunk) for chunk in chunks])
 
-    reliability, close_calls = _close_calls(state, logits, options.tau0)
-    return Decision(queries, projected, logits.softmax(1), reliability, familiarity, close_calls)
+    logits = state.inspector.logits(readings, logits) if state.inspector else state.temper * logits
+
+    top, contenders = logits.topk(min(2, len(state.classes)))
+    margin = top[:, 0] - top[:, -1]
+    reliability = (
+        margin.double().exp().clamp_max(MOST_RELIABLE) if len(state.classes) > 1 else margin + math.inf
+    )
+    close = reliability < options.tau0
+    leaders = cache(partial(leading_places, state))
+    comparisons: list[Comparison | None] = [None] * len(queries)
+    for query in (close | (options.regions and not readings)).nonzero()[:, 0].tolist():
+        pair = contenders[query].tolist()
+        comparisons[query] = Comparison(pair, margin[query], list(map(leaders, pair)))
+    nothing = [None] * len(queries)
+    return Decision(
+        queries,
+        projected,
+        logits.softmax(1),
+        reliability,
+        familiarity,
+        close,
+        comparisons,
+        [*(readings or nothing)],
+        [*nothing],
+    )
 
 
 @torch.no_grad()
 def local_stage(
-    heads: Heads, state: FittedState, decision: Decision, patches: Mapping[int, Tensor]
+    heads: Heads, state: FittedState, decision: Decision, patches: Mapping[int, Tensor], options: Options
 ) -> Decision:
     """Shares out each close call's probability anew. `patches` holds those of `decision.wanted`."""
-    probabilities = decision.probabilities.clone()
-    for query, call in enumerate(decision.close_calls):
-        if call:
-            sides = (
-                torch.stack([patches[at] for at in side]).to(probabilities.device) for side in call.support
+    probabilities, favours = decision.probabilities.clone(), list(decision.favour)
+    for query, comparison in enumerate(decision.comparisons):
+        if not comparison:
+            continue
+        own, (pair, margin, support) = decision.queries.patches[query], comparison
+        sides = [torch.stack([patches[at] for at in side]).to(own.device) for side in support]
+        if options.regions:
+            favours[query] = favour(own, sides)
+        if decision.close[query]:  # patches earn as much belief as the whole image has
+            odds = state.temper * heads.local(
+                own, *sides, margin / state.temper, state.space.calibration.scale
             )
-            odds = heads.local(
-                decision.queries.patches[query], *sides, call.margin, state.space.calibration.scale
+            probabilities[query, pair] = (
+                probabilities[query, pair].sum() * torch.stack([odds, -odds]).sigmoid()
             )
-            shared = probabilities[query, call.classes].sum()
-            probabilities[query, call.classes] = shared * torch.stack([odds, -odds]).sigmoid()
-    return replace(decision, probabilities=probabilities)
+    return replace(decision, probabilities=probabilities, favour=favours)
 
 
-def _close_calls(state: FittedState, logits: Tensor, tau0: float) -> tuple[Tensor, list[CloseCall | None]]:
-    """Each query's reliability τ and, if that is under `tau0`, its close call."""
-    calls: list[CloseCall | None] = [None] * len(logits)
-    if len(state.classes) == 1:
-        return torch.full_like(logits[:, 0], math.inf), calls
-    top, contenders = logits.topk(2)
-    margin = top[:, 0] - top[:, 1]
-    reliability = margin.double().exp().clamp_max(MOST_RELIABLE)
-
-    @cache
-    def leaders(number: int) -> list[int]:
-        return state.order[state.space.trusted_leaders(number)].tolist()
-
-    for query in (reliability < tau0).nonzero()[:, 0].tolist():
-        pair = contenders[query].tolist()
-        calls[query] = CloseCall(pair, margin[query], list(map(leaders, pair)))
-    return reliability, calls
+def leading_places(state: FittedState, number: int) -> list[int]:
+    """The images that stand for a class in the local stage, by their places in the support as given."""
+    places: list[int] = state.order[state.space.trusted_leaders(number)].tolist()
+    return places
 
 
 def _ipn_logits(heads: Heads, space: ClassSpace, queries: Tensor, cosine_logits: Tensor) -> Tensor:

@@ -2,14 +2,15 @@
 
 import json
 from dataclasses import dataclass, fields, is_dataclass
-from functools import cached_property
-from typing import Any, Self, get_type_hints
+from types import UnionType
+from typing import Any, Self, get_args, get_type_hints
 
 import torch
 import torch.nn.functional as F
 from safetensors.torch import load, save
 from torch import Tensor
 
+from fewsight.episode.inspector import Inspector
 from fewsight.heads.calibration import Calibration
 from fewsight.heads.ccmnet import Memory
 from fewsight.heads.grouping import Grouping
@@ -27,13 +28,10 @@ class ClassSpace:
     calibration: Calibration
     support: Tensor  # [image, channel]: mixed, whitened and of unit length
     significance: Tensor  # [image]
+    votes: Tensor  # [image]: its significance, shared with its near-duplicates
     prototypes: Tensor  # [class, channel], of unit length
     leaders: Tensor  # [class, shot]: the rows that CCMNet and the local stage read, padded with -1
     leader_cosines: Tensor  # [class, shot, shot]
-
-    @cached_property
-    def weight(self) -> Tensor:  # [image]
-        return self.grouping.shares(self.significance)
 
     def project(self, embeddings: Tensor) -> Tensor:
         """Into the space of `support` and `prototypes`."""
@@ -59,24 +57,21 @@ class ClassSpace:
 
 @dataclass(frozen=True, kw_only=True)
 class FittedState:
-    """A fitted episode. `significance`, `weight` and `suspect` follow the order in which the support was given."""
+    """A fitted episode. Tensors of [image] follow the order in which the support was given."""
 
     classes: tuple[str, ...]
     """In an order that follows from their images, so that no answer depends on a name."""
     warnings: tuple[tuple[str, str], ...]
     """Each a code and a message."""
     space: ClassSpace
+    temper: Tensor  # []: the share of the whole image's logits that the left-out support bears out
+    inspector: Inspector | None  # with a normal class
     order: Tensor  # [row of `space`]: its place in the support as given
+    guesses: Tensor  # [row of `space`]: the class it gets when left out, or -1 if it can't be
+    significance: Tensor  # [image]
+    weight: Tensor  # [image]
     suspect: Tensor  # [image]
-    guesses: Tensor  # [row of `space`]: the class it gets when left out
-
-    @cached_property
-    def significance(self) -> Tensor:
-        return self.space.significance[self.order.argsort()]
-
-    @cached_property
-    def weight(self) -> Tensor:
-        return self.space.weight[self.order.argsort()]
+    twins: Tensor  # [image]: the number of its group of near-duplicates
 
     @property
     def nbytes(self) -> int:
@@ -84,7 +79,10 @@ class FittedState:
 
     def to_bytes(self) -> bytes:
         text = bytearray(json.dumps([self.classes, self.warnings]).encode())
-        tensors = {name: tensor.cpu().contiguous() for name, tensor in _flatten(self).items()}
+        tensors = {
+            name: tensor.cpu().clone(memory_format=torch.contiguous_format)
+            for name, tensor in _flatten(self).items()
+        }
         return save({**tensors, "text": torch.frombuffer(text, dtype=torch.uint8)})
 
     @classmethod
@@ -110,8 +108,10 @@ def _flatten(value: Any, prefix: str = "") -> dict[str, Tensor]:
 def _unflatten(kind: type, tensors: dict[str, Tensor], prefix: str = "") -> dict[str, Any]:
     parts: dict[str, Any] = {}
     for name, part in get_type_hints(kind).items():
+        part, *optional = get_args(part) if isinstance(part, UnionType) else [part]
         if part is Tensor:
             parts[name] = tensors[prefix + name]
         elif isinstance(part, type) and is_dataclass(part):
-            parts[name] = part(**_unflatten(part, tensors, f"{prefix}{name}."))
+            is_absent = optional and not any(key.startswith(f"{prefix}{name}.") for key in tensors)
+            parts[name] = None if is_absent else part(**_unflatten(part, tensors, f"{prefix}{name}."))
     return parts

@@ -6,6 +6,8 @@ classes, also measures that overall likeness and the match from the class back t
 sum of the three to the global stage's log-odds.
 """
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -29,6 +31,16 @@ def dn4(cosines: Tensor, group: int) -> Tensor:
 
 def _cosines(query: Tensor, support: Tensor) -> Tensor:  # [query patch, image, patch]
     return torch.einsum("qd,ipd->qip", F.normalize(query, dim=-1), F.normalize(support, dim=-1))
+
+
+def favour(query: Tensor, sides: Sequence[Tensor]) -> Tensor:  # [patch]
+    """How much nearer each of a query's patches is to the first of two classes. With one class, how near."""
+    query, *sides = (F.normalize(patches.float(), dim=-1) for patches in (query, *sides))
+    centre = sum(side.mean((0, 1)) for side in sides) / 2 if len(sides) > 1 else 0
+    group = min(map(len, sides))
+    first, *second = (_cosines(query - centre, side[:group] - centre).flatten(1) for side in sides)
+    nearness = [each.topk(min(NEIGHBOURS, each.shape[1])).values.mean(1) for each in (first, *second)]
+    return nearness[0] - (nearness[1] if second else nearness[0].min())
 
 
 class LocalStage(nn.Module):

@@ -6,7 +6,7 @@ and weighed by how well it separates the support.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
@@ -43,6 +43,9 @@ class Mix:
         """Unit vectors, whose cosine is the shares' average of the centred views' cosines."""
         views = _unit_views(embeddings, self.centre, self.widths.tolist())
         return torch.cat([view * gain for view, gain in zip(views, self.shares.sqrt(), strict=True)], dim=1)
+
+    def uncentred(self, embeddings: Tensor) -> Tensor:
+        return replace(self, centre=torch.zeros_like(self.centre))(embeddings)
 
 
 class SingleView(nn.Module):

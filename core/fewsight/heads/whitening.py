@@ -34,3 +34,11 @@ class Whitening:
         if len(self.left) == len(self.right):
             return x - x @ self.left.T @ self.right
         return x @ self.right
+
+
+def shrunk_whitening(covariance: Tensor, shrinkage: float) -> Tensor:
+    """T with T·Tᵀ = (C + shrinkage · mean variance · I)⁻¹."""
+    eye = torch.eye(len(covariance), device=covariance.device)
+    ridge = shrinkage * covariance.diagonal().mean().clamp_min(1e-8)
+    whitening: Tensor = solve_triangular(cholesky(covariance + ridge * eye), eye, upper=False).T
+    return whitening

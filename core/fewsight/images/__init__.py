@@ -1,5 +1,19 @@
 """Bytes to upright RGB, for serving and training alike."""
 
-from fewsight.images.decoder import IMAGE_SUFFIXES, Decoder, ImageLimits, Pixels, media_type, square
+from fewsight.images.decoder import IMAGE_SUFFIXES, Decoder, ImageLimits, Pixels, resized, square
+from fewsight.images.pictures import DETAILED, PLAIN, PictureSize, is_detailed, media_type, picture_size
 
-__all__ = ["IMAGE_SUFFIXES", "Decoder", "ImageLimits", "Pixels", "media_type", "square"]
+__all__ = [
+    "DETAILED",
+    "IMAGE_SUFFIXES",
+    "PLAIN",
+    "Decoder",
+    "ImageLimits",
+    "PictureSize",
+    "Pixels",
+    "is_detailed",
+    "media_type",
+    "picture_size",
+    "resized",
+    "square",
+]

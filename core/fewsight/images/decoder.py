@@ -1,7 +1,6 @@
 """Bytes to upright RGB: the only decoder, for serving and training alike."""
 
 import io
-import math
 import struct
 import threading
 import warnings
@@ -15,21 +14,16 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from fewsight.errors import ImageError
+from fewsight.images.pictures import PLAIN, PictureSize, compress, is_bare, reduced
 from fewsight.images.rendering import flatten, to_srgb, upright_turn
 
-Pixels = NDArray[np.uint8]  # [size, size, 3]
+Pixels = NDArray[np.uint8]  # [row, column, 3]
 
 IMAGE_SUFFIXES = frozenset(
     f".{suffix}"
     for suffix in "jpg jpeg jpe jfif mpo png apng webp gif bmp dib tif tiff avif heic heif hif".split()  # noqa: SIM905
 )
-PICTURE_PIXELS = 320 * 320
-PICTURE_BYTES = 56_000
-_LOSSLESS_PIXELS = 128 * 128
-_LONGEST_SIDE = 2048
 _PEAK_BYTES_PER_PIXEL = 12  # the decoder's buffer, Pillow's image and one converted copy
-_PLAIN_INFO = {"jfif", "jfif_version", "jfif_unit", "jfif_density", "dpi"}
-_ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 
 _FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF"]
@@ -57,24 +51,25 @@ class Decoder:
         self._freed = threading.Condition()
         warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")  # on odd metadata
 
-    def decode(self, data: bytes) -> Image.Image:
-        """The first frame as a viewer shows it, reduced to `PICTURE_PIXELS` at most."""
+    def decode(self, data: bytes, pixels: int = PLAIN.pixels) -> Image.Image:
+        """The first frame as a viewer shows it, reduced to so many pixels at most."""
         with self._open(data) as image:
-            return self._render(image)
+            return self._render(image, pixels)
 
     def pixels(self, data: bytes, size: int) -> Pixels:
         """What the encoder takes."""
         return square(self.decode(data), size)
 
-    def picture(self, data: bytes) -> bytes:
-        """The copy of a support image that is kept: small, and without metadata.
+    def picture(self, data: bytes, size: PictureSize = PLAIN) -> bytes:
+        """The copy of a support image that is kept.
 
         A file that already is such a copy comes back unchanged, so that an export imports to the same bytes.
         """
         with self._open(data) as image:
-            size = image.size
-            shown = self._render(image)
-            return data if shown.size == size and _is_plain(image, data) else _compress(shown)
+            declared = image.size
+            shown = self._render(image, size.pixels)
+            is_kept = shown.size == declared and len(data) <= size.bytes and is_bare(image, data)
+            return data if is_kept else compress(shown, size)
 
     @contextmanager
     def _open(self, data: bytes) -> Iterator[Image.Image]:
@@ -91,13 +86,15 @@ class Decoder:
         except Exception as error:  # the decoders raise a dozen types between them
             raise ImageError("corrupt_image", f"The image is damaged or incomplete: {error}") from error
 
-    def _render(self, image: Image.Image) -> Image.Image:
+    def _render(self, image: Image.Image, pixels: int) -> Image.Image:
         _check_size(image.width * image.height, self.limits.max_declared_pixels, "pixels")
-        image.draft(None, _reduced(image.size))
+        image.draft(None, reduced(image.size, pixels))
         _check_size(image.width * image.height, self.limits.max_decoded_pixels, "pixels to decode")
         with self._reserve(image.width * image.height * _PEAK_BYTES_PER_PIXEL):
             image.load()
-            small = flatten(image).resize(_reduced(image.size), Image.Resampling.BICUBIC, reducing_gap=2.0)
+            small = flatten(image).resize(
+                reduced(image.size, pixels), Image.Resampling.BICUBIC, reducing_gap=2.0
+            )
         shown = to_srgb(small, image.info.get("icc_profile"))
         shown.info = {}
         turn = upright_turn(image)
@@ -117,14 +114,13 @@ class Decoder:
                 self._freed.notify_all()
 
 
+def resized(image: Image.Image, size: tuple[int, int]) -> Pixels:
+    """The whole image. Nothing is cropped: a defect may sit at an edge."""
+    return np.asarray(image.resize(size, Image.Resampling.BICUBIC))
+
+
 def square(image: Image.Image, size: int) -> Pixels:
-    """The whole image, squeezed. Nothing is cropped: a defect may sit at an edge."""
-    return np.asarray(image.resize((size, size), Image.Resampling.BICUBIC))
-
-
-def media_type(picture: bytes) -> str:
-    """The type of what `Decoder.picture` returned."""
-    return "image/png" if picture.startswith(b"\x89PNG") else "image/jpeg"
+    return resized(image, (size, size))
 
 
 def _check_size(size: int, limit: int, unit: str) -> None:
@@ -155,34 +151,3 @@ def _unidentified(data: bytes) -> ImageError:
         "unsupported_format",
         "The file is not a readable JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF or HEIC image.",
     )
-
-
-def _reduced(size: tuple[int, int]) -> tuple[int, int]:
-    """Bounded by area, so that a wide picture keeps enough rows for the encoder's square."""
-    scale = min(1.0, math.sqrt(PICTURE_PIXELS / (size[0] * size[1])))
-    width, height = (min(_LONGEST_SIDE, max(1, int(side * scale))) for side in size)
-    return width, height
-
-
-def _is_plain(image: Image.Image, data: bytes) -> bool:
-    return (
-        len(data) <= PICTURE_BYTES
-        and image.format in _ENDINGS
-        and data.endswith(_ENDINGS[image.format])
-        and image.mode in ("1", "L", "RGB")
-        and image.info.keys() <= _PLAIN_INFO
-        and len(getattr(image, "applist", ())) <= 1
-        and not getattr(image, "private_chunks", ())
-    )
-
-
-def _compress(image: Image.Image) -> bytes:
-    def save(file_format: str, **options: int) -> bytes:
-        buffer = io.BytesIO()
-        image.save(buffer, file_format, **options)
-        return buffer.getvalue()
-
-    if image.width * image.height <= _LOSSLESS_PIXELS:  # the encoder would magnify a JPEG's blocks
-        return save("PNG")
-    attempts = (save("JPEG", quality=quality, subsampling=0) for quality in (95, 90, 80, 60, 30, 10, 1))
-    return next(picture for picture in attempts if len(picture) <= PICTURE_BYTES)

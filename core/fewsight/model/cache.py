@@ -1,31 +1,39 @@
-"""Support images' features on disk, so that a second run embeds only what is new."""
+"""What is computed of support images, on disk, so that a second run embeds only what is new."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import version
 
 from safetensors import SafetensorError
 from safetensors.torch import load, save
+from torch import Tensor
 
-from fewsight.encoder.features import Features
 from fewsight.system import cache_dir, replacing
+
+Tensors = dict[str, Tensor]
 
 
 class FeatureCache:
-    """One file an image, named by its content. A cache that is damaged or read-only only costs time."""
+    """One file an entry, named by its image's content. A cache that is damaged or read-only only costs time."""
 
     def __init__(self, encoder_fingerprint: str) -> None:
         # The release is part of the key because it decides how a file becomes pixels.
         self._folder = cache_dir() / "features" / f"{version('fewsight')}-{encoder_fingerprint}"
 
-    def get(self, digest: str) -> Features | None:
+    def get(self, key: str) -> Tensors | None:
         try:
-            return Features(**load((self._folder / digest).read_bytes()))
+            return load((self._folder / key).read_bytes())
         except (OSError, SafetensorError):
             return None
 
-    def put(self, digest: str, features: Features) -> None:
-        data = save({name: tensor.contiguous() for name, tensor in vars(features).items()})
+    def put(self, key: str, tensors: Tensors) -> Tensors:
+        """Returns them as they are kept: on the CPU."""
+        kept = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
         with suppress(OSError):
             self._folder.mkdir(parents=True, exist_ok=True)
-            with replacing(self._folder / digest) as partial:
-                partial.write_bytes(data)
+            with replacing(self._folder / key) as partial:
+                partial.write_bytes(save(kept))
+        return kept
+
+    def through(self, key: str, compute: Callable[[], Tensors]) -> Tensors:
+        return self.get(key) or self.put(key, compute())

@@ -1,19 +1,41 @@
 """Files to features, in order and in flat memory, by the same steps as in the service."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
-from typing import TypeVar
+from itertools import chain, islice
+from typing import NamedTuple, TypeVar
 
 from fewsight.datasets.listing import Entry, digest_of
-from fewsight.encoder.features import Features
+from fewsight.encoder.features import Features, Surface
+from fewsight.encoder.scanning import Scan, look, scan, scans_for, surface
+from fewsight.episode.inspector import Inspector, Reading
 from fewsight.errors import ImageError
-from fewsight.images import Decoder, Pixels
-from fewsight.model.cache import FeatureCache
+from fewsight.images import DETAILED, Decoder, Pixels, picture_size
+from fewsight.model.cache import FeatureCache, Tensors
 from fewsight.model.loaded import Model
+from fewsight.results import Detail
 from fewsight.system import cpu_count
 
 Prepared = TypeVar("Prepared")
+
+
+class Query(NamedTuple):
+    features: Features
+    reading: Reading | None = None
+
+    @staticmethod
+    def join(queries: Sequence["Query"]) -> tuple[Features, list[Reading]]:
+        return Features.join([each.features for each in queries]), [
+            each.reading for each in queries if each.reading
+        ]
+
+
+class Embedded(NamedTuple):
+    """A support image. What is embedded is its reduced picture."""
+
+    digest: str
+    features: Features
+    picture: bytes = b""  # kept for inspection only
 
 
 class Embedder:
@@ -21,38 +43,83 @@ class Embedder:
 
     def __init__(self, model: Model) -> None:
         self._model = model
+        self._encoder = model.encoder
         self._decoder = Decoder()
         self._cache = FeatureCache(model.encoder.fingerprint)
 
-    def queries(self, entries: Iterable[Entry]) -> Iterator[list[Features | ImageError]]:
-        def prepare(entry: Entry) -> Pixels:
-            return self._decoder.pixels(entry.read(), self._model.encoder.size)
-
-        for window in self._windows(prepare, entries):
+    def queries(
+        self, entries: Iterable[Entry], inspector: Inspector | None
+    ) -> Iterator[list[Query | ImageError]]:
+        if inspector:
+            yield from self._windows(lambda entry: self.inspect(entry.read(), inspector), entries)
+            return
+        for window in self._windows(
+            lambda entry: self._decoder.pixels(entry.read(), self._encoder.size), entries
+        ):
             embedded = self._embed(item for item in window if not isinstance(item, ImageError))
-            yield [item if isinstance(item, ImageError) else next(embedded) for item in window]
+            yield [item if isinstance(item, ImageError) else Query(next(embedded)) for item in window]
 
-    def support(self, entries: Iterable[Entry]) -> Iterator[tuple[str, Features] | ImageError]:
-        """Each image's digest and features. What is embedded is its reduced picture."""
+    def inspect(self, data: bytes, inspector: Inspector) -> Query:
+        features, its_surface = look(
+            self._encoder, self._decoder.decode(data, int(inspector.pixels)), inspector.detail
+        )
+        return Query(features, inspector.read(its_surface))
 
-        def prepare(entry: Entry) -> tuple[str, Features | Pixels]:
-            data = entry.read()
-            digest = digest_of(data)
-            if (cached := self._cache.get(digest)) is not None:
-                return digest, cached
-            return digest, self._decoder.pixels(self._decoder.picture(data), self._model.encoder.size)
+    def support(self, entries: Iterable[Entry]) -> Iterator[Embedded | ImageError]:
+        def prepare(entry: Entry) -> tuple[str, str, Tensors | Pixels]:
+            data, size = entry.read(), picture_size(inspects=False, exported=bool(entry.digest))
+            key = f"{(digest := digest_of(data))}-{size.pixels}"
+            return (
+                digest,
+                key,
+                self._cache.get(key)
+                or self._decoder.pixels(self._decoder.picture(data, size), self._encoder.size),
+            )
 
         for window in self._windows(prepare, entries):
             readable = (item for item in window if not isinstance(item, ImageError))
-            embedded = self._embed(found for _, found in readable if not isinstance(found, Features))
+            embedded = self._embed(found for *_, found in readable if not isinstance(found, dict))
             for item in window:
                 if isinstance(item, ImageError):
                     yield item
                     continue
-                digest, found = item
-                if not isinstance(found, Features):
-                    self._cache.put(digest, found := next(embedded).to("cpu"))
-                yield digest, found
+                digest, key, found = item
+                kept = found if isinstance(found, dict) else self._cache.put(key, vars(next(embedded)))
+                yield Embedded(digest, Features(**kept))
+
+    def framed_support(self, entries: Iterable[Entry]) -> Iterator[Embedded | ImageError]:
+        """`support` for an episode with a normal class: each image in its own proportions."""
+
+        def embed(entry: Entry) -> Embedded:
+            data = entry.read()
+            digest, picture = digest_of(data), self._decoder.picture(data, DETAILED)
+
+            def compute() -> Tensors:
+                return vars(look(self._encoder, self._decoder.decode(picture, DETAILED.pixels))[0])
+
+            return Embedded(digest, Features(**self._cache.through(f"{digest}-framed", compute)), picture)
+
+        return chain.from_iterable(self._windows(embed, entries))
+
+    def surfaces(self, images: Iterable[tuple[Embedded, bool]], detail: Detail) -> list[Surface]:
+        """Of each image, from `framed_support`, and whether to turn it."""
+
+        def study(item: tuple[Embedded, bool]) -> Surface:
+            (digest, _, picture), turned = item
+            image = self._decoder.decode(picture, DETAILED.pixels)
+
+            def tokens(kind: Scan) -> Tensors:
+                return self._cache.through(
+                    f"{digest}-{kind}", lambda: {kind: scan(self._encoder, image, kind)}
+                )
+
+            return surface(
+                {kind: tokens(kind)[kind] for kind in scans_for(detail, turned=turned)},
+                image.width * image.height,
+            )
+
+        with ThreadPoolExecutor(self._encoder.streams) as pool:
+            return list(pool.map(study, images))
 
     def _embed(self, pixels: Iterable[Pixels]) -> Iterator[Features]:
         return iter(list(self._model.embed(pixels)))

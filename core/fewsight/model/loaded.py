@@ -12,8 +12,10 @@ from fewsight.encoder import Encoder, find_device, make_encoder
 from fewsight.encoder.features import Features
 from fewsight.episode.decide import global_stage, local_stage
 from fewsight.episode.fit import fit
+from fewsight.episode.inspector import Reading
 from fewsight.episode.predict import predictions
 from fewsight.episode.state import FittedState
+from fewsight.episode.study import Study
 from fewsight.images import Pixels
 from fewsight.model.checkpoint import load_checkpoint
 from fewsight.model.network import Network
@@ -56,13 +58,27 @@ class Model:
         for batch in self.encoder.stream(self.encoder.encode, pixels):
             yield from (batch[index : index + 1] for index in range(len(batch)))
 
-    def fit(self, embeddings: Tensor, labels: Sequence[str]) -> FittedState:
-        return fit(self.heads, embeddings.to(self.device), labels)
+    def fit(
+        self,
+        embeddings: Tensor,
+        labels: Sequence[str],
+        sketches: Tensor | None = None,
+        study: Study | None = None,
+    ) -> FittedState:
+        sketches = None if sketches is None else sketches.to(self.device)
+        return fit(self.heads, embeddings.to(self.device), labels, sketches, study)
 
     def predict(
-        self, state: FittedState, queries: Features, patches: Callable[[int], Tensor], options: Options
+        self,
+        state: FittedState,
+        queries: Features,
+        patches: Callable[[int], Tensor],
+        options: Options,
+        readings: Sequence[Reading] = (),
     ) -> list[Prediction]:
         """Both stages at once, for a caller that has the support's `patches` at hand, by their places."""
-        decision = global_stage(self.heads, state, queries.to(self.device), options)
-        decision = local_stage(self.heads, state, decision, {at: patches(at) for at in decision.wanted})
+        decision = global_stage(self.heads, state, queries.to(self.device), options, readings)
+        decision = local_stage(
+            self.heads, state, decision, {at: patches(at) for at in decision.wanted}, options
+        )
         return predictions(state, decision, options)

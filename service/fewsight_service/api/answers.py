@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field
 
 from fewsight.errors import ImageError
-from fewsight.results import Prediction
+from fewsight.results import Prediction, Region
 
 
 class Score(BaseModel):
@@ -47,6 +47,17 @@ class Answer(BaseModel):
     evidence: list[Evidence] | None = Field(
         default=None, description="Up to three support images of the chosen class, most like the query first."
     )
+    anomaly: float | None = Field(
+        default=None,
+        description="With `normal`: how far it departs from that class. About 5% of normal images pass 1.",
+    )
+    heatmap: list[list[float]] | None = Field(
+        default=None,
+        description="With `regions=true`: rows of numbers from 0 to 1, which cover the upright image.",
+    )
+    regions: list[Region] | None = Field(
+        default=None, description="With `regions=true`: the strongest first."
+    )
     error: Failure | None = None
 
     @classmethod
@@ -70,4 +81,7 @@ class Answer(BaseModel):
             unknown=prediction.unknown,
             familiarity=prediction.familiarity,
             evidence=evidence,
+            anomaly=prediction.anomaly,
+            heatmap=prediction.heatmap,
+            regions=prediction.regions,
         )

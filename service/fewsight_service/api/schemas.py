@@ -4,10 +4,11 @@ from datetime import UTC, datetime
 from typing import Annotated, Any, Self
 
 from fastapi import Query
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fewsight.datasets.listing import EPISODE_NAME, MAX_NAME_LENGTH
-from fewsight.results import Method, Notice, Options
+from fewsight.episode.notices import notices as of_the_fit
+from fewsight.results import Box, Detail, Method, Notice, Options
 from fewsight_service.api.answers import Answer
 from fewsight_service.episodes.edits import duplicates_across_classes
 from fewsight_service.episodes.reader import LoadedEpisode
@@ -21,6 +22,8 @@ Label = Annotated[
     str, Field(min_length=1, description="Text without control characters; trimmed, and put in NFC.")
 ]
 Name = Annotated[str, Field(max_length=MAX_NAME_LENGTH, pattern=EPISODE_NAME)]
+_NORMAL = "The class in which nothing is wrong. The others are then told apart by their regions too."
+_DETAIL = "How finely an episode with `normal` looks: about 256 or 1,024 patches."
 Seconds = Annotated[int, Field(ge=1, le=100 * 365 * 24 * 3600)]
 
 
@@ -44,6 +47,8 @@ class CreateParameters(SupportParameters):
     method: Method = "icrl"
     name: Name | None = None
     ttl_seconds: Seconds | None = Field(None, description="Delete the episode this long from now.")
+    normal: Label | None = Field(None, description=_NORMAL)
+    detail: Detail = Field("standard", description=_DETAIL)
 
 
 class AddParameters(SupportParameters):
@@ -68,6 +73,7 @@ class ClassifyParameters(BodyParameters):
         _DEFAULTS.unknown_below, ge=0, le=1, description="About the share of known images flagged as unknown."
     )
     transductive: bool = Field(False, description="Let the queries refine the prototypes. `icrl` only.")
+    regions: bool = Field(False, description="Give each prediction a `heatmap` and `regions`.")
 
 
 class Body(BaseModel):
@@ -92,12 +98,28 @@ class EpisodePatch(Body):
     ttl_seconds: Seconds | None = Field(
         None, description="Counted from now. Null keeps the episode for good."
     )
+    normal: Label | None = Field(None, description=f"{_NORMAL} Null clears it.")
+    detail: Detail = Field(default_factory=lambda: Header.detail, description=_DETAIL)
     rename_classes: dict[str, Label] = Field({}, description="From old labels to new ones, all at once.")
     merge: bool = Field(False, description="Allow a rename onto a label that exists.")
 
 
 class ImagePatch(Body):
-    label: Label
+    """One of the two, or both."""
+
+    model_config = ConfigDict(json_schema_extra={"minProperties": 1})
+
+    label: Label = Field(default_factory=str)
+    boxes: list[list[float]] = Field(
+        default_factory=list,
+        description="Where its defects are: [x0, y0, x1, y1], in fractions of its size. [] clears them.",
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.model_fields_set:
+            raise ValueError("give a label, boxes or both")
+        return self
 
 
 class SupportImage(BaseModel):
@@ -106,6 +128,7 @@ class SupportImage(BaseModel):
     significance: float = Field(description="AIRN's output, from 0 to 1.")
     weight: float = Field(description="Its share of the class's prototype.")
     suspect: bool = Field(description="It probably doesn't belong in the class.")
+    boxes: tuple[Box, ...] = Field(description="The user's own marks of its defects.")
 
 
 class EpisodeClass(BaseModel):
@@ -117,6 +140,8 @@ class EpisodeSummary(BaseModel):
     id: str
     name: str | None
     method: Method
+    normal: str | None
+    detail: Detail
     version: int = Field(description="Grows with each change.")
     model: str = Field(description="The fingerprint of the checkpoint that answered.")
     created_at: datetime
@@ -130,6 +155,8 @@ class EpisodeSummary(BaseModel):
             id=id_,
             name=header.name,
             method=header.method,
+            normal=header.normal,
+            detail=header.detail,
             version=header.version,
             model=model,
             created_at=_moment(header.created_at),
@@ -149,14 +176,19 @@ class Episode(EpisodeSummary):
         manifest, classes = episode.support.manifest, []
         warnings = notices + duplicates_across_classes(manifest)
         if state := episode.support.state:
-            warnings += [Notice(code, None, message) for code, message in state.warnings]
+            warnings += of_the_fit(state, lambda place: episode.support.images[place].name)
             rows = zip(
                 state.significance.tolist(), state.weight.tolist(), state.suspect.tolist(), strict=True
             )
             for label, images in manifest.items():
                 support = [
                     SupportImage(
-                        id=image.id, name=image.name, significance=row[0], weight=row[1], suspect=row[2]
+                        id=image.id,
+                        name=image.name,
+                        significance=row[0],
+                        weight=row[1],
+                        suspect=row[2],
+                        boxes=image.boxes,
                     )
                     for image, row in zip(images, rows, strict=False)
                 ]

@@ -2,13 +2,25 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
 
 import typer
 
 from fewsight.results import Report, SupportImage
 from fewsight_service.cli import output
-from fewsight_service.cli.support import Checkpoint, Device, Format, Support, ZipEncoding, learn
+from fewsight_service.cli.support import (
+    Boxes,
+    Checkpoint,
+    DetailOption,
+    Device,
+    Format,
+    Heatmaps,
+    Normal,
+    Support,
+    ZipEncoding,
+    learn,
+)
 
 _COLUMNS = ("name", "label", "significance", "weight", "suspect")
 
@@ -16,12 +28,33 @@ _COLUMNS = ("name", "label", "significance", "weight", "suspect")
 def inspect(
     support: Support,
     format: Format = "table",
+    normal: Normal = None,
+    detail: DetailOption = None,
+    boxes: Boxes = None,
+    heatmaps: Heatmaps = None,
     checkpoint: Checkpoint = "default",
     device: Device = "auto",
     zip_encoding: ZipEncoding = None,
 ) -> None:
     """Find misfiled images. Lists each image's significance, suspects first, then the report."""
-    classifier, all_read = learn(support, checkpoint, device, zip_encoding)
+    from fewsight_service.cli.heatmaps import Overlays
+
+    with ExitStack() as stack:
+        overlays = Overlays(heatmaps) if heatmaps else None
+        classifier, entries, all_read = learn(
+            support,
+            zip_encoding,
+            boxes,
+            stack,
+            checkpoint=checkpoint,
+            device=device,
+            normal=normal,
+            detail=detail,
+        )
+        if overlays:
+            by_path = {entry.path: entry for entry in entries}
+            for index, image in enumerate(classifier.support):
+                overlays.write(by_path[image.path], classifier.regions(index))
     images = sorted(classifier.support, key=lambda image: (not image.suspect, image.significance))
     rows = [(image.path, image.label, image.significance, image.weight, image.suspect) for image in images]
 

@@ -1,14 +1,20 @@
 """What `classify` and `inspect` share: their options, and learning the support."""
 
+import json
+from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, Unpack
 
 import typer
 
+from fewsight.datasets.listing import Entry
+from fewsight.errors import FewsightError
+from fewsight.results import Detail
 from fewsight_service.cli.output import progress_bar, warn
 
 if TYPE_CHECKING:
     from fewsight import Classifier
+    from fewsight.library import FitKeywords
 
 Support = Annotated[Path, typer.Argument(help="A folder or a zip of class folders.", show_default=False)]
 Format = Annotated[Literal["table", "csv", "jsonl"], typer.Option(help="What to print.")]
@@ -19,19 +25,55 @@ Device = Annotated[str, typer.Option(envvar="FEWSIGHT_DEVICE", help="auto, cpu, 
 ZipEncoding = Annotated[
     str | None, typer.Option(help="Of the names in a zip, if not UTF-8: cp850, cp932, ...")
 ]
+Normal = Annotated[
+    str | None,
+    typer.Option(help="The class in which nothing is wrong; the others are defects.", show_default=False),
+]
+DetailOption = Annotated[
+    Detail | None, typer.Option(help="How finely to look, with --normal.", show_default="standard")
+]
+Boxes = Annotated[
+    Path | None,
+    typer.Option(
+        help='Where the defects are, as JSON: {"crack/1.png": [[x0, y0, x1, y1]]}.', show_default=False
+    ),
+]
+Heatmaps = Annotated[
+    Path | None,
+    typer.Option(help="A folder for each image with its heat map drawn on it.", show_default=False),
+]
 
 
-def learn(support: Path, checkpoint: str, device: str, zip_encoding: str | None) -> tuple["Classifier", bool]:
-    """The classifier, and whether every support image could be read. Warnings go to standard error."""
+def learn(
+    support: Path,
+    zip_encoding: str | None,
+    boxes_file: Path | None,
+    stack: ExitStack,
+    **options: "Unpack[FitKeywords]",
+) -> tuple["Classifier", list[Entry], bool]:
+    """The classifier, the support's files, and whether all could be read. Warnings go to standard error."""
     from fewsight.datasets.sources import open_listing
 
-    with open_listing(support, labelled=True, zip_encoding=zip_encoding) as listing:
-        from fewsight.library import UNREADABLE, Classifier  # only now: a mistake is told without waiting
+    options["boxes"] = _read_boxes(boxes_file) if boxes_file else None
+    listing = stack.enter_context(open_listing(support, labelled=True, zip_encoding=zip_encoding))
+    from fewsight.library import UNREADABLE, Classifier  # only now: a mistake is told without waiting
 
-        with progress_bar("Learning the support") as progress:
-            classifier = Classifier(
-                listing, checkpoint=checkpoint, device=device, skip_unreadable=True, progress=progress
-            )
+    with progress_bar("Learning the support") as progress:
+        options.update({"skip_unreadable": True, "progress": progress})
+        classifier = Classifier(listing, **options)
     for notice in classifier.warnings:
         warn(notice.message)
-    return classifier, all(notice.code != UNREADABLE for notice in classifier.warnings)
+    return classifier, listing.entries, all(notice.code != UNREADABLE for notice in classifier.warnings)
+
+
+def _read_boxes(path: Path) -> dict[str, list[list[float]]]:
+    from pydantic import TypeAdapter
+
+    try:
+        return TypeAdapter(dict[str, list[list[float]]]).validate_python(
+            json.loads(path.read_bytes()), strict=True
+        )
+    except ValueError:
+        raise FewsightError(
+            f'{path} must be JSON such as {{"crack/1.png": [[0.1, 0.2, 0.3, 0.4]]}}.'
+        ) from None

@@ -7,20 +7,25 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from fewsight.encoder.devices import is_lost
 from fewsight.encoder.features import Features
+from fewsight.encoder.scanning import look
 from fewsight.episode.decide import Decision, global_stage, local_stage
+from fewsight.episode.inspector import Inspector
 from fewsight.episode.predict import predictions
 from fewsight.episode.state import FittedState
+from fewsight.episode.study import Study
 from fewsight.errors import DeviceError
-from fewsight.images import Decoder, ImageLimits, Pixels
+from fewsight.images import DETAILED, Decoder, ImageLimits, Pixels
 from fewsight.model import Model
+from fewsight.model.embedding import Query
 from fewsight.results import Options, Prediction
 from fewsight.system import cpu_count
 from fewsight_service.compute.batcher import Batcher, CallQueue
@@ -31,7 +36,8 @@ from fewsight_service.telemetry import metrics
 logger = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
-Purpose = Literal["query", "support", "rebuild"]
+Purpose = Literal["query", "support", "rebuild", "study"]
+Job = Pixels | Callable[[], Any]  # squares, which are batched, or a scan
 
 _CLOSE_CALLS_AT_ONCE = 64  # which bounds the patches that a request holds
 
@@ -94,17 +100,44 @@ class Engine:
         return await self._decoding.run(_timed("decode", call), urgent=urgent)
 
     async def embed(self, read: Read, purpose: Purpose, *, urgent: bool = False) -> Features:
-        """Of a query's file, or else of a stored picture."""
+        """Of a query's file, or else of a stored picture, squeezed to the backbone's square."""
         decoder = self.decoder if purpose == "query" else self._of_pictures
         pixels = await self.decode(lambda: decoder.pixels(read(), self.encoder.size), urgent=urgent)
-        features = await self._encoding.submit((pixels, time.perf_counter()), urgent=urgent)
-        metrics.IMAGES_ENCODED.labels(purpose).inc()
+        features: Features = await self._submit(pixels, purpose, urgent=urgent)
         return features
 
-    async def fit(self, embeddings: Callable[[], Tensor], labels: Sequence[str]) -> bytes:
+    async def scan(
+        self,
+        read: Read,
+        purpose: Purpose,
+        run: Callable[[Image.Image], Result],
+        pixels: int = DETAILED.pixels,
+        *,
+        urgent: bool = False,
+    ) -> Result:
+        """Runs one of `fewsight.encoder.scanning`'s functions on the image, in the encoder's turn."""
+        decoder = self.decoder if purpose == "query" else self._of_pictures
+        image = await self.decode(lambda: decoder.decode(read(), pixels), urgent=urgent)
+        result: Result = await self._submit(partial(run, image), purpose, urgent=urgent)
+        return result
+
+    async def query(
+        self, read: Read, inspector: Inspector | None, purpose: Purpose = "query", *, urgent: bool
+    ) -> Query:
+        """A surface is a megabyte at `high` detail, so it is read at once, and only its reading is kept."""
+        if not inspector:
+            return Query(await self.embed(read, purpose, urgent=urgent))
+        run = partial(look, self.encoder, detail=inspector.detail)
+        features, surface = await self.scan(read, purpose, run, int(inspector.pixels), urgent=urgent)
+        return Query(features, await self.predict(partial(inspector.read, surface), urgent=urgent))
+
+    async def fit(self, inputs: Callable[[], tuple[Tensor, Sequence[str], Tensor, Study | None]]) -> bytes:
         """The state as it is shared. Every replica loads it from that form, so they agree to the last bit."""
-        fit = self._on_device("fit", lambda: self.model.fit(embeddings(), labels).to_bytes())
+        fit = self._on_device("fit", lambda: self.model.fit(*inputs()).to_bytes())
         return await asyncio.get_running_loop().run_in_executor(self._fitting, fit)
+
+    async def predict(self, call: Callable[[], Result], *, urgent: bool) -> Result:
+        return await self._predicting.run(self._on_device("predict", call), urgent=urgent)
 
     async def load_state(self, shared: bytes) -> FittedState:
         def load() -> FittedState:
@@ -114,16 +147,17 @@ class Engine:
         return await asyncio.to_thread(load)
 
     async def global_stage(
-        self, state: FittedState, queries: Sequence[Features], options: Options, *, urgent: bool
+        self, state: FittedState, queries: Sequence[Query], options: Options, *, urgent: bool
     ) -> list[list[Prediction] | Decision]:
         """For each run of queries its predictions or, if it holds a close call, what `local_stage` takes."""
 
         def run() -> list[list[Prediction] | Decision]:
-            decision = global_stage(self.model.heads, state, Features.join(queries), options)
+            features, readings = Query.join(queries)
+            decision = global_stage(self.model.heads, state, features, options, readings)
             parts = decision.split(_CLOSE_CALLS_AT_ONCE)
             return [part if part.wanted else predictions(state, part, options) for part in parts]
 
-        return await self._predicting.run(self._on_device("predict", run), urgent=urgent)
+        return await self.predict(run, urgent=urgent)
 
     async def local_stage(
         self,
@@ -135,9 +169,11 @@ class Engine:
         urgent: bool,
     ) -> list[Prediction]:
         def run() -> list[Prediction]:
-            return predictions(state, local_stage(self.model.heads, state, decision, patches), options)
+            return predictions(
+                state, local_stage(self.model.heads, state, decision, patches, options), options
+            )
 
-        return await self._predicting.run(self._on_device("predict", run), urgent=urgent)
+        return await self.predict(run, urgent=urgent)
 
     def _on_device(self, step: str, call: Callable[[], Result]) -> Callable[[], Result]:
         return _timed(step, self._device_faults()(call))
@@ -157,11 +193,18 @@ class Engine:
             self.lost = True
             raise DeviceError("The device has failed, and this replica must be restarted.") from error
 
-    def _encode(self, batch: list[tuple[Pixels, float]]) -> list[Features]:
-        start = time.perf_counter()
+    async def _submit(self, job: Job, purpose: Purpose, *, urgent: bool) -> Any:
+        result = await self._encoding.submit((job, time.perf_counter()), urgent=urgent)
+        metrics.IMAGES_ENCODED.labels(purpose).inc()
+        return result
+
+    def _encode(self, batch: list[tuple[Job, float]]) -> list[Any]:
+        start, squares = time.perf_counter(), [job for job, _ in batch if not callable(job)]
         try:
             with self._device_faults():
-                features = self.encoder.encode([pixels for pixels, _ in batch])
+                encoded = self.encoder.encode(squares) if squares else self.sample
+                features = (encoded[index : index + 1] for index in range(len(squares)))
+                results = [job() if callable(job) else next(features) for job, _ in batch]
         except Exception as error:  # all pixels are valid, so the fault is the device's
             if not self.failing:
                 logger.exception("The encoder failed.")
@@ -174,7 +217,7 @@ class Engine:
         metrics.STEP_SECONDS.labels("encode").observe(seconds)
         metrics.ENCODER_BUSY.inc(seconds / self.encoder.streams)
         metrics.BATCH_SIZE.observe(len(batch))
-        return [features[index : index + 1] for index in range(len(batch))]
+        return results
 
 
 def _give_torch(cores: int) -> None:

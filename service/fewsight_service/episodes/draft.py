@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from fewsight_service.episodes.features import SupportFeatures
+from fewsight_service.episodes.features import Gathered, SupportFeatures, View
 from fewsight_service.problems import ServiceError
 from fewsight_service.records import Address, StoredEpisode, ids_of, new_token
 from fewsight_service.settings import Settings
@@ -24,7 +24,7 @@ class Draft:
         features: SupportFeatures,
         settings: Settings,
     ) -> None:
-        self.embeddings: dict[str, bytes] = {}
+        self.gathered = Gathered()
         self._address = address
         self._pictures = pictures
         self._store = store
@@ -51,15 +51,16 @@ class Draft:
             self._growth = growth
             self._heartbeat = self._heartbeat or asyncio.create_task(self._keep_alive())
 
-    async def stage(self, image_ids: Sequence[str]) -> None:
+    async def stage(self, image_ids: Sequence[str], view: View) -> None:
         async def stage_some(ids: Sequence[str]) -> None:
             pictures = await asyncio.to_thread(lambda: {id_: self._pictures[id_]() for id_ in ids})
-            features = await self._features.compute(pictures, "support")
-            images = {id_: (pictures[id_], features[id_]) for id_ in ids}
+            features = await self._features.compute(pictures, view, "support")
             self._sent.update(ids)
-            await self._store.truth.stage(self._address, images, self._features.fingerprint, self._lease)
+            await self._store.truth.stage(
+                self._address, {id_: {"picture": pictures[id_], **features[id_]} for id_ in ids}, self._lease
+            )
             self._staged.update(ids)
-            self.embeddings.update((id_, packed.embedding) for id_, (_, packed) in images.items())
+            self.gathered[view].update((id_, features[id_][self._features.field(view)]) for id_ in ids)
 
         await each(chunks(image_ids, self._features.window // 2), stage_some, 3)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from fewsight.datasets.duplicates import Identity, across_classes, first_in_class
-from fewsight.results import Notice
+from fewsight.results import Box, Notice
 from fewsight_service.problems import ConflictError, InvalidError, NotFoundError, TooLargeError
 from fewsight_service.records import Manifest, StoredImage, ids_of, images_of
 from fewsight_service.settings import Limits
@@ -37,14 +37,16 @@ def replace_all(manifest: Manifest, images: Sequence[Incoming]) -> Edited:
 
 
 def _replacements(manifest: Manifest, images: Sequence[Incoming], staying: Manifest) -> Edited:
-    """An image that its class already held keeps its id, and so its stored picture and features."""
+    """An image that its class already held keeps its id, its boxes and its features, unless more of it is kept now."""
     held = {(label, image.digest): image for label, members in manifest.items() for image in members}
     exported = {image.exported_id for image in images}
     kept = {key: image for key, image in held.items() if image.id not in exported}
-    images = [
-        Incoming(label, new if id_ else kept.get((label, new.digest), new)._replace(name=new.name), id_)
-        for label, new, id_ in images
-    ]
+
+    def kept_or(label: str, new: StoredImage) -> StoredImage:
+        old = kept.get((label, new.digest), new)
+        return old._replace(name=new.name) if old.detailed >= new.detailed else new._replace(boxes=old.boxes)
+
+    images = [Incoming(label, new if id_ else kept_or(label, new), id_) for label, new, id_ in images]
     return _extend({}, _under_exported_ids(images, manifest, staying))
 
 
@@ -94,6 +96,13 @@ def relabel(manifest: Manifest, image_id: str, label: str) -> Edited:
         if twin.digest == image.digest
     ]
     return manifest | {label: [*(other for other in members if other.digest != image.digest), image]}, notices
+
+
+def mark(manifest: Manifest, image_id: str, boxes: tuple[Box, ...]) -> Edited:
+    label, image = find(manifest, image_id)
+    return manifest | {
+        label: [image._replace(boxes=boxes) if each is image else each for each in manifest[label]]
+    }, []
 
 
 def rename(manifest: Manifest, names: Mapping[str, str], *, merge: bool) -> Edited:

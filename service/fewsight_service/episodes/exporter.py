@@ -36,11 +36,17 @@ class Exporter:
         with closing(Spool()) as fetched:
             header, manifest = await consistently(partial(self._reader.stored, address), fetch)
             images = (
-                Exported(label, image.name, image.digest, pictures[image.id](), image.id)
+                Exported(label, image.name, image.digest, pictures[image.id](), image.id, image.boxes)
                 for label, members in manifest.items()
                 for image in members
             )
-            options = EpisodeOptions(name=header.name, method=header.method, expires_at=header.expires_at)
+            options = EpisodeOptions(
+                name=header.name,
+                method=header.method,
+                expires_at=header.expires_at,
+                normal=header.normal,
+                detail=header.detail,
+            )
             try:
                 await asyncio.to_thread(write_export, into.file, images, options)
             except OSError as error:

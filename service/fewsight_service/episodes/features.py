@@ -2,23 +2,26 @@
 
 import asyncio
 import logging
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
+from typing import Literal
 
 from cachetools import LRUCache
+from PIL import Image
 from torch import Tensor
 
-from fewsight.encoder.features import Features
+from fewsight.encoder.scanning import Scan, look, scan
 from fewsight.errors import ImageError
 from fewsight_service.compute.engine import Engine, Purpose
 from fewsight_service.episodes.consistency import damaged
 from fewsight_service.episodes.lru import lru
 from fewsight_service.problems import UnavailableError
-from fewsight_service.records import Address, StoredImage, new_token
+from fewsight_service.records import Address, Header, StoredImage, new_token
 from fewsight_service.settings import Settings
 from fewsight_service.store import Store, tensors
-from fewsight_service.store.tensors import Packed
-from fewsight_service.store.truth import VanishedError
+from fewsight_service.store.truth import Fields, VanishedError
 from fewsight_service.tasks import SharedTasks, chunks, each
 from fewsight_service.telemetry import metrics
 
@@ -26,6 +29,21 @@ logger = logging.getLogger(__name__)
 
 _CLAIM_SECONDS = 10  # how long a replica that dies in a rebuild holds up the others
 _POLL_SECONDS = 0.25
+
+View = Literal["square", "framed"] | Scan
+"""The first two give an embedding and patches, of the image squeezed or in its own proportions. A scan gives tokens."""
+_WHOLE: tuple[View, ...] = ("square", "framed")
+
+
+class Gathered(defaultdict[View, dict[str, bytes]]):
+    """Each view's embeddings or tokens, by image id. Kept from one attempt to the next, to make each shorter."""
+
+    def __init__(self) -> None:
+        super().__init__(dict)
+
+
+def view_of(header: Header) -> View:
+    return "framed" if header.normal else "square"
 
 
 class SupportFeatures:
@@ -37,50 +55,67 @@ class SupportFeatures:
         self._patches: LRUCache[Hashable, Tensor] = lru(
             "patches", settings.cache_bytes // 8, lambda each: each.nbytes
         )
-        self.fingerprint, self.window = engine.encoder.fingerprint, engine.window
-        self.bytes_per_image = sum(map(len, tensors.pack(engine.sample)))
+        self.window = engine.window
+        self.bytes_per_image = sum(map(len, tensors.pack_features(engine.sample).values()))
+        self.bytes_per_token = 2 * engine.encoder.backbone.channels
 
-    async def compute(self, pictures: Mapping[str, bytes], purpose: Purpose) -> dict[str, Packed]:
+    def field(self, view: View) -> str:
+        """The one that `gather` reads."""
+        return self._store.caches.field("embedding" if view in _WHOLE else "tokens", view)
+
+    async def compute(self, pictures: Mapping[str, bytes], view: View, purpose: Purpose) -> dict[str, Fields]:
         """By image id, in the form that the store keeps."""
+        engine, field = self._engine, self._store.caches.field
 
-        async def embed(image_id: str) -> Features:
+        def scanned(image: Image.Image) -> dict[str, bytes]:
+            assert view != "square"
+            if view == "framed":
+                return tensors.pack_features(look(engine.encoder, image)[0])
+            return tensors.pack_tokens(scan(engine.encoder, image, view), image.width * image.height)
+
+        async def compute(image_id: str) -> Fields:
+            read = partial(pictures.__getitem__, image_id)
             try:
-                return await self._engine.embed(lambda: pictures[image_id], purpose)
+                if view == "square":
+                    packed = await asyncio.to_thread(tensors.pack_features, await engine.embed(read, purpose))
+                else:
+                    packed = await engine.scan(read, purpose, scanned)
             except ImageError as error:
                 raise damaged(image_id) from error
+            return {field(name, view): blob for name, blob in packed.items()}
 
-        features = await each(list(pictures), embed, self._engine.window)
-        return await asyncio.to_thread(lambda: dict(zip(pictures, map(tensors.pack, features), strict=True)))
+        return dict(zip(pictures, await each(list(pictures), compute, self.window), strict=True))
 
-    async def patches(self, address: Address, images: Sequence[StoredImage]) -> list[Tensor]:
-        found = {
-            image.id: self._patches[address, image] for image in images if (address, image) in self._patches
-        }
+    async def patches(self, address: Address, images: Sequence[StoredImage], view: View) -> list[Tensor]:
+        keys = {image.id: (address, view, image.id, image.digest) for image in images}
+        found = {image_id: self._patches[key] for image_id, key in keys.items() if key in self._patches}
         metrics.CACHE_LOOKUPS.labels("patches", "hit").inc(len(found))
-        metrics.CACHE_LOOKUPS.labels("patches", "miss").inc(len(images) - len(found))
-        while lacking := {image.id: image for image in images if image.id not in found}:
-            fetched = await self._store.caches.patches(address, list(lacking))
+        metrics.CACHE_LOOKUPS.labels("patches", "miss").inc(len(keys) - len(found))
+        while lacking := [image_id for image_id in keys if image_id not in found]:
+            fetched = await self._store.caches.features(
+                address, lacking, self._store.caches.field("patches", view)
+            )
             for image_id, blob in fetched.items():
-                found[image_id] = self._patches[address, lacking[image_id]] = tensors.unpack(blob)
+                found[image_id] = self._patches[keys[image_id]] = tensors.unpack(blob)
             if len(fetched) < len(lacking):  # dropped as unused: they come back with the embeddings
-                await self.gather(address, list(lacking), {})
+                await self.gather(address, lacking, view, Gathered())
         return [found[image.id] for image in images]
 
     async def gather(
-        self, address: Address, image_ids: Sequence[str], into: dict[str, bytes], *, patient: bool = False
+        self, address: Address, image_ids: Sequence[str], view: View, into: Gathered, *, patient: bool = False
     ) -> None:
-        """Reads the embeddings that `into` lacks. Unless `patient`, a long rebuild is a 503, and goes on regardless."""
+        """Reads only what `into` lacks. Unless `patient`, a long rebuild is a 503, and goes on regardless."""
 
         async def read() -> list[str]:
-            lacking = [image_id for image_id in image_ids if image_id not in into]
-            into.update(await self._store.caches.embeddings(address, lacking))
-            return [image_id for image_id in lacking if image_id not in into]
+            lacking = [image_id for image_id in image_ids if image_id not in into[view]]
+            into[view].update(await self._store.caches.features(address, lacking, self.field(view)))
+            return [image_id for image_id in lacking if image_id not in into[view]]
 
         missing = await read()
         try:
             async with asyncio.timeout(None if patient else self._settings.rebuild_wait_seconds):
                 while missing:
-                    await self._rebuilds.join(address, lambda: self._rebuild(address, missing))  # noqa: B023
+                    await self._rebuilds.join(address, partial(self._rebuild, address, missing, view))
                     missing = await read()
         except TimeoutError:
             raise UnavailableError(
@@ -92,23 +127,29 @@ class SupportFeatures:
     async def close(self) -> None:
         await self._rebuilds.cancel()
 
-    async def _rebuild(self, address: Address, image_ids: Sequence[str]) -> None:
+    async def _rebuild(self, address: Address, image_ids: Sequence[str], view: View) -> None:
         """Progress is stored as it is made, so any replica can take over."""
         caches, claimant = self._store.caches, new_token()
         if not await caches.claim_rebuild(address, claimant, _CLAIM_SECONDS):
             await asyncio.sleep(_POLL_SECONDS)
             return
-        logger.info("Rebuilding features.", extra={"episode": address.id, "images": len(image_ids)})
+        logger.info(
+            "Computing features.", extra={"episode": address.id, "images": len(image_ids), "view": view}
+        )
         try:
             await caches.mark_used(address)
-            for some in chunks(image_ids, 2 * self._engine.window):
+            for some in chunks(image_ids, 2 * self.window):
                 if not await caches.claim_rebuild(address, claimant, _CLAIM_SECONDS):
                     return
                 with suppress(VanishedError):  # whoever still wants the others will ask again
-                    done = await caches.embeddings(address, some)  # by the replica that held the claim before
+                    done = await caches.features(
+                        address, some, self.field(view)
+                    )  # by the claim's last holder
                     if wanted := [image_id for image_id in some if image_id not in done]:
-                        pictures = await self._store.truth.pictures(address, wanted)
-                        features = await self.compute(dict(zip(wanted, pictures, strict=True)), "rebuild")
-                        await caches.put_features(address, features)
+                        pictures = dict(
+                            zip(wanted, await self._store.truth.pictures(address, wanted), strict=True)
+                        )
+                        purpose: Purpose = "rebuild" if view in _WHOLE else "study"
+                        await caches.put_features(address, await self.compute(pictures, view, purpose))
         finally:
             await caches.claim_rebuild(address, claimant, 0)

@@ -6,7 +6,9 @@ from contextlib import closing
 from typing import cast
 
 from fewsight.datasets.listing import Entry, Listing, digest_of
+from fewsight.episode.study import check_normal
 from fewsight.errors import ImageError
+from fewsight.images import is_detailed, picture_size
 from fewsight.results import Notice
 from fewsight_service.compute.engine import Engine
 from fewsight_service.episodes import edits
@@ -19,7 +21,7 @@ from fewsight_service.settings import Limits
 from fewsight_service.spool import Read, Spool
 from fewsight_service.tasks import each
 
-_DEFAULTS = ChangedOptions(name=None, method="icrl", expires_at=None)
+_DEFAULTS = ChangedOptions(name=None, method="icrl", expires_at=None, normal=None, detail="standard")
 
 
 class Importer:
@@ -37,11 +39,15 @@ class Importer:
             message = "The exported episode has expired since, so this one is kept until it is deleted."
             notices.append(Notice("expiry_passed", None, message))
         self._writer.check(options)  # fail before the work
-        changed = await self._apply(address, listing, edits.replace_all, options)
+        if normal := options["normal"]:
+            check_normal(normal, {str(entry.label) for entry in listing.entries})
+        changed = await self._apply(address, listing, edits.replace_all, options, inspects=bool(normal))
         return changed._replace(notices=[*notices, *changed.notices])
 
-    async def add(self, address: Address, listing: Listing, *, replace: bool) -> Changed:
-        return await self._apply(address, listing, edits.replace_classes if replace else edits.add)
+    async def add(self, address: Address, listing: Listing, *, replace: bool, inspects: bool) -> Changed:
+        return await self._apply(
+            address, listing, edits.replace_classes if replace else edits.add, inspects=inspects
+        )
 
     async def _apply(
         self,
@@ -49,30 +55,41 @@ class Importer:
         listing: Listing,
         edit: Callable[[Manifest, Sequence[Incoming]], Edited],
         options: ChangedOptions | None = None,
+        *,
+        inspects: bool,
     ) -> Changed:
         """With `options`, the episode need not exist."""
         edits.check_counts(len({entry.label for entry in listing.entries}), 0, self._limits)
         with closing(Spool()) as spool:
-            images, pictures = await self._reduce(listing.entries, spool)
+            images, pictures = await self._reduce(listing.entries, spool, inspects=inspects)
             change = Change(
                 lambda old: edit(old, images), options or {}, pictures, may_create=options is not None
             )
             changed = await self._writer.apply(address, change)
         return changed._replace(notices=[*listing.warnings, *changed.notices])
 
-    async def _reduce(self, entries: Sequence[Entry], spool: Spool) -> tuple[list[Incoming], dict[str, Read]]:
+    async def _reduce(
+        self, entries: Sequence[Entry], spool: Spool, *, inspects: bool
+    ) -> tuple[list[Incoming], dict[str, Read]]:
         """The pictures wait in `spool`, by id. Raises an error that names every image that can't be read."""
         engine = self._engine
 
         def reduce(entry: Entry) -> tuple[Incoming, Read] | ImageError:
             try:
                 data = entry.read()
-                picture = engine.decoder.picture(data)
+                picture = engine.decoder.picture(
+                    data, picture_size(inspects=inspects, exported=bool(entry.digest))
+                )
             except ImageError as error:
                 return ImageError(error.code, error.message)  # without the traceback, which holds the bytes
             size = len(picture) + self._features.bytes_per_image
             image = StoredImage(
-                f"img_{secrets.token_hex(10)}", entry.name, entry.digest or digest_of(data), size
+                f"img_{secrets.token_hex(10)}",
+                entry.name,
+                entry.digest or digest_of(data),
+                size,
+                entry.boxes,
+                inspects and is_detailed(picture),
             )
             return Incoming(str(entry.label), image, entry.id), spool.append(picture)
 

@@ -15,12 +15,13 @@ from fewsight.results import Report
 from fewsight_service.compute.engine import Engine
 from fewsight_service.episodes.consistency import consistently
 from fewsight_service.episodes.edits import image_not_found
-from fewsight_service.episodes.features import SupportFeatures
+from fewsight_service.episodes.features import Gathered, SupportFeatures
+from fewsight_service.episodes.inputs import FitInputs
 from fewsight_service.episodes.lru import lru
 from fewsight_service.problems import ConflictError, NotFoundError, ServiceError
 from fewsight_service.records import Address, Header, Manifest, StoredEpisode, StoredImage, ids_of, images_of
 from fewsight_service.settings import Settings
-from fewsight_service.store import Store, tensors
+from fewsight_service.store import Store
 from fewsight_service.store.truth import VanishedError
 from fewsight_service.tasks import SharedTasks
 from fewsight_service.telemetry import metrics
@@ -105,14 +106,12 @@ class Reader:
             metrics.CACHE_LOOKUPS.labels("state", "hit").inc()
             return LoadedEpisode(header, support)
         metrics.CACHE_LOOKUPS.labels("state", "miss").inc()
-        embeddings: dict[str, bytes] = {}  # kept from one attempt to the next, so that each is shorter
+        gathered = Gathered()
         return await consistently(
-            partial(self.stored, address), lambda episode: self.load(address, episode, embeddings)
+            partial(self.stored, address), lambda episode: self.load(address, episode, gathered)
         )
 
-    async def load(
-        self, address: Address, episode: StoredEpisode, embeddings: dict[str, bytes]
-    ) -> LoadedEpisode:
+    async def load(self, address: Address, episode: StoredEpisode, gathered: Gathered) -> LoadedEpisode:
         """That very revision. Raises VanishedError if one of its images has gone."""
 
         async def load() -> LoadedSupport:
@@ -120,20 +119,19 @@ class Reader:
             metrics.CACHE_LOOKUPS.labels("stored_state", "hit" if shared else "miss").inc()
             if shared:
                 return await self._keep(address, episode, shared)
-            await self._features.gather(address, ids_of(episode.manifest), embeddings)
-            return await self._fit(address, episode, embeddings)
+            return await self._fit(
+                address, await FitInputs.gather(self._features, address, episode, gathered)
+            )
 
         key = address, episode.header.support
         return LoadedEpisode(
             episode.header, self._warm(address, episode.header) or await self._loads.join(key, load)
         )
 
-    async def fit(
-        self, address: Address, episode: StoredEpisode, embeddings: dict[str, bytes]
-    ) -> LoadedEpisode:
+    async def fit(self, address: Address, inputs: FitInputs) -> LoadedEpisode:
         """For a revision just committed. It joins no reader's load, since that could fail for the store's sake."""
-        key, fit = (address, episode.header.support), partial(self._fit, address, episode, embeddings)
-        return LoadedEpisode(episode.header, await self._loads.join(key, fit, anew=True))
+        header, fit = inputs.episode.header, partial(self._fit, address, inputs)
+        return LoadedEpisode(header, await self._loads.join((address, header.support), fit, anew=True))
 
     async def report(self, address: Address) -> Report:
         state = (await self.loaded(address)).support.state
@@ -160,14 +158,11 @@ class Reader:
         self._sweep_if_due(address, support)
         return support
 
-    async def _fit(
-        self, address: Address, episode: StoredEpisode, embeddings: dict[str, bytes]
-    ) -> LoadedSupport:
+    async def _fit(self, address: Address, inputs: FitInputs) -> LoadedSupport:
+        episode = inputs.episode
         if not episode.manifest:
             return await self._keep(address, episode, None)
-        labels = [label for label, images in episode.manifest.items() for _ in images]
-        blobs = [embeddings[id_] for id_ in ids_of(episode.manifest)]
-        state = await self._engine.fit(partial(tensors.stack, blobs), labels)
+        state = await self._engine.fit(inputs.unpack)
         support = await self._keep(address, episode, state)
 
         async def share() -> None:

@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from fewsight.datasets.listing import EpisodeOptions
-from fewsight.results import Method, Notice
+from fewsight.episode.study import check_normal, studied_of
+from fewsight.results import PATCHES, Method, Notice
 from fewsight_service.episodes.consistency import consistently
 from fewsight_service.episodes.draft import Draft
 from fewsight_service.episodes.edits import Edited, check_counts
-from fewsight_service.episodes.features import SupportFeatures
+from fewsight_service.episodes.features import SupportFeatures, View, view_of
+from fewsight_service.episodes.inputs import FitInputs
 from fewsight_service.episodes.reader import LoadedEpisode, Reader, not_found
-from fewsight_service.problems import InvalidError, UnavailableError
+from fewsight_service.problems import ConflictError, InvalidError, UnavailableError
 from fewsight_service.records import (
     Address,
     Header,
@@ -47,6 +49,7 @@ class Change:
     options: ChangedOptions = field(default_factory=ChangedOptions)
     pictures: Mapping[str, Read] = field(default_factory=dict)  # of the images that `edit` may add
     may_create: bool = False
+    renames: Mapping[str, str] = field(default_factory=dict)  # that `edit` makes, and that `normal` follows
 
 
 class Changed(NamedTuple):
@@ -95,18 +98,16 @@ class Writer:
         async def plan() -> _Plan:
             return self._plan(address, await self._reader.find(address), change)
 
-        async def attempt(planned: _Plan) -> Changed | list[str]:
+        async def attempt(planned: _Plan) -> Changed | tuple[list[str], View]:
             """Or else the images to stage before the next attempt."""
             old, new, notices = planned
             if new is old:
-                return Changed(
-                    await self._reader.load(address, new, draft.embeddings), notices, created=False
-                )
+                return Changed(await self._reader.load(address, new, draft.gathered), notices, created=False)
             await draft.hold(old, new)
             if unstaged := draft.unstaged(old, new):
-                return unstaged
+                return unstaged, view_of(new.header)
             episode = await self._commit(address, old, new, change, draft)
-            return Changed(episode, notices, created=old is None) if episode else []
+            return Changed(episode, notices, created=old is None) if episode else ([], view_of(new.header))
 
         async with self._draft(address, change.pictures) as draft:
             for _ in range(_ATTEMPTS):
@@ -114,7 +115,7 @@ class Writer:
                     outcome = await consistently(plan, attempt, _ATTEMPTS)
                 if isinstance(outcome, Changed):
                     return outcome
-                await draft.stage(outcome)  # the slow part, so outside the lock
+                await draft.stage(*outcome)  # the slow part, so outside the lock
         raise _busy()
 
     async def delete(self, address: Address) -> None:
@@ -142,8 +143,17 @@ class Writer:
         if "ttl_seconds" in options:
             seconds = options.pop("ttl_seconds")
             options["expires_at"] = seconds and now() + 1000 * seconds
-        header = replace(header, **options)
-        same_support = list(manifest.items()) == list(before.items())
+        inspection = header.normal, header.detail
+        header = replace(
+            header,
+            **{"normal": header.normal and change.renames.get(header.normal, header.normal), **options},
+        )
+        if header.normal:
+            _check_normal(header.normal, manifest, is_given="normal" in options)
+        same_support = list(manifest.items()) == list(before.items()) and inspection == (
+            header.normal,
+            header.detail,
+        )
         if old and same_support and header == old.header and not change.may_create:
             return _Plan(old, old, notices)
 
@@ -161,23 +171,37 @@ class Writer:
             support=header.support if old and same_support else revision,
             class_count=len(manifest),
             image_count=len(images),
-            size=_EPISODE_BYTES + sum(image.size for image in images),
+            size=_EPISODE_BYTES + sum(image.size for image in images) + self._study_bytes(header, manifest),
         )
         return _Plan(old, StoredEpisode(header, manifest), notices)
+
+    def _study_bytes(self, header: Header, manifest: Manifest) -> int:
+        """About what the studied images' tokens take. A defect's are kept from four sides."""
+        if not header.normal:
+            return 0
+        fine = PATCHES["high"] if header.detail == "high" else 0
+        tokens = sum(
+            studied_of(len(images), len(manifest), is_normal=label == header.normal)
+            * (PATCHES["standard"] * (1 if label == header.normal else 4) + fine)
+            for label, images in manifest.items()
+        )
+        return tokens * self._features.bytes_per_token
 
     async def _commit(
         self, address: Address, old: StoredEpisode | None, new: StoredEpisode, change: Change, draft: Draft
     ) -> LoadedEpisode | None:
         """All that the answer needs from the store is read first, so a change that has landed isn't a 503."""
         if old and new.header.support == old.header.support:
-            support = (await self._reader.load(address, old, draft.embeddings)).support
+            support = (await self._reader.load(address, old, draft.gathered)).support
             return LoadedEpisode(new.header, support) if await draft.commit(old, new) else None
 
-        patient = len(change.pictures) > _WORTH_WAITING
-        await self._features.gather(address, ids_of(new.manifest), draft.embeddings, patient=patient)
+        patient = len(change.pictures) > _WORTH_WAITING or bool(
+            new.header.normal or (old and old.header.normal)
+        )
+        inputs = await FitInputs.gather(self._features, address, new, draft.gathered, patient=patient)
         if not await draft.commit(old, new):
             return None
-        episode = await self._reader.fit(address, new, draft.embeddings)
+        episode = await self._reader.fit(address, inputs)
         held = set(ids_of(old.manifest) if old else ())
         if added := [place for place, id_ in enumerate(ids_of(new.manifest)) if id_ not in held]:
             metrics.SUPPORT_IMAGES.inc(len(added))
@@ -191,6 +215,15 @@ class Writer:
             yield draft
         finally:
             await asyncio.shield(draft.close())
+
+
+def _check_normal(normal: str, manifest: Manifest, *, is_given: bool) -> None:
+    if normal not in manifest and not is_given:
+        raise ConflictError(
+            "normal_class_needed",
+            f"This would remove {normal!r}, the episode's normal class. First clear or change `normal`.",
+        )
+    check_normal(normal, manifest)
 
 
 def _busy() -> UnavailableError:

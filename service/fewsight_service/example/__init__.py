@@ -1,5 +1,1 @@
-"""Drawn images to try Fewsight on."""
-
-from fewsight_service.example.parts import PATHS, draw
-
-__all__ = ["PATHS", "draw"]
+"""Drawn images to try Fewsight on: `parts` to classify, and `plates` to inspect."""

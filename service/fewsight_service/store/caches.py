@@ -3,19 +3,17 @@
 They are fields, named by fingerprint, of the keys that hold the truth, so they go and expire with it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from fewsight_service.records import Address
 from fewsight_service.store.connection import Connection
-from fewsight_service.store.tensors import Packed
-from fewsight_service.store.truth import KEYS_PER_CALL, read_images
+from fewsight_service.store.truth import KEYS_PER_CALL, Fields, flattened, read_images
 from fewsight_service.tasks import chunks
 
 _PUT_FEATURES = """#!lua
+local each = #ARGV / #KEYS
 for i, key in ipairs(KEYS) do
-  if redis.call('EXISTS', key) == 1 then
-    redis.call('HSET', key, 'embedding:' .. ARGV[1], ARGV[2 * i], 'patches:' .. ARGV[1], ARGV[2 * i + 1])
-  end
+  if redis.call('EXISTS', key) == 1 then redis.call('HSET', key, unpack(ARGV, 1 + (i - 1) * each, i * each)) end
 end
 """
 
@@ -43,8 +41,12 @@ end
 return unused
 """
 
-_DROP_FIELDS = """#!lua flags=allow-oom
-for _, key in ipairs(KEYS) do redis.call('HDEL', key, unpack(ARGV)) end
+_DROP = """#!lua flags=allow-oom
+for _, key in ipairs(KEYS) do
+  for _, field in ipairs(redis.call('HKEYS', key)) do
+    if field:match('^%a+:([^:]+)') == ARGV[1] then redis.call('HDEL', key, field) end
+  end
+end
 """
 
 _CLAIM = """#!lua flags=allow-oom
@@ -60,16 +62,16 @@ class Caches:
         self._model = model
         self._encoder = encoder
 
-    async def embeddings(self, address: Address, image_ids: Sequence[str]) -> dict[str, bytes]:
-        return await read_images(self._redis, address, image_ids, f"embedding:{self._encoder}")
+    def field(self, name: str, view: str) -> str:
+        """Where an image keeps that part of its features, under that view of it."""
+        return f"{name}:{self._encoder}" + ("" if view == "square" else f":{view}")
 
-    async def patches(self, address: Address, image_ids: Sequence[str]) -> dict[str, bytes]:
-        return await read_images(self._redis, address, image_ids, f"patches:{self._encoder}")
+    async def features(self, address: Address, image_ids: Sequence[str], field: str) -> dict[str, bytes]:
+        return await read_images(self._redis, address, image_ids, field)
 
-    async def put_features(self, address: Address, features: dict[str, Packed]) -> None:
+    async def put_features(self, address: Address, images: Mapping[str, Fields]) -> None:
         """An image that has been removed meanwhile stays removed."""
-        blobs = [blob for packed in features.values() for blob in packed]
-        await self._redis.run(_PUT_FEATURES, list(map(address.image_key, features)), self._encoder, *blobs)
+        await self._redis.run(_PUT_FEATURES, list(map(address.image_key, images)), *flattened(images))
 
     async def state(self, address: Address, support: str) -> bytes | None:
         state: bytes | None = await self._redis.run(
@@ -93,6 +95,5 @@ class Caches:
         """Drop the caches of every checkpoint that hasn't marked the episode as used for that long."""
         for unused in await self._redis.run(_UNUSED, [address.key], seconds):
             for some in chunks(image_ids, KEYS_PER_CALL):
-                keys = list(map(address.image_key, some))
-                await self._redis.run(_DROP_FIELDS, keys, b"embedding:" + unused, b"patches:" + unused)
-            await self._redis.run(_DROP_FIELDS, [address.key], b"state:" + unused, b"used:" + unused)
+                await self._redis.run(_DROP, list(map(address.image_key, some)), unused)
+            await self._redis.run(_DROP, [address.key], unused)

@@ -6,15 +6,29 @@ harmful to ignore needs a higher format, which is written only for the episodes 
 
 import json
 from dataclasses import asdict, fields
+from typing import Any
 
 from fewsight_service.problems import ConflictError
-from fewsight_service.records import Header, Manifest, StoredImage
+from fewsight_service.records import Header, Manifest, StoredEpisode, StoredImage, images_of
 
-FORMAT = 1
+FORMAT = 2
+_ADDED_IN_2 = ("normal", "detail")
 
 
-def header_to_json(header: Header) -> str:
-    return json.dumps({"format": FORMAT, **asdict(header)}, ensure_ascii=False)
+def _format_of(episode: StoredEpisode) -> int:
+    header, manifest = episode
+    inspects = (
+        header.normal or header.detail != "standard" or any(image.boxes for image in images_of(manifest))
+    )
+    return 2 if inspects else 1
+
+
+def header_to_json(episode: StoredEpisode) -> str:
+    """Format 1 holds exactly its own fields, since the release that wrote it refuses any other."""
+    stored = {"format": _format_of(episode), **asdict(episode.header)}
+    if stored["format"] == 1:
+        stored = {name: value for name, value in stored.items() if name not in _ADDED_IN_2}
+    return json.dumps(stored, ensure_ascii=False)
 
 
 def header_from_json(data: bytes) -> Header:
@@ -27,12 +41,23 @@ def header_from_json(data: bytes) -> Header:
     return Header(**{field.name: stored[field.name] for field in fields(Header) if field.name in stored})
 
 
-def manifest_to_json(manifest: Manifest) -> str:
-    return json.dumps(list(manifest.items()), ensure_ascii=False, separators=(",", ":"))
+def manifest_to_json(episode: StoredEpisode) -> str:
+    has_extras = _format_of(episode) > 1
+
+    def row(image: StoredImage) -> list[object]:
+        extras = {name: value for name in StoredImage._field_defaults if (value := getattr(image, name))}
+        return [image.id, image.name, image.digest, image.size, *([extras] if extras and has_extras else [])]
+
+    classes = [(label, list(map(row, images))) for label, images in episode.manifest.items()]
+    return json.dumps(classes, ensure_ascii=False, separators=(",", ":"))
 
 
 def manifest_from_json(data: bytes) -> Manifest:
-    known = len(StoredImage._fields)
-    return {
-        label: [StoredImage(*image[:known]) for image in images] for label, images, *_ in json.loads(data)
-    }
+    return {label: [_image(*row) for row in rows] for label, rows, *_ in json.loads(data)}
+
+
+def _image(id_: str, name: str, digest: str, size: int, extras: Any = None, *_: object) -> StoredImage:
+    extras = extras if isinstance(extras, dict) else {}
+    return StoredImage(
+        id_, name, digest, size, tuple(map(tuple, extras.get("boxes", ()))), extras.get("detailed", False)
+    )

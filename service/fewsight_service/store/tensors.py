@@ -1,32 +1,38 @@
-"""An image's features as safetensors. The embedding and the patches are read, and so kept, apart."""
+"""An image's features as safetensors. Parts that are read apart are kept apart."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from safetensors.numpy import load, save
+from torch import Tensor
 
 from fewsight.encoder.features import Features
 
 
-class Packed(NamedTuple):
-    embedding: bytes
-    patches: bytes
+def pack_features(image: Features) -> dict[str, bytes]:
+    assert image.sketches is not None
+    return {
+        "embedding": _save(tensor=image.embeddings[0], sketch=image.sketches[0]),
+        "patches": _save(tensor=image.patches[0]),
+    }
 
 
-def pack(image: Features) -> Packed:
-    return Packed(_save(image.embeddings[0]), _save(image.patches[0]))
+def pack_tokens(tokens: Tensor, pixels: int) -> dict[str, bytes]:
+    return {"tokens": _save(tensor=tokens, pixels=torch.tensor([pixels]))}
 
 
-def stack(blobs: Sequence[bytes]) -> torch.Tensor:
-    """Several images' embeddings, or their patches, along a new first axis."""
-    return torch.from_numpy(np.stack([load(blob)["tensor"] for blob in blobs]))
+def embeddings_and_sketches(blobs: Sequence[bytes]) -> tuple[Tensor, Tensor]:
+    images = list(map(load, blobs))
+    embeddings, sketches = (
+        torch.from_numpy(np.stack([image[name] for image in images])) for name in ("tensor", "sketch")
+    )
+    return embeddings, sketches
 
 
-def unpack(blob: bytes) -> torch.Tensor:
-    return torch.from_numpy(load(blob)["tensor"])
+def unpack(blob: bytes, name: str = "tensor") -> Tensor:
+    return torch.from_numpy(load(blob)[name])
 
 
-def _save(tensor: torch.Tensor) -> bytes:
-    return save({"tensor": tensor.contiguous().numpy(force=True)})
+def _save(**tensors: Tensor) -> bytes:
+    return save({name: tensor.contiguous().numpy(force=True) for name, tensor in tensors.items()})

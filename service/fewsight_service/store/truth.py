@@ -4,7 +4,7 @@ A change stages its new images under a lease, then commits. The commit is one sc
 else has committed meanwhile, and makes the new images last, and the removed ones go, with the manifest.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from fewsight_service.problems import UnavailableError
@@ -16,19 +16,18 @@ from fewsight_service.store.codec import (
     manifest_to_json,
 )
 from fewsight_service.store.connection import Connection
-from fewsight_service.store.tensors import Packed
 from fewsight_service.tasks import chunks
 
 KEYS_PER_CALL = 256
+Fields = Mapping[str, bytes]
 
 # Never over an existing key: a delayed repeat would put a lease on an image that has been committed.
 _STAGE = """#!lua
-local encoder, lease = ARGV[1], ARGV[2]
+local each = (#ARGV - 1) / #KEYS
 for i, key in ipairs(KEYS) do
   if redis.call('EXISTS', key) == 0 then
-    redis.call('HSET', key, 'staged', 1, 'picture', ARGV[3 * i],
-      'embedding:' .. encoder, ARGV[3 * i + 1], 'patches:' .. encoder, ARGV[3 * i + 2])
-    redis.call('PEXPIRE', key, lease)
+    redis.call('HSET', key, 'staged', 1, unpack(ARGV, 2 + (i - 1) * each, 1 + i * each))
+    redis.call('PEXPIRE', key, ARGV[1])
   end
 end
 """
@@ -109,13 +108,10 @@ class Truth:
         found = await read_images(self._redis, address, image_ids, "picture")
         return [found[image_id] for image_id in image_ids]
 
-    async def stage(
-        self, address: Address, images: dict[str, tuple[bytes, Packed]], encoder: str, lease: float
-    ) -> None:
-        """Pictures and their features, by id. Unless committed, they expire after `lease` seconds."""
-        blobs = [blob for picture, features in images.values() for blob in (picture, *features)]
+    async def stage(self, address: Address, images: Mapping[str, Fields], lease: float) -> None:
+        """Each image's `picture` and features, by id. Unless committed, they expire after `lease` seconds."""
         await self._redis.run(
-            _STAGE, list(map(address.image_key, images)), encoder, int(lease * 1000), *blobs
+            _STAGE, list(map(address.image_key, images)), int(lease * 1000), *flattened(images)
         )
 
     async def set_lease(self, address: Address, image_ids: Sequence[str], lease: float) -> None:
@@ -138,13 +134,18 @@ class Truth:
             [address.key, *added, *retimed, *(before - after)],
             old.header.revision if old else "",
             new.header.revision if new else "deleted",
-            header_to_json(new.header) if new else "",
-            manifest_to_json(new.manifest) if new and new.header.support == new.header.revision else "",
+            header_to_json(new) if new else "",
+            manifest_to_json(new) if new and new.header.support == new.header.revision else "",
             (new and new.header.expires_at) or "",
             1 + len(added),
             1 + len(added) + len(retimed),
         )
         return outcome.decode()  # type: ignore[no-any-return]
+
+
+def flattened(images: Mapping[str, Fields]) -> list[str | bytes]:
+    """Names and values, for a script. Every image must have as many."""
+    return [word for fields in images.values() for field in fields.items() for word in field]
 
 
 async def read_images(

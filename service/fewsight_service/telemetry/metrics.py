@@ -80,7 +80,7 @@ def start_at_zero(methods: tuple[str, ...]) -> None:
         REFUSALS.labels(reason)
     for step in STEPS:
         STEP_SECONDS.labels(step)
-    for purpose in ("query", "support", "rebuild"):
+    for purpose in ("query", "support", "rebuild", "study"):
         IMAGES_ENCODED.labels(purpose)
     for cache in ("state", "stored_state", "patches"):
         for result in ("hit", "miss"):

@@ -7,7 +7,7 @@ from fastapi import APIRouter, HTTPException
 from fastapi.responses import FileResponse, Response
 
 from fewsight.images import IMAGE_SUFFIXES
-from fewsight_service import example
+from fewsight_service.example import parts
 
 _FILES = {path.name: path for path in (Path(__file__).parent / "static").iterdir()}
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -35,7 +35,7 @@ async def reference() -> Response:
 
 @router.get("/static/constants.js")
 async def constants() -> Response:
-    values = {"EXAMPLE_PATHS": example.PATHS, "IMAGE_SUFFIXES": sorted(IMAGE_SUFFIXES)}
+    values = {"EXAMPLE_PATHS": parts.PATHS, "IMAGE_SUFFIXES": sorted(IMAGE_SUFFIXES)}
     module = "".join(f"export const {name} = {json.dumps(value)};\n" for name, value in values.items())
     return Response(module, media_type=_MEDIA_TYPES[".js"], headers=_HEADERS)
 
@@ -49,6 +49,6 @@ async def static(name: str) -> Response:
 
 @router.get("/static/example/{path:path}")
 def example_image(path: str) -> Response:
-    if path not in example.PATHS:
+    if path not in parts.PATHS:
         raise HTTPException(404)
-    return Response(example.draw(path), media_type="image/png")
+    return Response(parts.draw(path), media_type="image/png")

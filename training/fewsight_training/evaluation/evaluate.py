@@ -3,7 +3,7 @@
 import math
 import random
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 import torch
@@ -11,9 +11,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fewsight.encoder.features import Features
+from fewsight.encoder.sketch import sketch
 from fewsight.episode.decide import Decision, global_stage, local_stage
 from fewsight.episode.fit import fit
 from fewsight.heads import Heads
+from fewsight.images import Pixels
 from fewsight.model.network import Network
 from fewsight.results import Options
 from fewsight_training.data.pools import FrozenPool
@@ -47,7 +49,7 @@ class Embedded:
 
     @classmethod
     @torch.no_grad()
-    def of(cls, pool: FrozenPool, network: Network) -> "Embedded":
+    def of(cls, pool: FrozenPool, network: Network, pixels: Iterable[Pixels]) -> "Embedded":
         features, plain = [], []
         for rows in pool.members:
             patches, summaries = activations = pool.activations(rows, random.Random(0))
@@ -55,7 +57,12 @@ class Embedded:
             plain.append(
                 summaries[:, : network.backbone.widths[0]] if network.backbone.widths else patches.mean(1)
             )
-        return cls(pool.members, Features.join(features), F.normalize(torch.cat(plain), dim=1))
+        sketches = torch.stack(list(map(sketch, pixels))).to(pool.device)
+        return cls(
+            pool.members,
+            replace(Features.join(features), sketches=sketches),
+            F.normalize(torch.cat(plain), dim=1),
+        )
 
 
 @dataclass
@@ -97,15 +104,14 @@ def _answers(
     yield "mean prototypes", mean_prototypes(*plain)
     yield "logistic regression", logistic_regression(*plain)
 
-    state = fit(
-        heads, data.features.embeddings[episode.support], list(map(str, episode.grouping.index.tolist()))
-    )
+    support = data.features[episode.support]
+    state = fit(heads, support.embeddings, list(map(str, episode.grouping.index.tolist())), support.sketches)
     by_number = sorted(range(len(state.classes)), key=lambda column: int(state.classes[column]))
 
     def ask(queries: Features, options: Options) -> Decision:
         decision = global_stage(heads, state, queries, options)
         patches = {at: data.features.patches[episode.support[at]] for at in decision.wanted}
-        decision = local_stage(heads, state, decision, patches)
+        decision = local_stage(heads, state, decision, patches, options)
         return replace(decision, probabilities=decision.probabilities[:, by_number])
 
     queries, icrl = data.features[episode.queries], Options(tau0=tau0)

@@ -1,16 +1,21 @@
 """A checkpoint's scores on several data sets and kinds of episode, as Markdown tables and as JSON."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from statistics import fmean
 
 from pydantic import BaseModel
 
 from fewsight.encoder import Encoder, find_device, make_encoder
+from fewsight.model import Model
 from fewsight.model.checkpoint import load_checkpoint
+from fewsight.results import Detail, Options
 from fewsight_training.data.folders import ClassFolders
 from fewsight_training.data.pools import embed
 from fewsight_training.data.sampler import Shape
 from fewsight_training.evaluation.evaluate import Embedded, Scores, evaluate
+from fewsight_training.evaluation.inspection import InspectionSet, score_set
 from fewsight_training.evaluation.measures import Measure
 from fewsight_training.progress import track
 
@@ -53,11 +58,31 @@ def score_checkpoint(
     results: dict[str, dict[str, Scores]] = {kind: {} for kind in shapes}
     for number, data in enumerate(sets, start=1):
         name = data.name if sum(other.name == data.name for other in sets) == 1 else f"{data.name} ({number})"
-        embedded = Embedded.of(embed(data, encoder, network.backbone_fingerprint()), network)
+        pixels = (each for label in data.classes for each in data.pixels(label, encoder.size))
+        embedded = Embedded.of(embed(data, encoder, network.backbone_fingerprint()), network, pixels)
         for kind in track(list(shapes), f"Scoring {data.name}"):
             if not shapes[kind].shortfall(data):
                 results[kind][name] = evaluate(heads, embedded, shapes[kind], **protocol.model_dump())
     return Scoreboard(model=network.fingerprint(), encoder=encoder.path, protocol=protocol, results=results)
+
+
+def score_inspection(
+    checkpoint: str,
+    folders: Sequence[Path],
+    split: str,
+    draws: int,
+    details: Sequence[Detail],
+    *,
+    device: str,
+) -> Scoreboard:
+    model = Model.load(checkpoint, device=device)
+    results: dict[str, dict[str, Scores]] = defaultdict(dict)
+    for folder in folders:
+        for kind, scores in score_set(InspectionSet(model, folder, split), draws, details).items():
+            if scores:
+                results[kind][f"{folder.resolve().name}/{split}"] = scores
+    protocol = Protocol(episodes=draws, seed=0, tau0=Options.tau0)
+    return Scoreboard(model=model.fingerprint, encoder=model.encoder.path, protocol=protocol, results=results)
 
 
 def _table(kind: str, by_set: Mapping[str, Scores]) -> str:

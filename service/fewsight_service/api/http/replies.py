@@ -10,10 +10,9 @@ from starlette.types import Receive, Scope, Send
 from fewsight.results import Notice
 from fewsight_service.api.http.context import Call
 from fewsight_service.api.schemas import Episode
-from fewsight_service.episodes.edits import Edited
 from fewsight_service.episodes.reader import LoadedEpisode
-from fewsight_service.episodes.writer import Change, Changed, ChangedOptions
-from fewsight_service.records import Address, Manifest
+from fewsight_service.episodes.writer import Change, Changed
+from fewsight_service.records import Address
 from fewsight_service.spool import Spool
 
 _FEW = 200  # items, which take less time to serialise than to hand to a thread
@@ -43,13 +42,9 @@ async def change_reply(call: Call, address: Address, changed: Changed) -> Respon
     return response
 
 
-async def edit_reply(
-    call: Call, address: Address, edit: Callable[[Manifest], Edited], options: ChangedOptions | None = None
-) -> Response:
+async def edit_reply(call: Call, address: Address, change: Change) -> Response:
     """Applies a change that adds no image."""
-    return await change_reply(
-        call, address, await call.service.episodes.writer.apply(address, Change(edit, options or {}))
-    )
+    return await change_reply(call, address, await call.service.episodes.writer.apply(address, change))
 
 
 class ZipReply(StreamingResponse):

@@ -15,6 +15,7 @@ from fewsight_service.api.schemas import BodyParameters, Classification, Classif
 router = APIRouter(tags=["Classify"])
 
 _FIXED_ITEMS = 4  # an answer and its evidence
+_HEATMAP_ITEMS = 32
 _QUERIES = images_body("Multipart files under any field name, one image, a zip, or JSON.")
 
 
@@ -38,4 +39,8 @@ async def classify(call: QueryCall, id: str, parameters: Annotated[ClassifyParam
             episode_id=id, version=header.version, method=header.method, model=model, predictions=answers
         )
 
-    return await json_reply(build, len(outcomes) * (_FIXED_ITEMS + min(options.top_k, header.class_count)))
+    return await json_reply(
+        build,
+        len(outcomes)
+        * (_FIXED_ITEMS + min(options.top_k, header.class_count) + _HEATMAP_ITEMS * options.regions),
+    )

@@ -22,7 +22,7 @@ from fewsight_service.api.schemas import (
     NoParameters,
 )
 from fewsight_service.episodes import edits
-from fewsight_service.episodes.writer import ChangedOptions
+from fewsight_service.episodes.writer import Change, ChangedOptions
 from fewsight_service.settings import NAME_PATTERN
 from fewsight_service.spool import Spool
 
@@ -66,13 +66,14 @@ async def put_episode(
 
 @router.patch("/episodes/{id}", **change(body=json_body(EpisodePatch)))
 async def update_episode(call: ChangeCall, id: str, _: NoParameters) -> Response:
-    """Changes its name, method or expiry, and renames or merges classes."""
+    """Changes its options, and renames or merges classes."""
     address, patch = call.address(id), await receive_json(call, EpisodePatch)
     options = _options(patch.model_dump(), given=patch.model_fields_set)
     names = {existing_label(old): call.label(new) for old, new in patch.rename_classes.items()}
-    return await edit_reply(
-        call, address, lambda manifest: edits.rename(manifest, names, merge=patch.merge), options
+    renaming = Change(
+        lambda manifest: edits.rename(manifest, names, merge=patch.merge), options, renames=names
     )
+    return await edit_reply(call, address, renaming)
 
 
 @router.delete("/episodes/{id}", status_code=204, **operation(404, 409, 503))
@@ -124,6 +125,7 @@ async def export_episode(call: ReadCall, id: str, _: NoParameters) -> Response:
 
 
 def _options(values: dict[str, Any], given: Container[str]) -> ChangedOptions:
+    values["normal"] = values["normal"] and existing_label(values["normal"])
     return cast(
         ChangedOptions, {name: values[name] for name in ChangedOptions.__annotations__ if name in given}
     )

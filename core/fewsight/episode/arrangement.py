@@ -1,0 +1,64 @@
+"""The order in which a fit reads the support. It follows from the images alone, never from a name or an upload."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from fewsight.episode.twins import find_twins
+from fewsight.heads.grouping import Grouping
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    """Rows lie class by class. Of each group of near-duplicates, the first row stands for the rest."""
+
+    classes: tuple[str, ...]
+    order: Tensor  # [row]: its place in the support as given
+    grouping: Grouping
+    first_twin: Tensor  # [row]: the first row of its group
+    first_kin: Tensor  # [row]: the same, of the images that may be retakes of it
+
+    @classmethod
+    def of(
+        cls, embeddings: Tensor, labels: Sequence[str], sketches: Tensor | None, normal: str | None = None
+    ) -> Self:
+        # Sums of integers are exact. Scrambled, they sort as if at random, so the first rows are a fair sample.
+        keys: list[int] = (embeddings.half().view(torch.int16).sum(1) * 2654435761 % 2**32).tolist()
+        members = defaultdict(list)
+        for place in sorted(range(len(keys)), key=keys.__getitem__):
+            members[labels[place]].append(place)
+        classes = tuple(sorted(members, key=lambda label: ([keys[place] for place in members[label]], label)))
+        order = torch.tensor(
+            [place for label in classes for place in members[label]], device=embeddings.device
+        )
+        grouping = Grouping(order.new_tensor([len(members[label]) for label in classes]))
+        if sketches is None:
+            alone = torch.arange(len(order), device=order.device)
+            return cls(classes, order, grouping, alone, alone)
+        uniform = None if normal is None else classes.index(normal)
+        return cls(
+            classes, order, grouping, *find_twins(sketches[order], embeddings[order], grouping, uniform)
+        )
+
+    @cached_property
+    def distinct(self) -> Tensor:  # [group]: its first row
+        return (self.first_twin == torch.arange(len(self.order), device=self.order.device)).nonzero()[:, 0]
+
+    @cached_property
+    def group(self) -> Tensor:  # [row]
+        return torch.searchsorted(self.distinct, self.first_twin)
+
+    @cached_property
+    def distinct_grouping(self) -> Grouping:
+        return Grouping(self.grouping.index[self.distinct].bincount())
+
+    @cached_property
+    def unrelated(self) -> Tensor:  # [group], bool
+        """The groups that are surely not retakes of each other, or all of a class's if that would leave it one."""
+        is_first, grouping = self.first_kin[self.distinct] == self.distinct, self.distinct_grouping
+        return is_first | (grouping.sum(is_first.long()) < 2)[grouping.index]

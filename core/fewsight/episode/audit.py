@@ -1,0 +1,116 @@
+"""How well an episode really tells its classes apart, and so how much of its confidence it has earned.
+
+The heads weigh down whichever images disagree with their class. Where the classes can't be told apart, that leaves a
+few that agree by chance, and makes them look sure. So here each image is left out again with all weights equal.
+"""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from fewsight.episode.state import ClassSpace
+from fewsight.heads import Heads
+from fewsight.heads.cosine import Prototypes
+from fewsight.heads.grouping import Grouping
+from fewsight.heads.layers import weighted_mean
+
+# Skill is accuracy on a scale from chance, 0, to 1. Each pair is where a ramp starts and ends.
+WEAK = 0.35
+_MAY_ACCUSE = 0.45
+_CLEAR_GAP = 0.2, 0.3
+_SOME_SKILL = 0.15, 0.35
+_ALL_TRUSTED = 0.97  # with this mean significance, equal weights would change nothing
+_OPTIMISM = (
+    0.4  # of a poor left-out accuracy: the views were chosen on these images, and some twins go unseen
+)
+_SLACK = 1.25  # standard errors by which a left-out accuracy may fall short by luck
+
+
+class Audit(NamedTuple):
+    temper: Tensor  # []: what to multiply the logits by
+    is_weak: bool
+    may_accuse: bool
+
+
+def unweighted(embeddings: Tensor, space: ClassSpace, kept: Tensor | slice = slice(None)) -> Prototypes:
+    mixed = space.mix(embeddings[kept])
+    return Prototypes(mixed, torch.ones_like(mixed[:, 0]), Grouping(space.grouping.index[kept].bincount()))
+
+
+def audit(
+    heads: Heads, embeddings: Tensor, space: ClassSpace, prototypes: Prototypes, unrelated: Tensor
+) -> Audit:
+    grouping, rows = space.grouping, space.grouping.probes
+    if grouping.way == 1 or not len(rows):
+        return Audit(embeddings.new_ones(()), is_weak=False, may_accuse=True)
+    truth, significance, chance = grouping.index[rows], space.significance[rows], 1 / grouping.way
+    cosines = prototypes.left_out(rows)
+    logits, weights = space.calibration.logits(cosines), balanced(truth, torch.ones_like(significance))
+    claimed = float(weights @ logits.softmax(1).amax(1))
+    judges = [prototypes]
+    if significance.mean() < _ALL_TRUSTED:
+        # Whitened and not, since wrong labels would have the whitening shrink the very directions that matter.
+        plain = unweighted(embeddings, space, unrelated)
+        judges = [heads.cosine(plain)[1], plain]
+    observed = max(_accuracy(judge, space) for judge in judges)
+    skill = (observed - chance) / (1 - chance)
+
+    # Where the trusted images lie far from the other classes, one that doesn't is misfiled, and no query's fault.
+    gap = float(weighted_mean(cosines[grouping.own(rows)] - cosines.mean(1), significance))
+    clarity = _ramp(gap, *_CLEAR_GAP) * _ramp(skill, *_SOME_SKILL)
+    shortfall = (1 - clarity) * max(0, claimed - observed)
+    one_image = float(weights.square().sum())
+    luck = _SLACK * max(one_image * claimed * (1 - claimed), one_image**2 / 2) ** 0.5
+    certainty = 1 - 0.5 ** ((shortfall / luck) ** 2)
+    earned = claimed - certainty * shortfall
+    earned -= _OPTIMISM * certainty * (1 - clarity) * (1 - skill) * max(0, earned - chance)
+    # Two classes that are one cost half of each one's accuracy.
+    confused = float(_lone_lookalikes(embeddings, space).sum()) / grouping.way
+    earned -= confused
+
+    return Audit(
+        _temper(logits, weights, earned) if earned < claimed else embeddings.new_ones(()),
+        is_weak=(skill < WEAK and clarity < 0.5) or confused / (1 - chance) > 1 - WEAK,
+        may_accuse=skill >= _MAY_ACCUSE or clarity > 0.9,
+    )
+
+
+def balanced(truth: Tensor, weights: Tensor) -> Tensor:
+    """The weights, scaled so that they sum to 1, and to the same in each class."""
+    return F.normalize(weights / ((truth[:, None] == truth).float() @ weights), p=1, dim=0)
+
+
+def _accuracy(prototypes: Prototypes, space: ClassSpace) -> float:
+    rows = prototypes.grouping.probes
+    truth, scores = prototypes.grouping.index[rows], space.calibration.scores(prototypes.left_out(rows))
+    return float(balanced(truth, torch.ones_like(scores[:, 0])) @ (scores.argmax(1) == truth).float())
+
+
+def _lone_lookalikes(embeddings: Tensor, space: ClassSpace) -> Tensor:
+    """For each class of one image, the chance that it is just one more member of the nearest larger class."""
+    grouping = space.grouping
+    if not len(lone := (~grouping.paired).nonzero()[:, 0]):
+        return embeddings.new_zeros(0)
+    uncentred = Prototypes(space.mix.uncentred(embeddings), space.significance, grouping)
+    cosine, rival = uncentred.left_out(lone).masked_fill(grouping.sizes == 1, -2).max(1)
+    of_members = uncentred.left_out(grouping.probes)[grouping.own(grouping.probes)]
+    is_member = grouping.index[grouping.probes] == rival[:, None]
+    lower = is_member & (of_members <= cosine[:, None] + 1e-4)
+    return (2.5 * (lower.sum(1) - 0.5) / (is_member.sum(1) + 2)).clamp(0, 1)
+
+
+def _temper(logits: Tensor, weights: Tensor, confidence: float) -> Tensor:
+    """The factor on the logits that gives them this mean confidence."""
+    low, high = logits.new_tensor([1e-3, 1.0]).unbind()
+    for _ in range(14):
+        middle = (low + high) / 2
+        low, high = (
+            (low, middle) if weights @ (middle * logits).softmax(1).amax(1) > confidence else (middle, high)
+        )
+    return high
+
+
+def _ramp(value: float, start: float, end: float) -> float:
+    return min(1, max(0, (value - start) / (end - start)))

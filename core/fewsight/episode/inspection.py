@@ -1,0 +1,173 @@
+"""Fits an inspector, and leaves each studied image out to see how it fares."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from fewsight.episode.arrangement import Arrangement
+from fewsight.episode.audit import WEAK, balanced
+from fewsight.episode.highlights import coverage
+from fewsight.episode.inspector import ALARM, Inspector, Levels, Reading, Scale, drift, find, patches_of
+from fewsight.episode.study import SAMPLED_NORMAL, Study
+from fewsight.heads.defects import Defects, Example, Finding
+from fewsight.heads.normality import Normality, Patches
+from fewsight.heads.spread import Spread, share_below
+from fewsight.heads.verdict import Verdict
+from fewsight.results import Box
+
+# How each reading is spread until the support says otherwise.
+_RARITY, _DRIFT, _STRENGTH, _LIKENESS = 0.06, 0.25, 0.5, 0.08
+_LONE_DRIFT, _LONE_LIKENESS = -1.4, 0.5
+_OF_THE_FOUND = 1.35  # how much wider all of a kind's members spread than those that were found
+_MISFILED = 0.05  # the prior chance of a wrong label
+_ODD_SHARE = 0.005  # of normal images, that are as odd as a defect
+SUSPECT_BELOW = 0.3
+_ENOUGH_TO_ACCUSE = 5
+
+
+class _Image(NamedTuple):
+    row: int
+    kind: int  # among the defect classes, or -1 if it is normal
+    group: int
+    patches: list[Patches]  # [scale]
+    boxes: Sequence[Box]
+
+
+class Inspected(NamedTuple):
+    inspector: Inspector
+    significance: Tensor  # [row]
+    guesses: Tensor  # [row]: its class when left out, or -1 if it wasn't
+    is_weak: bool
+
+
+def inspect(arrangement: Arrangement, study: Study, whole: Tensor) -> Inspected:
+    """`whole` [row, class] are the whole images' left-out logits."""
+    normal, index = arrangement.classes.index(study.normal), arrangement.grouping.index
+    classes = index.new_tensor([normal, *(n for n in range(arrangement.grouping.way) if n != normal)])
+    kinds, groups = (classes.argsort()[index] - 1).tolist(), arrangement.group.tolist()
+    rows = arrangement.order.argsort()[list(study.surfaces)].tolist()
+    images = [
+        _Image(row, kinds[row], groups[row], patches_of(surface, index.device), study.boxes.get(place, ()))
+        for row, (place, surface) in zip(rows, study.surfaces.items(), strict=True)
+    ]
+    pixels = max(
+        each.pixels for each, row in zip(study.surfaces.values(), rows, strict=True) if kinds[row] < 0
+    )
+
+    def fit(images: list[_Image]) -> Inspected:
+        return _fit(images, classes, index.new_tensor(pixels), whole[:, classes])
+
+    first = fit(images)
+    trusted = [image for image in images if first.significance[image.row] >= SUSPECT_BELOW]
+    if len(trusted) == len(images) or len({image.kind for image in trusted}) < len(classes):
+        return first
+    # A defect that is filed as normal would be remembered as normal. Its miss still counts in the report.
+    return first._replace(inspector=replace(fit(trusted).inspector, verdict=first.inspector.verdict))
+
+
+def _fit(images: list[_Image], classes: Tensor, pixels: Tensor, whole: Tensor) -> Inspected:
+    scales, seen = zip(
+        *(_fit_scale(images, n, len(classes) - 1) for n in range(len(images[0].patches))), strict=True
+    )
+    kind, group, rows = (
+        classes.new_tensor(column) for column in zip(*((i.kind, i.group, i.row) for i in images), strict=True)
+    )
+    means = torch.stack([image.patches[0].mean for image in images])
+    readings = []
+    for place, image in enumerate(images):
+        others = means[(kind < 0) & (group != image.group)]
+        apart = drift(means[place], others) if len(others) else means.new_tensor(_LONE_DRIFT)
+        readings.append(Reading.of(apart, [scale[place] for scale in seen]))
+
+    # An image can be left out only if another group shows its class.
+    tested = ((kind[:, None] == kind) & (group[:, None] != group)).any(1)
+    sample = (kind < 0) & ((kind < 0).cumsum(0) <= SAMPLED_NORMAL)
+    levels = _levels(readings, kind, sample, tested)
+    inspector = Inspector(
+        classes, pixels, means[kind < 0], scales[0], next(iter(scales[1:]), None), levels, None
+    )
+    significance, guesses = torch.ones_like(whole[:, 0]), torch.full((len(whole),), -1, device=whole.device)
+    if len(classes) == 1:
+        significance[rows] = _typicality(readings, group)
+        guesses[rows[tested]] = classes[0]
+        return Inspected(inspector, significance, guesses, is_weak=not tested.any())
+
+    tested &= sample | (kind >= 0)
+    signs, truth = levels.signs(readings, whole[rows]), kind[tested] + 1
+    signs = type(signs)(*(column[tested] for column in signs))
+    weights = balanced(truth, 1 / (group[:, None] == group).sum(1)[tested])
+    verdict = Verdict.fit(signs, truth, weights)
+    probabilities = verdict(signs).softmax(1)
+    guesses[rows[tested]] = classes[probabilities.argmax(1)]
+    chance, accuracy = 1 / len(classes), float(weights @ (probabilities.argmax(1) == truth).float())
+    is_weak = len(truth) > 0 and (accuracy - chance) / (1 - chance) < WEAK
+    if not is_weak:
+        own = probabilities.gather(1, truth[:, None])[:, 0]
+        right, wrong = (1 - _MISFILED) * own, _MISFILED * (1 - own) / (len(classes) - 1)
+        significance[rows[tested]] = (right / (right + wrong)).clamp_min(1e-4)
+    return Inspected(replace(inspector, verdict=verdict), significance, guesses, is_weak)
+
+
+def _fit_scale(
+    images: list[_Image], scale: int, kinds: int
+) -> tuple[Scale, list[tuple[Patches, Tensor, Finding]]]:
+    """Also gives what it sees in each image, left out."""
+    patches = [image.patches[scale] for image in images]
+    normal = [place for place, image in enumerate(images) if image.kind < 0]
+    normality, left_out = Normality.fit([patches[n] for n in normal], [images[n].group for n in normal])
+    of_normal = dict(zip(normal, left_out, strict=True))
+    rarities = [of_normal[n] if n in of_normal else normality(each) for n, each in enumerate(patches)]
+    usual = Spread.of(torch.cat(left_out), 0.01)
+    examples = [
+        Example(
+            each,
+            usual(rarity),
+            image.kind,
+            image.group,
+            coverage(image.boxes, each.grid).flatten().to(rarity) if image.boxes else None,
+        )
+        for image, each, rarity in zip(images, patches, rarities, strict=True)
+    ]
+    defects, findings = (
+        Defects.fit(examples, kinds) if kinds else (None, [find(None, e.patches, e.rarity) for e in examples])
+    )
+    return Scale(normality, usual, defects), list(zip(patches, rarities, findings, strict=True))
+
+
+def _levels(readings: list[Reading], kind: Tensor, sample: Tensor, tested: Tensor) -> Levels:
+    rarity, apart, strength, likeness = map(torch.stack, list(zip(*readings, strict=True))[:4])
+    strengths = Spread.of(strength[sample], _STRENGTH)
+    # A defect that is missed, or taken for another kind, would let every stranger pass for one of its own.
+    members = (kind[:, None] == torch.arange(likeness.shape[1], device=kind.device)) & tested[:, None]
+    members &= (strengths(strength) > ALARM)[:, None] & (
+        likeness >= F.pad(likeness, (0, 1), value=-1).amax(1, keepdim=True)
+    )
+    found = likeness[members] if members.any() else rarity.new_tensor([_LONE_LIKENESS])
+    usual = ((likeness * members).sum(0) + found.mean()) / (
+        members.sum(0) + 1
+    )  # [kind], drawn toward all kinds'
+    deviation = Spread.of((likeness - usual)[members] if members.any() else found, _LIKENESS).deviation
+    return Levels(
+        Spread.of(rarity[sample], _RARITY),
+        Spread.of(apart[sample], _DRIFT),
+        strengths,
+        Spread(usual, _OF_THE_FOUND * deviation),
+    )
+
+
+def _typicality(readings: list[Reading], group: Tensor) -> Tensor:
+    """The chance that each image of a lone normal class is normal, judging by the others' spread."""
+    rarity = torch.stack([reading.rarity for reading in readings])
+    if len(group.unique()) < _ENOUGH_TO_ACCUSE:
+        return torch.ones_like(rarity)
+    odder = torch.stack(
+        [
+            share_below(-Spread.of(rarity[group != own], _RARITY)(each))
+            for each, own in zip(rarity, group, strict=True)
+        ]
+    )
+    return (odder / (odder + _ODD_SHARE)).clamp_min(1e-4)

@@ -1,0 +1,218 @@
+"""Scores inspection on production images, through the served path, beside what one would do without it.
+
+A set is SPLIT/<class>/<part>-<n>, with the sound images in `good`, and perhaps masks/<class>/<part>-<n>.png.
+"""
+
+import random
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from torch import Tensor
+
+from fewsight.backbones.dinov2 import Dinov2
+from fewsight.datasets.listing import Entry
+from fewsight.encoder.features import Features, quantise
+from fewsight.episode.state import FittedState
+from fewsight.episode.study import MOST_CLASSES, Study, to_study
+from fewsight.errors import ImageError
+from fewsight.heads.normality import peak
+from fewsight.images import Decoder, resized
+from fewsight.model import Model
+from fewsight.model.cache import FeatureCache
+from fewsight.model.embedding import Embedded, Embedder
+from fewsight.results import PATCHES, Detail, Options, Prediction
+from fewsight_training.data.folders import DataError, read_classes
+from fewsight_training.evaluation.evaluate import Scores
+from fewsight_training.evaluation.measures import auroc, over_episodes
+from fewsight_training.progress import track
+
+GOOD = "good"
+_SHOTS = defaultdict(lambda: 5, {GOOD: 10})
+_ASKED = Options(top_k=MOST_CLASSES)
+
+Measured = Iterator[tuple[str, float]]
+
+
+class Draw(NamedTuple):
+    """Places in a set."""
+
+    support: list[int]
+    queries: list[int]
+
+
+def draw(entries: Sequence[Entry], seed: int) -> Draw:
+    """The support comes from half of each class's parts, and every image of the other parts is a query."""
+    rng, drawn = random.Random(seed), Draw([], [])
+    classes: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for place, entry in enumerate(entries):
+        classes[str(entry.label)][Path(entry.name).stem.rsplit("-", 1)[0]].append(place)
+    for label, parts in classes.items():
+        shuffled = rng.sample(list(parts.values()), len(parts))
+        offered = [place for part in shuffled[: len(parts) // 2] for place in part]
+        drawn.support.extend(rng.sample(offered, min(len(offered), _SHOTS[label])))
+        drawn.queries.extend(place for part in shuffled[len(parts) // 2 :] for place in part)
+    return drawn
+
+
+class InspectionSet:
+    """Each image is embedded once, as its stored picture, whether it is support or a query."""
+
+    def __init__(self, model: Model, folder: Path, split: str) -> None:
+        classes = read_classes(folder / split).classes
+        if GOOD not in classes or len(classes) < 2:
+            raise DataError(f"{folder / split} needs the class {GOOD}, and at least one other.")
+        self.entries = [entry for entries in classes.values() for entry in entries]
+        self._labels = [str(entry.label) for entry in self.entries]
+        self._masks = [folder / "masks" / Path(entry.path).with_suffix(".png") for entry in self.entries]
+        self._model, self._embedder = model, Embedder(model)
+        self._plain = _readable(self._embedder.support(self.entries))
+        self._framed = _readable(self._embedder.framed_support(self.entries))
+
+    def whole_image(self, drawn: Draw) -> Measured:
+        features = Features.join([self._plain[place].features for place in drawn.support])
+        state = self._model.fit(features.embeddings, self._of(drawn.support), features.sketches)
+        queries = Features.join([self._plain[place].features for place in drawn.queries])
+        yield from self._classified(
+            drawn, self._model.predict(state, queries, features.patches.__getitem__, _ASKED), state
+        )
+
+    def inspected(self, drawn: Draw, detail: Detail) -> Measured:
+        state, predictions = self._inspect(drawn, detail)
+        yield from self._classified(drawn, predictions, state)
+        yield from self._on_target(drawn, [torch.tensor(each.heatmap) for each in predictions])
+
+    def good_alone(self, drawn: Draw) -> Measured:
+        _, predictions = self._inspect(drawn._replace(support=self._good(drawn)), "standard")
+        defective, unknown = self._defective(drawn), torch.tensor([each.unknown for each in predictions])
+        yield "AUROC", auroc(torch.tensor([each.anomaly for each in predictions]), defective).value / 100
+        yield "good images unknown", float(unknown[~defective].float().mean())
+        yield "defects unknown", float(unknown[defective].float().mean())
+
+    def unseen_kind(self, drawn: Draw) -> Measured:
+        """With one defect class kept out of the support, which the draw decides."""
+        if len(kinds := sorted(set(self._labels) - {GOOD})) > 1:
+            unseen = kinds[drawn.support[0] % len(kinds)]
+            support = [place for place in drawn.support if self._labels[place] != unseen]
+            queries = [place for place in drawn.queries if self._labels[place] == unseen]
+            _, predictions = self._inspect(Draw(support, queries), "standard")
+            yield "unknown", fmean(each.unknown for each in predictions)
+            yield "passed as good", fmean(each.label == GOOD and not each.unknown for each in predictions)
+
+    def nearest_patch(self, drawn: Draw) -> Measured:
+        """As AnomalyDINO does: each last-block patch's cosine distance to the nearest good one."""
+        memory = torch.cat([self._last_block(place).flatten(0, 1) for place in self._good(drawn)])
+        maps = [1 - (self._last_block(place) @ memory.T).amax(-1) for place in drawn.queries]
+        yield (
+            "AUROC",
+            auroc(torch.stack([peak(each.flatten()) for each in maps]), self._defective(drawn)).value / 100,
+        )
+        yield from self._on_target(drawn, maps)
+
+    def _inspect(self, drawn: Draw, detail: Detail) -> tuple[FittedState, list[Prediction]]:
+        images, labels = [self._framed[place] for place in drawn.support], self._of(drawn.support)
+        features = Features.join([image.features for image in images])
+        places = to_study(features.embeddings, labels, features.sketches, GOOD, ())
+        surfaces = self._embedder.surfaces([(images[at], labels[at] != GOOD) for at in places], detail)
+        study = Study(GOOD, {}, dict(zip(places, surfaces, strict=True)))
+        state = self._model.fit(features.embeddings, labels, features.sketches, study)
+        assert state.inspector is not None
+        queries = [self._framed[place] for place in drawn.queries]
+        readings = list(
+            map(state.inspector.read, self._embedder.surfaces([(each, False) for each in queries], detail))
+        )
+        joined, options = Features.join([each.features for each in queries]), replace(_ASKED, regions=True)
+        return state, self._model.predict(state, joined, features.patches.__getitem__, options, readings)
+
+    def _classified(self, drawn: Draw, predictions: list[Prediction], state: FittedState) -> Measured:
+        truth = self._of(drawn.queries)
+        right = [each.label == label for each, label in zip(predictions, truth, strict=True)]
+        of_a_defect = [sum(s.probability for s in each.scores if s.label != GOOD) for each in predictions]
+        recall = {
+            label: fmean(r for r, t in zip(right, truth, strict=True) if t == label) for label in set(truth)
+        }
+        yield (
+            "AUROC",
+            auroc(torch.tensor(of_a_defect, dtype=torch.float64), self._defective(drawn)).value / 100,
+        )
+        yield "balanced accuracy", fmean(recall.values())
+        yield "good images right", recall[GOOD]
+        yield "confidence less accuracy", fmean(each.confidence for each in predictions) - fmean(right)
+        yield "unknown", fmean(each.unknown for each in predictions)
+        yield "support suspect", float(state.suspect.float().mean())
+
+    def _on_target(self, drawn: Draw, maps: Sequence[Tensor]) -> Measured:
+        """Whether the hottest patch is within one patch of the mask."""
+        hits = []
+        for place, heat in zip(drawn.queries, maps, strict=True):
+            if self._labels[place] != GOOD and self._masks[place].exists():
+                with Image.open(self._masks[place]) as file:
+                    mask = torch.tensor(np.asarray(file.convert("L")) > 127).float()[None]
+                near = F.max_pool2d(F.adaptive_max_pool2d(mask, list(heat.shape)), 3, 1, 1)
+                hits.append(float(near.flatten()[heat.argmax()]))
+        if hits:
+            yield "on target", fmean(hits)
+
+    @torch.no_grad()
+    def _last_block(self, place: int) -> Tensor:  # [row, column, channel]
+        encoder, (digest, _, picture) = self._model.encoder, self._framed[place]
+
+        def compute() -> dict[str, Tensor]:
+            if not isinstance(encoder.backbone, Dinov2):
+                raise DataError("The nearest-patch baseline needs a DINOv2 backbone.")
+            image = Decoder().decode(picture)
+            pixels = torch.tensor(
+                resized(image, encoder.frame(image.size, PATCHES["standard"])), device=encoder.device
+            )[None]
+            with torch.autocast("cuda", torch.float16, enabled=encoder.precision == "float16"):
+                final = encoder.backbone.layers(pixels, whole=True)[-1]
+            return {"tokens": quantise(final[0, 1:].unflatten(0, encoder.backbone.grid(pixels)))}
+
+        return F.normalize(
+            FeatureCache(encoder.fingerprint).through(f"{digest}-last", compute)["tokens"].float(), dim=-1
+        )
+
+    def _of(self, places: Sequence[int]) -> list[str]:
+        return [self._labels[place] for place in places]
+
+    def _good(self, drawn: Draw) -> list[int]:
+        return [place for place in drawn.support if self._labels[place] == GOOD]
+
+    def _defective(self, drawn: Draw) -> Tensor:
+        return torch.tensor([label != GOOD for label in self._of(drawn.queries)])
+
+
+def score_set(data: InspectionSet, draws: int, details: Sequence[Detail]) -> dict[str, Scores]:
+    """By kind of episode and measure."""
+    kinds: dict[str, Callable[[Draw], Measured]] = {
+        "whole image, without normal": data.whole_image,
+        **{f"normal, {detail} detail": partial(data.inspected, detail=detail) for detail in details},
+        "a kind of defect never shown": data.unseen_kind,
+        "good images alone": data.good_alone,
+        "good images alone: nearest patch": data.nearest_patch,
+    }
+    scores = {}
+    for kind in track(list(kinds), "Scoring"):
+        values = defaultdict(list)
+        for seed in range(draws):
+            for name, value in kinds[kind](draw(data.entries, seed)):
+                values[name].append(value)
+        scores[kind] = {name: over_episodes(each) for name, each in values.items()}
+    return scores
+
+
+def _readable(outcomes: Iterator[Embedded | ImageError]) -> list[Embedded]:
+    images = []
+    for outcome in outcomes:
+        if isinstance(outcome, ImageError):
+            raise outcome
+        images.append(outcome)
+    return images
