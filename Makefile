@@ -30,7 +30,7 @@ heads: install
 	done
 
 results: install
-	$(BIN)/fewsight-train evaluate default $(DATA)/*/test --suite --device $(DEVICE) --json runs/results.json
+	$(BIN)/fewsight-train evaluate default $(DATA)/*/test --suite --workflow 20 --device $(DEVICE) --json runs/results.json
 	$(BIN)/fewsight-train inspection default $(DATA)/inspection/* --device $(DEVICE) --json runs/inspection.json
 
 papers: install
@@ -39,6 +39,7 @@ papers: install
 benchmark: .venv/.installed-benchmark
 	$(BIN)/python -m benchmarks.serving $(DATA)/grocery/test --checkpoints $(CHECKPOINTS)
 	$(BIN)/python -m benchmarks.inspection
+	$(BIN)/python -m benchmarks.workflow
 
 gpu: .venv/.installed-dev .venv/.installed-benchmark
 	HF_HUB_OFFLINE=1 $(BIN)/pytest -m gpu

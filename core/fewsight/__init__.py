@@ -11,41 +11,54 @@ from typing import TYPE_CHECKING
 from fewsight.errors import FewsightError, ImageError
 from fewsight.results import (
     ClassReport,
+    ClassScore,
     Confusion,
+    Evaluation,
     Evidence,
     Highlights,
+    Leak,
+    Mistake,
     Notice,
+    PoolImage,
     Prediction,
     Region,
     Report,
     Score,
     SupportImage,
+    Threshold,
 )
 
 if TYPE_CHECKING:
-    from fewsight.library import Classifier
+    from fewsight.library import Classifier, suggest
 else:
 
-    def __getattr__(name: str) -> type:
-        if name != "Classifier":
+    def __getattr__(name: str) -> object:
+        if name not in ("Classifier", "suggest"):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from fewsight.library import Classifier
+        from fewsight import library
 
-        return Classifier
+        return getattr(library, name)
 
 
 __all__ = [
     "ClassReport",
+    "ClassScore",
     "Classifier",
     "Confusion",
+    "Evaluation",
     "Evidence",
     "FewsightError",
     "Highlights",
     "ImageError",
+    "Leak",
+    "Mistake",
     "Notice",
+    "PoolImage",
     "Prediction",
     "Region",
     "Report",
     "Score",
     "SupportImage",
+    "Threshold",
+    "suggest",
 ]

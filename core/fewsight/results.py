@@ -7,6 +7,7 @@ from fewsight.errors import FewsightError
 
 Method = Literal["icrl", "ipn"]
 Stage = Literal["global", "local"]
+Role = Literal["support", "reject", "holdout", "pool"]
 Detail = Literal["standard", "high"]
 Box = tuple[float, float, float, float]
 """x0, y0, x1, y1, in fractions of the upright image's width and height."""
@@ -25,6 +26,12 @@ class Options:
     """Let the queries refine the prototypes, so that each answer depends on the other queries."""
     regions: bool = False
     """Give each answer a heat map and its regions."""
+    max_error: float | None = None
+    """Accept only so many answers that, with 90% confidence, at most this share of them is wrong."""
+    coverage: float | None = None
+    """Give each answer a set of labels that holds the true one this often."""
+    use_pool: bool = False
+    """Let the unlabelled pool refine the prototypes."""
 
     def __post_init__(self) -> None:
         if self.method not in ("icrl", "ipn"):
@@ -33,6 +40,16 @@ class Options:
             raise FewsightError("Only the icrl method can be transductive.")
         if not (self.top_k >= 1 and self.tau0 >= 1 and 0 <= self.unknown_below <= 1):
             raise FewsightError("top_k and tau0 must be at least 1, and unknown_below from 0 to 1.")
+        if not all(0 < share < 1 for share in (self.max_error, self.coverage) if share is not None):
+            raise FewsightError("max_error and coverage must lie between 0 and 1.")
+        if self.transductive and (self.promises or self.use_pool):
+            raise FewsightError(
+                "Transductive answers depend on each other, so they go with no promise, nor use_pool."
+            )
+
+    @property
+    def promises(self) -> bool:
+        return self.max_error is not None or self.coverage is not None
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +72,10 @@ class SupportImage:
     id: str | None = None
     """Its id in the episode, if it comes from an export."""
     boxes: tuple[Box, ...] = ()
+    doubt: float = 0
+    """The higher, the likelier misfiled. It only ranks."""
+    more_like: str | None = None
+    """The other class that it is most like."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +123,10 @@ class Prediction:
     """With a normal class: how far the image departs from it. About 5% of new normal images pass 1."""
     heatmap: list[list[float]] | None = None
     regions: list[Region] | None = None
+    accepted: bool | None = None
+    """With `max_error`: whether the promise covers this answer."""
+    labels: list[str] | None = None
+    """With `coverage`: most probable first. It is empty if no class is likely enough."""
 
 
 @dataclass(frozen=True)
@@ -125,3 +150,70 @@ class Report:
     accuracy: float | None
     classes: list[ClassReport]
     confusions: list[Confusion]
+
+
+@dataclass(frozen=True)
+class PoolImage:
+    """An unlabelled image, with what the classifier would say of it, if there is one yet."""
+
+    id: str | None
+    name: str
+    label: str | None
+    confidence: float | None
+
+
+@dataclass(frozen=True)
+class ClassScore:
+    label: str
+    images: int
+    precision: float | None
+    recall: float | None
+
+
+@dataclass(frozen=True)
+class Mistake:
+    id: str | None
+    name: str
+    label: str
+    predicted: str
+    confidence: float
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """Of the answers that aren't unknown and are at least this confident: their share, and their error."""
+
+    confidence: float
+    accepted: float
+    error: float
+
+
+@dataclass(frozen=True)
+class Leak:
+    """A holdout image that repeats the image `repeats`, from which the episode learned."""
+
+    id: str | None
+    name: str
+    label: str
+    repeats: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    """How a classifier fares on its holdout. An image of a class that it lacks is right if it comes out unknown."""
+
+    images: int
+    accuracy: float | None
+    interval: tuple[float, float] | None
+    """Exact (Clopper-Pearson), at 95%."""
+    classes: list[ClassScore]
+    confusions: list[Confusion]
+    mistakes: list[Mistake]
+    """The most confident first."""
+    calibration_error: float | None
+    thresholds: list[Threshold]
+    leaks: list[Leak]
+    missed: float | None = None
+    """With a normal class: the share of defects that pass as normal."""
+    false_alarms: float | None = None
+    """With a normal class: the share of normal images that don't."""

@@ -55,6 +55,13 @@ groups:
         annotations:
           summary: The GPU of {{ $labels.instance }} is over 95% full.
           action: Move other processes off that GPU, or lower FEWSIGHT_CACHE_BYTES.
+      - alert: FewsightEpisodeDrifting
+        expr: max(fewsight_drifting_episodes) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: An episode's recent queries are unlike its classes.
+          action: Find it by "drifting" in the log. Collect its queries with keep=unsure, and label them.
 
       # The store
       - alert: FewsightStoreDown

@@ -47,7 +47,7 @@ class ForbiddenError(ServiceError):
 
 
 class NotFoundError(ServiceError):
-    """There is no such episode, class or image. An expired episode, or another tenant's, is not found."""
+    """There is no such episode, class, image, version or tag. An expired episode, or another tenant's, is not found."""
 
     status = 404
 
@@ -62,6 +62,12 @@ class ConflictError(ServiceError):
     """The episode as it stands doesn't allow this."""
 
     status = 409
+
+
+class StaleError(ServiceError):
+    """The episode has changed since the `If-Match` that was sent. Nothing was changed."""
+
+    status = 412
 
 
 class TooLargeError(ServiceError):

@@ -20,6 +20,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from fewsight.errors import FewsightError
+from fewsight.results import Role
 
 MIB = 1 << 20
 GIB = 1 << 30
@@ -44,7 +45,20 @@ class Limits(BaseModel):
     max_queries: PositiveInt = 2_000
     max_classes: PositiveInt = 2_000
     max_images: PositiveInt = 20_000
+    max_holdout: PositiveInt = 20_000
+    max_pool: PositiveInt = 20_000
+    max_rejects: PositiveInt = 2_000
+    max_tags: PositiveInt = 20
+    max_versions: PositiveInt = 20
     max_label_length: PositiveInt = 200
+
+    def most(self, role: Role) -> int:
+        return {
+            "support": self.max_images,
+            "reject": self.max_rejects,
+            "holdout": self.max_holdout,
+            "pool": self.max_pool,
+        }[role]
 
 
 def _default_data_dir() -> Path:

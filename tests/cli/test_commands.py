@@ -135,3 +135,19 @@ def test_an_inspection_writes_overlays_and_adds_the_anomaly(run, tmp_path):
     with Image.open(tmp_path / "s/pit-1-heatmap.png") as drawn:
         assert drawn.getpixel((0, 180)) == (255, 230, 0)
     assert "no such class" in run("inspect", "inspection/support", "--normal", "fine").err
+
+
+def test_evaluate_and_suggest_measure_and_order_the_example(run, tmp_path):
+    run("example", tmp_path, "--photos=8")
+    order = [
+        json.loads(line) for line in run("suggest", tmp_path / "photos", "--format=jsonl").out.splitlines()
+    ]
+    assert len({row["name"].rpartition("/")[2].split("-")[0] for row in order[:4]}) == 4
+    for photo in (tmp_path / "photos").iterdir():
+        (folder := tmp_path / "holdout" / photo.name.split("-")[0]).mkdir(parents=True, exist_ok=True)
+        photo.rename(folder / photo.name)
+    scores = json.loads(run("evaluate", "support", tmp_path / "holdout", "--format=json").out)
+    assert (scores["images"] + len(scores["leaks"]), scores["accuracy"]) == (8, 1)
+    assert "Accuracy: 100" in run("evaluate", "support", tmp_path / "holdout").out
+    refused = run("classify", "support", "queries", "--holdout", tmp_path / "holdout", "--max-error=0.05")
+    assert "it would take about 45" in refused.err

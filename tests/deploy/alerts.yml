@@ -127,3 +127,16 @@ tests:
         eval_time: 40m
         exp_samples:
           - {labels: '{alertname="FewsightStoreSlow"}', value: 1}
+
+  - name: An episode drifts for a moment, then for long
+    interval: 1m
+    input_series:
+      - {series: 'up{job="fewsight"}', values: "1x60"}
+      - {series: 'fewsight_drifting_episodes', values: "1x5 0x14 1x40"}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 15m
+      - expr: *firing
+        eval_time: 35m
+        exp_samples:
+          - {labels: '{alertname="FewsightEpisodeDrifting"}', value: 1}

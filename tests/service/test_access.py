@@ -77,7 +77,19 @@ def test_another_tenants_episode_looks_exactly_like_none(acme, as_tenant):
     image = f"/episodes/ours/support/{ids(episode)['cross0.png']}"
 
     def try_everything():
-        responses = [zeta.get(f"/episodes/ours{tail}") for tail in ("", "/export", "/report")]
+        responses = [
+            zeta.get(f"/episodes/ours{tail}")
+            for tail in (
+                "",
+                "/export",
+                "/report",
+                "/pool",
+                "/holdout",
+                "/evaluation",
+                "/versions",
+                "/activity",
+            )
+        ]
         responses += [zeta.post(f"/episodes/ours/{tail}", files=files()) for tail in ("support", "classify")]
         responses += [
             zeta.delete(path) for path in ("/episodes/ours", "/episodes/ours/support?label=cross", image)
@@ -86,6 +98,8 @@ def test_another_tenants_episode_looks_exactly_like_none(acme, as_tenant):
             zeta.patch("/episodes/ours", json={}),
             zeta.patch(image, json={"label": "x"}),
             zeta.get(image),
+            zeta.put("/episodes/ours/tags/a", json={"version": 1}),
+            zeta.post("/episodes/ours/versions/1/restore"),
         ]
         return [refused(response, 404, "episode_not_found") for response in responses]
 
@@ -95,7 +109,7 @@ def test_another_tenants_episode_looks_exactly_like_none(acme, as_tenant):
     assert (theirs["version"], theirs["warnings"]) == (1, [])
     refused(zeta.get(image), 404, "image_not_found")
     zeta.delete("/episodes/ours")
-    assert ok(acme.get("/episodes/ours")) == episode
+    assert ok(acme.get("/episodes/ours")) == episode | {"added": None}
     acme.delete("/episodes/ours")
     assert try_everything() == while_it_exists
 
@@ -149,7 +163,8 @@ def test_an_expired_episode_gives_its_quota_back(as_tenant):
 
 def test_the_model_route_states_the_limits(acme):
     model = ok(acme.get("/model"))
-    assert (model["limits"], model["methods"], model["backbone"]) == (LIMITS, ["icrl"], "conv4")
+    assert LIMITS.items() <= model["limits"].items()
+    assert (model["limits"]["max_pool"], model["methods"], model["backbone"]) == (20_000, ["icrl"], "conv4")
     refused(acme.post("/episodes?method=ipn", files=files()), 422, "method_unavailable")
 
 

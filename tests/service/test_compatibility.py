@@ -27,6 +27,17 @@ def assert_classifies(client, path, episode):
     assert [answer["label"] for answer in classify(client, path, make.QUERIES)] == list(names(episode))
 
 
+def assert_has_its_sets(client, path, expected):
+    def boxes(episode):
+        return [image.get("boxes", []) for group in episode["classes"] for image in group["support"]]
+
+    episode = ok(client.get(path))
+    assert (episode["normal"], boxes(episode)) == (expected.get("normal"), boxes(expected))
+    for name in make.SETS:
+        listed = [image["name"] for image in ok(client.get(f"{path}/{name}"))["images"]]
+        assert listed == [name] * ("holdout_count" in expected)
+
+
 def test_a_stored_episode_opens_under_the_current_checkpoint(folder, tmp_path, valkey):
     expected = load(folder, "episode")
     with (
@@ -44,11 +55,19 @@ def test_a_stored_episode_opens_under_the_current_checkpoint(folder, tmp_path, v
         assert [listed["id"] for listed in ok(client.get("/episodes"))["episodes"]] == [expected["id"]]
         assert_classifies(client, make.PATH, expected)
 
+        assert_has_its_sets(client, make.PATH, expected)
+        if "holdout_count" in expected:
+            assert names(ok(client.get(f"{make.PATH}?version=production"))) == names(expected)
+
+        ok(client.put(f"{make.PATH}/tags/before", json={"version": episode["version"]}))
+        ok(client.post(f"{make.PATH}/holdout", files=make.QUERIES))
+        assert ok(client.get(f"{make.PATH}/evaluation"))["images"] >= 3
         assert ok(client.patch(make.PATH, json={"normal": "寿司"}))["normal"] == "寿司"
         assert_classifies(client, make.PATH, expected)
 
         changed = ok(client.post(f"{make.PATH}/support", files=make.SUPPORT + make.QUERIES))
         assert (changed["version"], changed["image_count"]) == (expected["version"] + 2, 9)
+        assert ok(client.post(f"{make.PATH}/versions/before/restore"))["classes"] == episode["classes"]
         assert client.delete(make.PATH).status_code == 204
         assert database.keys() == []
         assert_golden(golden.of_the_stored_episode(client, url, folder), folder, "default")
@@ -59,6 +78,7 @@ def test_an_export_imports(folder, real):
     expected = load(folder, "episode")
     assert names(ok(response, 201)) == names(expected)
     assert_classifies(real.client, response.headers["location"], expected)
+    assert_has_its_sets(real.client, response.headers["location"], expected)
 
 
 def test_a_checkpoint_loads_and_answers_with_both_methods(folder):

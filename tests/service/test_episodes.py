@@ -32,7 +32,8 @@ def test_an_episode_is_read_back_as_it_was_created(client):
     parts = files(["ring"], [0]) + files(["cross"], range(3)) + files(["ring"], [1])
     response = client.post("/episodes?name=Shapes&method=ipn", files=parts)
     episode = ok(response, 201)
-    assert ok(client.get(response.headers["location"])) == episode
+    assert ok(client.get(response.headers["location"])) == episode | {"added": None}
+    assert set(episode["added"]) == set(ids(episode).values())
     assert list(names(episode).items()) == [
         ("ring", ["ring0.png", "ring1.png"]),
         ("cross", ["cross0.png", "cross1.png", "cross2.png"]),
@@ -61,9 +62,9 @@ def test_put_creates_then_replaces_and_embeds_only_what_is_new(client, valkey):
     assert encoded(client) - before == 2
     assert ids(second)["cross0.png"] == ids(first)["cross0.png"]
     assert (list(names(second)), second["version"], second["name"]) == (["cross", "ring"], 2, None)
-    assert [valkey.client.ttl(key) for key in keys_of(valkey, "/stable")] == [-1] * 5
+    assert [valkey.client.ttl(key) for key in keys_of(valkey, "/stable")] == [-1] * 7  # the past's two stay
     refused(client.put("/episodes/stable", files=[("a", ("a.png", b"?"))]), 422, "unreadable_images")
-    assert ok(client.get("/episodes/stable")) == second
+    assert ok(client.get("/episodes/stable")) == second | {"added": None}
 
 
 def test_an_id_that_could_not_be_chosen_is_refused(client):

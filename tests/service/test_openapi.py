@@ -15,7 +15,8 @@ generation.database = "none"
 phases.stateful.enabled = false
 
 # No schema can say which bytes are an image, or which labels an episode has.
-checks.positive_data_acceptance.expected-statuses = ["2xx", "404", "409", "422"]
+checks.positive_data_acceptance.expected-statuses = ["2xx", "404", "409", "412", "422"]
+checks.negative_data_rejection.expected-statuses = ["400", "404", "405", "409", "412", "415", "422"]
 
 [parameters]
 "path.id" = "{id}"

@@ -6,8 +6,8 @@ from contextlib import closing
 from fewsight.datasets.listing import Listing
 from fewsight.datasets.sources import as_entry
 from fewsight.model import Model
-from fewsight_service.episodes import UseCases, edits
-from fewsight_service.episodes.writer import Change
+from fewsight_service.episodes import UseCases, edits, moves
+from fewsight_service.episodes.plans import Change
 from fewsight_service.problems import UnavailableError
 from fewsight_service.records import Address, ids_of
 from fewsight_service.settings import Settings
@@ -21,7 +21,7 @@ def test_a_committed_change_answers_with_its_own_revision_whatever_a_load_does(t
     listing = Listing([as_entry(png(shape, n), shape) for shape in ("ring", "grid") for n in range(2)], [])
 
     async def scene(episodes):
-        first = await episodes.importer.put(address, listing, {})
+        first = await episodes.importer.put(address, listing, {}, None)
         loading, answered, readers = asyncio.Event(), asyncio.Event(), []
 
         async def failing_state(*_):
@@ -37,8 +37,9 @@ def test_a_committed_change_answers_with_its_own_revision_whatever_a_load_does(t
 
         monkeypatch.setattr(Caches, "state", failing_state)
         monkeypatch.setattr(Truth, "commit", commit_then_let_a_reader_in)
-        gone, *kept = ids_of(first.episode.manifest)
-        changed = await episodes.writer.apply(address, Change(lambda old: edits.remove_image(old, gone)))
+        gone, *kept = ids_of(first.changed.episode.manifest)
+        removal = moves.within("support", lambda old: edits.remove_image(old, gone))
+        changed = await episodes.writer.apply(address, Change("", removal))
         answered.set()
         assert (ids_of(changed.episode.manifest), len(changed.episode.state.suspect)) == (kept, 3)
         assert isinstance((await asyncio.gather(*readers, return_exceptions=True))[0], UnavailableError)

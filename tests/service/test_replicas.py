@@ -1,6 +1,8 @@
 """Several replicas on one Redis, with the same checkpoint and with another."""
 
+import re
 import threading
+from itertools import takewhile
 
 import pytest
 
@@ -53,9 +55,11 @@ def test_a_warm_query_costs_one_small_read(client, valkey):
     with valkey.client.monitor() as monitor:
         classify(client, path, tau0=1)
         valkey.client.echo("end")
-        commands = list(iter(lambda: monitor.next_command()["command"], "ECHO end"))
+        seen = takewhile(lambda each: each["command"] != "ECHO end", monitor.listen())
+        commands = [each["command"] for each in seen if each["client_type"] != "lua"]
     id_ = path.rpartition("/")[2]
-    asked = [command for command in commands if id_ in command and "used:" not in command]
+    # Activity and the cache's last use are written in the background.
+    asked = [command for command in commands if id_ in command and not re.search("used:|seen:", command)]
     assert [command for command in asked if not command.startswith("HKEYS")] == [
         f"HGET fewsight:{{default/{id_}}} head"
     ]

@@ -7,7 +7,16 @@ import secrets
 import pytest
 
 from fewsight_service.problems import TooLargeError
-from fewsight_service.records import Address, Header, StoredEpisode, StoredImage, new_token
+from fewsight_service.records import (
+    Address,
+    Header,
+    StoredEpisode,
+    StoredImage,
+    Version,
+    Versions,
+    new_token,
+    no_contents,
+)
 from fewsight_service.store import Store
 from fewsight_service.store.connection import Connection
 from fewsight_service.store.truth import VanishedError
@@ -35,7 +44,8 @@ def episode(*image_ids, size=0):
     header = Header(
         name=None, method="icrl", created_at=0, expires_at=None, revision=token, support=token, size=size
     )
-    return StoredEpisode(header, {"label": [StoredImage(id_, id_, id_, 1) for id_ in image_ids]})
+    support = {"label": [StoredImage(id_, id_, id_, 1) for id_ in image_ids]}
+    return StoredEpisode(header, no_contents() | {"support": support}, Versions((Version(header, 0, ""),)))
 
 
 async def stage(store, address, image_id, lease=600):

@@ -90,6 +90,12 @@ def evaluate(
     suite: Annotated[
         bool, typer.Option("--suite", help="The standard kinds of episode, instead of these.")
     ] = False,
+    workflow: Annotated[
+        int,
+        typer.Option(
+            min=0, help="Also score labelling, the promises, look-alikes and drift, on so many draws."
+        ),
+    ] = 0,
     episodes: Annotated[int, typer.Option(min=1)] = 600,
     tau0: Annotated[float, typer.Option(min=1, help="1 turns the local stage off.")] = 1.5,
     seed: int = 0,
@@ -123,7 +129,13 @@ def evaluate(
         shape.check(data_set)
     protocol = Protocol(episodes=episodes, seed=seed, tau0=tau0)
     board = score_checkpoint(
-        checkpoint, sets, SUITE if suite else shapes, protocol, device=device, reference=reference
+        checkpoint,
+        sets,
+        SUITE if suite else shapes,
+        protocol,
+        device=device,
+        reference=reference,
+        workflow=workflow,
     )
     _show(board, json)
 
@@ -136,7 +148,7 @@ def inspection(
         typer.Argument(exists=True, file_okay=False, help="Each holds SPLIT/good/ and SPLIT/DEFECT/."),
     ],
     split: Annotated[Literal["val", "test"], typer.Option(help="Which folder to score.")] = "test",
-    draws: Annotated[int, typer.Option(min=1, help="How many supports to draw.")] = 20,
+    draws: Annotated[int, typer.Option(min=1, help="How many supports to draw.")] = 10,
     high: Annotated[bool, typer.Option(help="Also score high detail.")] = True,
     device: Device = "auto",
     json: Json = None,

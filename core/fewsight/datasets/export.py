@@ -9,7 +9,7 @@ import io
 import json
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import BinaryIO, NamedTuple, cast
 
 from pydantic import BaseModel, Field
@@ -27,9 +27,15 @@ from fewsight.datasets.listing import (
 from fewsight.datasets.names import FileNames, stem
 from fewsight.errors import ImageError
 from fewsight.images import media_type
-from fewsight.results import Box, Detail, Method
+from fewsight.results import Box, Detail, Method, Role
 
 MANIFEST = "fewsight-manifest.jsonl"
+ROLE_FOLDERS: dict[str, Role] = {
+    "fewsight-reject": "reject",
+    "fewsight-holdout": "holdout",
+    "fewsight-pool": "pool",
+}
+"""Beside the support's class folders. Within them, an image that has a label lies in a folder of that name."""
 FORMAT_VERSION = 2
 """Written only for an episode that format 1 can't hold, so that older releases read the others."""
 
@@ -44,6 +50,7 @@ class Exported(NamedTuple):
     picture: bytes
     id: str | None = None
     boxes: tuple[Box, ...] = ()
+    role: Role = "support"
 
 
 class _Options(BaseModel, strict=True):
@@ -66,6 +73,12 @@ class ManifestLine(BaseModel, strict=True):
     boxes: list[list[float]] = []
 
 
+class ExportManifest(NamedTuple):
+    options: EpisodeOptions
+    lines: list[ManifestLine]
+    role_folders: Mapping[str, Role]
+
+
 def write_export(file: BinaryIO, images: Iterable[Exported], options: EpisodeOptions | None = None) -> None:
     """Write the zip one image at a time. `file` need not be seekable."""
     folders: dict[str, str] = {}
@@ -75,10 +88,17 @@ def write_export(file: BinaryIO, images: Iterable[Exported], options: EpisodeOpt
     is_newer = bool(options.get("normal") or options.get("detail", "standard") != "standard")
     with zipfile.ZipFile(file, "w") as archive:
         for image in images:
-            if image.label not in folders:
+            if image.label and image.label not in folders:
                 folders[image.label] = folder_names.claim(image.label)
-            suffix = ".png" if media_type(image.picture) == "image/png" else ".jpg"
-            path = f"{folders[image.label]}/{file_names[image.label].claim(stem(image.name))}{suffix}"
+            parts = (
+                f"fewsight-{image.role}" if image.role != "support" else "",
+                folders.get(image.label, ""),
+            )
+            folder, suffix = (
+                "/".join(filter(None, parts)),
+                ".png" if media_type(image.picture) == "image/png" else ".jpg",
+            )
+            path = f"{folder}/{file_names[folder].claim(stem(image.name))}{suffix}"
             _add(archive, path, image.picture)
             line = ManifestLine(
                 path=path,
@@ -90,14 +110,14 @@ def write_export(file: BinaryIO, images: Iterable[Exported], options: EpisodeOpt
                 boxes=list(map(list, image.boxes)),
             )
             lines.append(line.model_dump_json(exclude_defaults=True))
-            is_newer |= bool(image.boxes)
+            is_newer |= bool(image.boxes) or image.role != "support"
         header = json.dumps(
             {"format": "fewsight-export", "version": 2 if is_newer else 1, "episode": options}
         )
         _add(archive, MANIFEST, "".join(f"{line}\n" for line in (header, *lines)).encode())
 
 
-def read_manifest(file: File) -> tuple[EpisodeOptions, list[ManifestLine]]:
+def read_manifest(file: File) -> ExportManifest:
     try:
         stream = io.BytesIO(file.read())
         lines = (
@@ -114,7 +134,7 @@ def read_manifest(file: File) -> tuple[EpisodeOptions, list[ManifestLine]]:
         images = list(map(ManifestLine.model_validate, lines))
         if len(ids := [image.id for image in images if image.id]) != len(set(ids)):
             raise ValueError("two images have one id")
-        return cast(EpisodeOptions, options), images
+        return ExportManifest(cast(EpisodeOptions, options), images, ROLE_FOLDERS if version > 1 else {})
     except (ImageError, StopIteration, KeyError, TypeError, ValueError, RecursionError):
         raise LayoutError(
             "bad_manifest", f"{file.path} is damaged. Without it, the folders' names are the labels."

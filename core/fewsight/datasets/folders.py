@@ -3,7 +3,7 @@
 import os
 import stat
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -25,7 +25,7 @@ from fewsight.datasets.listing import (
 )
 from fewsight.errors import ImageError
 from fewsight.images import IMAGE_SUFFIXES, ImageLimits
-from fewsight.results import Notice
+from fewsight.results import Notice, Role
 
 _MAX_FILE_BYTES = ImageLimits().max_bytes
 _MAX_MANIFEST_BYTES = 64 * 2**20
@@ -46,17 +46,23 @@ def read_zip(
     encoding: str | None = None,
     max_unpacked: int = 2**30,
     max_files: int = 20_000,
+    max_others: int = 0,
     max_file_bytes: int = _MAX_FILE_BYTES,
     max_label_length: int = MAX_LABEL_LENGTH,
 ) -> Listing:
-    """The images in a zip, in archive order, readable while `file` is open. `max_files` counts images."""
+    """The images in a zip, in archive order, readable while `file` is open.
+
+    `max_files` counts images, and an export may hold `max_others` more besides its support.
+    """
     # Folders, sidecar files and macOS's twin of every file are members too.
-    max_members = max(100_000, 4 * max_files)
+    max_members = max(100_000, 4 * max_files, max_files + max_others + 1)
     files = []
     for member in list_zip(file, encoding=encoding, max_members=max_members, max_unpacked=max_unpacked):
         limit = _MAX_MANIFEST_BYTES if member.parts[-1] == MANIFEST else max_file_bytes
         if not any(map(_is_hidden, member.parts)):
             files.append(member if member.size <= limit else replace(member, read=partial(_refuse, limit)))
+    if labelled and any(file.parts[-1] == MANIFEST for file in files):
+        max_files += max_others
     if (count := sum(map(_is_image, files))) > max_files:
         raise LayoutLimitError(
             "too_many_files", f"The zip holds {count:,} images; the limit is {max_files:,}."
@@ -119,9 +125,11 @@ def _arrange(files: Sequence[File], labelled: bool, max_label_length: int) -> Li
     if not images:
         for file in files:
             if (
-                file.parts[-1] == MANIFEST and not (read := read_manifest(file))[1]
+                file.parts[-1] == MANIFEST and not (read := read_manifest(file)).lines
             ):  # an emptied episode's export
-                return Listing([], _passed_over([other for other in files if other is not file]), read[0])
+                return Listing(
+                    [], _passed_over([other for other in files if other is not file]), read.options
+                )
         raise LayoutError(
             "no_images", f"No file has the name of an image ({', '.join(sorted(IMAGE_SUFFIXES))})."
         )
@@ -130,9 +138,9 @@ def _arrange(files: Sequence[File], labelled: bool, max_label_length: int) -> Li
     warnings = _passed_over([file for file in files if not _is_image(file) and file is not manifest])
 
     # The classes are below the manifest, or else below the wrappers: sole folders that hold no image.
-    depth, options, records = len(top), None, list[ManifestLine]()
+    depth, exported = len(top), None
     if manifest:
-        depth, (options, records) = len(manifest.parts) - 1, read_manifest(manifest)
+        depth, exported = len(manifest.parts) - 1, read_manifest(manifest)
     elif top and (loose := next((image for image in images if image.parts[:-1] == top), None)):
         depth -= 1
         if labelled and any(image.parts[:-1] != top for image in images):
@@ -142,23 +150,43 @@ def _arrange(files: Sequence[File], labelled: bool, max_label_length: int) -> Li
             )
             warnings.append(Notice("single_class", loose.path, message))
 
-    labels = {record.path.partition("/")[0]: record.label for record in records}
+    records, roles = (exported.lines, exported.role_folders) if exported else ([], {})
+    labels = {_folders_of(record.path, roles)[1]: record.label for record in records}
     places = {record.path: place for place, record in enumerate(records)}
     placed = []
     for image in images:
         within = unicodedata.normalize("NFC", "/".join(image.parts[depth:]))
-        folder, is_in_folder, _ = within.partition("/")
-        if labelled and not is_in_folder:
+        role, folder = _folders_of(within, roles)
+        if labelled and not folder and role in ("support", "holdout"):
             raise LayoutError(
                 "image_outside_class",
                 f"{image.path} is outside any class. Put each image in a folder named after its class.",
             )
-        label = clean_label(labels.get(folder, folder), max_label_length) if labelled else None
+        label = (
+            clean_label(labels.get(folder, folder), max_label_length)
+            if labelled and folder and role != "pool"
+            else None
+        )
         entry = Entry(label, clean_name(image.parts[-1]), image.path, image.size, image.read)
         place = places.get(within, len(records))
-        placed.append((place, _as_recorded(entry, records[place]) if within in places else entry))
-    placed.sort(key=lambda pair: pair[0])
-    return Listing([entry for _, entry in placed], warnings, options)
+        placed.append(
+            (
+                place,
+                role if labelled else "support",
+                _as_recorded(entry, records[place]) if within in places else entry,
+            )
+        )
+    by_role: dict[Role, list[Entry]] = {}
+    for _, role, entry in sorted(placed, key=lambda item: item[0]):
+        by_role.setdefault(role, []).append(entry)
+    return Listing(by_role.pop("support", []), warnings, exported.options if exported else None, by_role)
+
+
+def _folders_of(path: str, roles: Mapping[str, Role]) -> tuple[Role, str]:
+    """An image's role, and its class folder if it is in one."""
+    *folders, _ = path.split("/")
+    role = roles[folders.pop(0)] if folders and folders[0] in roles else "support"
+    return role, folders[0] if folders else ""
 
 
 def _as_recorded(entry: Entry, record: ManifestLine) -> Entry:

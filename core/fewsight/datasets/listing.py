@@ -2,12 +2,12 @@
 
 import hashlib
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypedDict
 
 from fewsight.errors import CodedError
-from fewsight.results import Box, Detail, Method, Notice
+from fewsight.results import Box, Detail, Method, Notice, Role
 
 MAX_LABEL_LENGTH = 200
 IMAGE_ID = r"img_[0-9a-f]{1,64}"
@@ -67,6 +67,7 @@ class Listing:
     entries: list[Entry]
     warnings: list[Notice]
     options: EpisodeOptions | None = None  # of an export
+    others: Mapping[Role, list[Entry]] = field(default_factory=dict)  # an export's rejects, holdout and pool
 
 
 def digest_of(data: bytes) -> str:

@@ -8,7 +8,9 @@ from fewsight.images import IMAGE_SUFFIXES
 
 _MAX_STEM_BYTES = 100
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f<>:"/\\|?*]|^[.\s]|[.\s]$')
-_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d|__macosx|fewsight-manifest)\s*(\.|$)", re.IGNORECASE)
+_RESERVED = re.compile(
+    r"(con|prn|aux|nul|com\d|lpt\d|__macosx|fewsight-(manifest|reject|holdout|pool))\s*(\.|$)", re.IGNORECASE
+)
 
 
 def stem(name: str) -> str:

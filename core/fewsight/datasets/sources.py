@@ -4,7 +4,7 @@ import io
 import os
 import sys
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -13,11 +13,13 @@ from pathlib import Path
 from PIL import Image, ImageOps
 
 from fewsight.datasets.folders import read_file, read_folder, read_zip
-from fewsight.datasets.listing import Entry, LayoutError, Listing, clean_boxes, clean_name
+from fewsight.datasets.listing import Entry, LayoutError, Listing, clean_boxes, clean_label, clean_name
 from fewsight.errors import ImageError
 from fewsight.images.rendering import flatten
 
 ImageSource = str | os.PathLike[str] | bytes | Image.Image | Entry
+
+Images = str | os.PathLike[str] | Mapping[str, Iterable[ImageSource]] | Iterable[ImageSource]
 
 _LARGEST_COPY = (2048, 2048)
 
@@ -38,8 +40,12 @@ def open_listing(path: Path, *, labelled: bool, zip_encoding: str | None = None)
                 )
         except LayoutError as error:
             raise type(error)(error.code, f"{clean_name(str(path))}: {error.message}") from None
-        entries = [replace(entry, path=clean_name(str(path / entry.path))) for entry in listing.entries]
-        yield replace(listing, entries=entries)
+
+        def rooted(entries: list[Entry]) -> list[Entry]:
+            return [replace(entry, path=clean_name(str(path / entry.path))) for entry in entries]
+
+        others = {role: rooted(entries) for role, entries in listing.others.items()}
+        yield replace(listing, entries=rooted(listing.entries), others=others)
 
 
 def as_entry(image: ImageSource, label: str | None = None, name: str = "image") -> Entry:
@@ -57,6 +63,32 @@ def as_entry(image: ImageSource, label: str | None = None, name: str = "image") 
     if not isinstance(image, bytes):
         raise TypeError(f"An image is a path, bytes or a PIL image, not {type(image).__name__}.")
     return Entry(label, name, name, len(image), partial(bytes, image))
+
+
+def several(images: Iterable[ImageSource]) -> Iterable[ImageSource]:
+    if isinstance(images, str | bytes | os.PathLike):
+        raise TypeError("Expected several images, such as a list of paths, but got one path or one file.")
+    return images
+
+
+@contextmanager
+def open_images(images: Images, *, labelled: bool) -> Iterator[Listing]:
+    """A folder or a zip; or else each label's images if they are `labelled`, and any images if not."""
+    if isinstance(images, str | os.PathLike):
+        with open_listing(Path(images).expanduser(), labelled=labelled) as listing:
+            yield listing
+    elif not labelled:
+        yield Listing([as_entry(image, name=f"image[{n}]") for n, image in enumerate(several(images))], [])
+    elif isinstance(images, Mapping):
+        entries: list[Entry] = []
+        for label, members in images.items():
+            numbered = enumerate(several(members))
+            if not (found := [as_entry(image, clean_label(label), f"{label}[{n}]") for n, image in numbered]):
+                raise LayoutError("no_images", f"The class {label!r} has no images.")
+            entries += found
+        yield Listing(entries, [])
+    else:
+        raise TypeError("Labelled images are a folder, a zip, or a mapping from each label to its images.")
 
 
 def with_boxes(entries: Sequence[Entry], boxes: Mapping[str, Sequence[Sequence[float]]]) -> list[Entry]:

@@ -49,6 +49,14 @@ class Decision:
         """The support images whose patches the local stage reads."""
         return sorted({at for each in self.comparisons if each for places in each.support for at in places})
 
+    def with_patches(self, rows: list[int], patches: Sequence[Tensor]) -> Self:
+        """For queries that came without: those rows' own."""
+        own = torch.stack(list(patches)).to(self.projected.device)
+        everyone = own.new_zeros(len(self.queries), *own.shape[1:]).index_copy(
+            0, own.new_tensor(rows, dtype=torch.long), own
+        )
+        return replace(self, queries=replace(self.queries, patches=everyone))
+
     def split(self, size: int) -> Iterator[Self]:
         """Into runs of queries, each of which wants only so many patches."""
         for start in range(0, len(self.queries), size):
@@ -64,7 +72,7 @@ def global_stage(
     projected = space.project(queries.embeddings)
     scores = space.scores(projected)
     familiarity = space.calibration.familiarity(scores.amax(1))
-    logits = space.calibration.scale * scores
+    logits = state.refined.logits(projected) if state.refined else space.calibration.scale * scores
     if options.transductive:
         mass = space.grouping.sum(space.votes)
         logits = transduce(projected, space.prototypes, mass, space.calibration)

@@ -16,7 +16,10 @@ from fewsight.episode.study import Study
 from fewsight.heads import Heads
 from fewsight.heads.cosine import Prototypes
 from fewsight.heads.grouping import Grouping
+from fewsight.heads.rejects import Rejects
+from fewsight.heads.transduction import Refined
 
+_LEAST_FAMILIAR, _LEAST_TEMPER = 0.02, 0.3
 LEADERS = 10
 """CCMNet and the local stage read this many of a class's images at most."""
 
@@ -56,6 +59,7 @@ def fit(
     labels: Sequence[str],
     sketches: Tensor | None = None,
     study: Study | None = None,
+    rejects: Tensor | None = None,
 ) -> FittedState:
     """Fit an episode, for both methods. The result depends on neither the support's order nor its classes' names."""
     arrangement = Arrangement.of(embeddings, labels, sketches, study.normal if study else None)
@@ -73,20 +77,23 @@ def fit(
         inspector, significance, guesses, is_weak = inspect(
             arrangement, study, space.calibration.logits(whole.left_out(group))
         )
+        own, rival = arrangement.grouping.index, _left_out(space, whole)[2][group]
+        doubt, rival = 1 - significance, torch.where((guesses >= 0) & (guesses != own), guesses, rival)
         temper = inspector.verdict.whole if inspector.verdict else significance.new_ones(())
         suspect = significance < SUSPECT_BELOW
         warnings += notices.of_inspection(study, grouping.way, is_weak=is_weak)
     else:
         temper, is_weak, may_accuse = audit(heads, distinct, space, prototypes, arrangement.unrelated)
         judge = unweighted(distinct, space) if is_weak else prototypes
-        left_out = (space.calibration.logits(judge.left_out(rows)) for rows in grouping.chunks())
-        guesses = torch.cat([logits.argmax(1) for logits in left_out]).masked_fill(~grouping.paired, -1)[
-            group
-        ]
+        guesses, doubt, rival = (column[group] for column in _left_out(space, judge))
         significance, airn = space.significance[group], heads.config.airn
         suspect = (significance < airn.suspect_below) & (may_accuse and airn.variant == "general")
         warnings += (notices.WEAK,) * is_weak
 
+    probes, turned_away = grouping.probes, None
+    if rejects is not None:
+        to_classmate = space.nearest_member(space.support[probes], grouping.index[probes], but=probes)
+        turned_away = Rejects.fit(space.project(rejects), space.support[probes], to_classmate)
     if len(distinct) < len(embeddings):
         space = _with_twins(space, embeddings, arrangement)
     as_given = arrangement.order.argsort()
@@ -96,13 +103,40 @@ def fit(
         space=replace(space, support=space.support.half()),
         temper=temper,
         inspector=inspector,
+        rejects=turned_away,
         order=arrangement.order,
         guesses=guesses,
         significance=significance[as_given],
         weight=arrangement.grouping.shares(significance / group.bincount()[group])[as_given],
         suspect=suspect[as_given],
+        doubt=doubt[as_given],
+        rival=rival[as_given],
         twins=group[as_given],
     )
+
+
+@torch.no_grad()
+def with_pool(state: FittedState, pool: Tensor) -> FittedState:
+    """Refined by unlabelled embeddings. Strangers among them are passed over, and an unsure episode is left alone."""
+    space = state.space
+    projected = space.project(pool.to(space.prototypes.device))
+    projected = projected[space.calibration.familiarity(space.scores(projected).amax(1)) >= _LEAST_FAMILIAR]
+    if state.inspector or state.temper < _LEAST_TEMPER or not len(projected):
+        return state
+    mass = space.grouping.sum(space.votes)
+    return replace(state, refined=Refined.fit(projected, space.prototypes, mass, space.calibration))
+
+
+def _left_out(space: ClassSpace, prototypes: Prototypes) -> tuple[Tensor, Tensor, Tensor]:
+    """Of each image: the class it gets, by how much the nearest other class beats its own, and that class."""
+    grouping, columns = space.grouping, []
+    for rows in grouping.chunks():
+        scores, own = space.calibration.scores(prototypes.left_out(rows)), grouping.own(rows)
+        best, rival = scores.masked_fill(own, -torch.inf).max(1)
+        doubt = (best if grouping.way > 1 else 0) - scores[own]
+        columns.append((scores.argmax(1), doubt, rival - int(grouping.way == 1)))
+    guesses, doubt, rival = map(torch.cat, zip(*columns, strict=True))
+    return guesses.masked_fill(~grouping.paired, -1), doubt, rival
 
 
 def _with_twins(space: ClassSpace, embeddings: Tensor, arrangement: Arrangement) -> ClassSpace:

@@ -6,22 +6,23 @@ from torch import Tensor
 
 from fewsight.episode.decide import Decision
 from fewsight.episode.highlights import highlights, of_favour
+from fewsight.episode.outcomes import Outcomes, log_odds
+from fewsight.episode.promise import Promise
 from fewsight.episode.state import FittedState
 from fewsight.results import Evidence, Options, Prediction, Score
 
 _EVIDENCE = 3
-_WHOLE_IMAGE_SHARE = (
-    0.2  # of the known defects that are called unknown, those for which the whole image is the cause
-)
 
 
-def predictions(state: FittedState, decision: Decision, options: Options) -> list[Prediction]:
-    best = decision.probabilities.sort(descending=True, stable=True)
+def predictions(
+    state: FittedState, decision: Decision, options: Options, promise: Promise | None = None
+) -> list[Prediction]:
+    best, outcomes = decision.probabilities.sort(descending=True, stable=True), Outcomes.of(state, decision)
     columns = (
         best.values[:, : options.top_k],
         best.indices[:, : options.top_k],
         decision.reliability,
-        decision.familiarity,
+        outcomes.familiarity,
     )
     made = []
     for query, (probabilities, numbers, reliability, familiarity) in enumerate(
@@ -38,6 +39,12 @@ def predictions(state: FittedState, decision: Decision, options: Options) -> lis
             familiarity=familiarity,
             evidence=_evidence(state, decision.projected[query], numbers[0]),
         )
+        if promise and options.max_error is not None:
+            is_sure = bool(outcomes.sureness[query] >= promise.accept_from)
+            prediction = replace(prediction, accepted=is_sure and not prediction.unknown)
+        if promise and options.coverage is not None:
+            included = best.indices[query][log_odds(best.values[query, None])[0] >= promise.include_from]
+            prediction = replace(prediction, labels=[state.classes[number] for number in included.tolist()])
         made.append(_with_regions(prediction, state, decision, query, numbers[0], options))
     return made
 
@@ -51,18 +58,11 @@ def _with_regions(
         decision.favour[query],
     )
     if state.inspector and reading:
-        is_normal = number == int(state.inspector.classes[0])
-        familiarity = float(state.inspector.familiarity(reading, number))
-        if not is_normal:
-            familiarity = min(
-                1, familiarity / (1 - _WHOLE_IMAGE_SHARE), prediction.familiarity / _WHOLE_IMAGE_SHARE
-            )
-        unknown, anomaly = familiarity < options.unknown_below, float(state.inspector.anomaly(reading))
-        prediction = replace(prediction, familiarity=familiarity, unknown=unknown, anomaly=anomaly)
+        prediction = replace(prediction, anomaly=float(state.inspector.anomaly(reading)))
         if options.regions:
+            is_defect = prediction.unknown or number != int(state.inspector.classes[0])
             return replace(
-                prediction,
-                **vars(highlights(state.inspector.heat(reading), has_regions=unknown or not is_normal)),
+                prediction, **vars(highlights(state.inspector.heat(reading), has_regions=is_defect))
             )
     elif comparison and favour is not None:
         return replace(prediction, **vars(of_favour(favour if number == comparison.classes[0] else -favour)))

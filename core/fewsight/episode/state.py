@@ -14,6 +14,8 @@ from fewsight.episode.inspector import Inspector
 from fewsight.heads.calibration import Calibration
 from fewsight.heads.ccmnet import Memory
 from fewsight.heads.grouping import Grouping
+from fewsight.heads.rejects import Rejects
+from fewsight.heads.transduction import Refined
 from fewsight.heads.views import Mix
 from fewsight.heads.whitening import Whitening
 
@@ -44,6 +46,19 @@ class ClassSpace:
     def logits(self, projected: Tensor) -> Tensor:  # [query, class]
         return self.calibration.logits(projected @ self.prototypes.T)
 
+    def nearest_member(
+        self, projected: Tensor, classes: Tensor, but: Tensor | None = None
+    ) -> Tensor:  # [query]
+        """Each query's cosine to the nearest image of its class, other than the row `but`."""
+        nearest = torch.empty_like(projected[:, 0])
+        for number in classes.unique().tolist():
+            rows, asking = (self.grouping.index == number).nonzero()[:, 0], classes == number
+            cosines = projected[asking] @ self.support[rows].float().T
+            nearest[asking] = (
+                cosines if but is None else cosines.masked_fill(but[asking, None] == rows, -1)
+            ).amax(1)
+        return nearest
+
     def trusted_leaders(self, number: int) -> Tensor:
         """A class's leading rows, less those that count for under half as much as the first."""
         rows = self.leaders[number]
@@ -66,16 +81,23 @@ class FittedState:
     space: ClassSpace
     temper: Tensor  # []: the share of the whole image's logits that the left-out support bears out
     inspector: Inspector | None  # with a normal class
+    rejects: Rejects | None
+    refined: Refined | None = None  # by the pool, for the queries that ask for that
     order: Tensor  # [row of `space`]: its place in the support as given
     guesses: Tensor  # [row of `space`]: the class it gets when left out, or -1 if it can't be
     significance: Tensor  # [image]
     weight: Tensor  # [image]
     suspect: Tensor  # [image]
+    doubt: Tensor  # [image]: the higher, the likelier misfiled
+    rival: Tensor  # [image]: the other class that it is most like, or -1
     twins: Tensor  # [image]: the number of its group of near-duplicates
 
     @property
     def nbytes(self) -> int:
         return sum(tensor.nbytes for tensor in _flatten(self).values())
+
+    def more_like(self) -> list[str | None]:  # [image]
+        return [None if number < 0 else self.classes[number] for number in self.rival.tolist()]
 
     def to_bytes(self) -> bytes:
         text = bytearray(json.dumps([self.classes, self.warnings]).encode())

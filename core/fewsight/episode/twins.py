@@ -4,7 +4,7 @@ They would vouch for each other in a leave-one-out, so each group of them counts
 how the class and the episode vary: under a fixed camera, different parts are as alike as copies are elsewhere.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from statistics import median_low
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ _FIXED_CAMERA = (
     0.35  # a class whose usual distance is under this has no retakes: all of its images would pass
 )
 
-_CANDIDATES = 16
+_CANDIDATES, _OUTSIDE_CANDIDATES = 16, 4
 _SAMPLE = 64
 _ROWS_AT_ONCE = 128
 
@@ -35,33 +35,65 @@ class _Apart(NamedTuple):
     embedding: float
 
 
+class _Bounds:
+    """How near an image must be to one of a class to be its twin. The class `uniform` varies less than the others."""
+
+    def __init__(self, sketches: Tensor, embeddings: Tensor, grouping: Grouping, uniform: int | None) -> None:
+        spans = enumerate(zip(grouping.starts.tolist(), grouping.sizes.tolist(), strict=True))
+        self.classes = {number: slice(start, start + size) for number, (start, size) in spans if size > 1}
+        self._usual = {
+            number: _usual(sketches[rows], embeddings[rows]) for number, rows in self.classes.items()
+        }
+        self._of_episode, self._uniform = (
+            _bound(_COPY_IN_EPISODE, _usual(sketches, embeddings).sketch),
+            uniform,
+        )
+        self._of_classes = _Apart(*map(median_low, zip(*self._usual.values() or [_Apart(0, 0)], strict=True)))
+
+    def of(self, number: int, retake: tuple[float, float]) -> tuple[float, float, float]:
+        """For a copy's sketch at its best turn, a retake's sketch, and a retake's embedding."""
+        own = self._usual.get(number, _Apart(0, 0))
+        copy = max(
+            _SAME, 0 if number == self._uniform else self._of_episode, _bound(_COPY_IN_CLASS, own.sketch)
+        )
+        # A class may hold nothing but retakes, which shows only beside the other classes.
+        sketch, embedding = map(max, own, self._of_classes)
+        return copy, min(retake[0], 2 * (sketch - _FIXED_CAMERA)), retake[1] * embedding
+
+
 def find_twins(
     sketches: Tensor, embeddings: Tensor, grouping: Grouping, uniform: int | None = None
 ) -> tuple[Tensor, Tensor]:
-    """For each row, the first row of its group of twins, and of its wider group of possible ones.
-
-    The class `uniform` is expected to vary less than the others.
-    """
-    sketches = F.normalize(sketches.float().flatten(1), dim=1).view(sketches.shape)
-    embeddings = F.normalize(embeddings.float(), dim=1)
-    spans = enumerate(zip(grouping.starts.tolist(), grouping.sizes.tolist(), strict=True))
-    classes = {number: slice(start, start + size) for number, (start, size) in spans if size > 1}
-    usual = {number: _usual(sketches[rows], embeddings[rows]) for number, rows in classes.items()}
-    of_episode = _bound(_COPY_IN_EPISODE, _usual(sketches, embeddings).sketch)
-    of_classes = _Apart(*map(median_low, zip(*usual.values(), strict=True))) if usual else _Apart(0, 0)
+    """For each row, the first row of its group of twins, and of its wider group of possible ones."""
+    embeddings, sketches = _unit(embeddings, sketches)
+    bounds = _Bounds(sketches, embeddings, grouping, uniform)
     sure: list[list[int]] = []
     possible: list[list[int]] = []
-    for number, rows in classes.items():
-        copy = max(
-            _SAME, 0 if number == uniform else of_episode, _bound(_COPY_IN_CLASS, usual[number].sketch)
-        )
-        # A class may hold nothing but retakes, which shows only beside the other classes.
-        sketch, embedding = map(max, usual[number], of_classes)
-        for pairs, turned, upright, seen in _candidates(sketches[rows], embeddings[rows]):
-            for found, (bound, share) in ((sure, _RETAKE), (possible, _POSSIBLE_RETAKE)):
-                is_retake = (upright < min(bound, 2 * (sketch - _FIXED_CAMERA))) & (seen < share * embedding)
-                found += (rows.start + pairs[is_retake | (turned < copy)]).tolist()
+    for number, rows in bounds.classes.items():
+        members = sketches[rows], embeddings[rows]
+        for chunk, (nearest, *apart) in enumerate(_candidates(*members, *members, _CANDIDATES)):
+            for found, retake in ((sure, _RETAKE), (possible, _POSSIBLE_RETAKE)):
+                row, rank = _are_twins(bounds.of(number, retake), *apart).nonzero().T
+                found += (
+                    rows.start + torch.stack([chunk * _ROWS_AT_ONCE + row, nearest[row, rank]], dim=1)
+                ).tolist()
     return _firsts(sure, grouping), _firsts(possible, grouping)
+
+
+def find_repeats(
+    images: tuple[Tensor, Tensor], support: tuple[Tensor, Tensor], grouping: Grouping, normal: int | None
+) -> Tensor:
+    """For each image, the row of a support image that it repeats, or -1. Both are embeddings and sketches."""
+    (embeddings, sketches), (known_embeddings, known) = (_unit(*each) for each in (images, support))
+    bounds = _Bounds(known, known_embeddings, grouping, normal)
+    table = known.new_tensor([bounds.of(number, _RETAKE) for number in range(grouping.way)])[grouping.index]
+    repeats = []
+    for nearest, *apart in _candidates(sketches, embeddings, known, known_embeddings, _OUTSIDE_CANDIDATES):
+        is_twin = _are_twins(table[nearest].unbind(-1), *apart)
+        repeats.append(
+            nearest.gather(1, is_twin.float().argmax(1, keepdim=True))[:, 0].masked_fill(~is_twin.any(1), -1)
+        )
+    return torch.cat(repeats)
 
 
 def sketch_distances(sketches: Tensor, others: Tensor) -> Tensor:
@@ -78,19 +110,30 @@ def outlines(sketches: Tensor) -> Tensor:  # [image, channel], of unit length
     return F.normalize((sketches.abs() + sketches.abs().mT)[:, rows, columns], dim=1)
 
 
-def _candidates(sketches: Tensor, embeddings: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
-    """Pairs [..., 2], and how far apart they are: at the best turn, as they are, and to the encoder."""
-    keys = outlines(sketches)
-    for rows in torch.arange(len(sketches), device=sketches.device).split(_ROWS_AT_ONCE):
-        nearest = (keys[rows] @ keys.T).topk(min(_CANDIDATES, len(keys))).indices
-        distances = sketch_distances(sketches[rows, None], sketches[nearest])
-        seen = 1 - (embeddings[rows, None] * embeddings[nearest]).sum(-1)
+def _unit(embeddings: Tensor, sketches: Tensor) -> tuple[Tensor, Tensor]:
+    return F.normalize(embeddings.float(), dim=1), F.normalize(sketches.float().flatten(1), dim=1).view(
+        sketches.shape
+    )
+
+
+def _candidates(
+    sketches: Tensor, embeddings: Tensor, others: Tensor, their_embeddings: Tensor, count: int
+) -> Iterator[tuple[Tensor, ...]]:
+    """In chunks, each [row, count]: the likest others, and how far they are at the best turn, upright, and embedded."""
+    keys = outlines(others)
+    for some, embedded in zip(sketches.split(_ROWS_AT_ONCE), embeddings.split(_ROWS_AT_ONCE), strict=True):
+        nearest = (outlines(some) @ keys.T).topk(min(count, len(keys))).indices
+        distances = sketch_distances(some[:, None], others[nearest])
         yield (
-            torch.stack([rows[:, None].expand_as(nearest), nearest], dim=-1),
+            nearest,
             distances.amin(-1),
             distances[..., 0],
-            seen,
+            1 - (their_embeddings[nearest] @ embedded[..., None])[..., 0],
         )
+
+
+def _are_twins(bounds: Sequence[float | Tensor], turned: Tensor, upright: Tensor, embedded: Tensor) -> Tensor:
+    return (turned < bounds[0]) | ((upright < bounds[1]) & (embedded < bounds[2]))
 
 
 def _firsts(pairs: list[list[int]], grouping: Grouping) -> Tensor:

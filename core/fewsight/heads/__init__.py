@@ -19,6 +19,7 @@ class Heads(nn.Module):
     def __init__(self, config: ModelConfig, widths: Sequence[int]) -> None:
         super().__init__()
         self.config = config
+        self.widths = list(widths)
         self.views = ViewMixer(widths) if config.cosine == "general" else SingleView()
         self.airn = nn.ModuleList(make_airn(config.airn, sum(widths)))
         self.cosine = Cosine(config.cosine)

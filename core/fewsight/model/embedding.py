@@ -65,6 +65,12 @@ class Embedder:
         )
         return Query(features, inspector.read(its_surface))
 
+    def as_queries(self, images: Sequence[Embedded], inspector: Inspector | None) -> list[Query]:
+        if not inspector:
+            return [Query(image.features) for image in images]
+        with ThreadPoolExecutor(self._encoder.streams) as pool:
+            return list(pool.map(lambda image: self.inspect(image.picture, inspector), images))
+
     def support(self, entries: Iterable[Entry]) -> Iterator[Embedded | ImageError]:
         def prepare(entry: Entry) -> tuple[str, str, Tensors | Pixels]:
             data, size = entry.read(), picture_size(inspects=False, exported=bool(entry.digest))

@@ -10,10 +10,11 @@ from torch import Tensor
 
 from fewsight.encoder import Encoder, find_device, make_encoder
 from fewsight.encoder.features import Features
-from fewsight.episode.decide import global_stage, local_stage
+from fewsight.episode.decide import Decision, global_stage, local_stage
 from fewsight.episode.fit import fit
 from fewsight.episode.inspector import Reading
 from fewsight.episode.predict import predictions
+from fewsight.episode.promise import Promise
 from fewsight.episode.state import FittedState
 from fewsight.episode.study import Study
 from fewsight.images import Pixels
@@ -64,9 +65,22 @@ class Model:
         labels: Sequence[str],
         sketches: Tensor | None = None,
         study: Study | None = None,
+        rejects: Tensor | None = None,
     ) -> FittedState:
-        sketches = None if sketches is None else sketches.to(self.device)
-        return fit(self.heads, embeddings.to(self.device), labels, sketches, study)
+        sketches, rejects = (None if each is None else each.to(self.device) for each in (sketches, rejects))
+        return fit(self.heads, embeddings.to(self.device), labels, sketches, study, rejects)
+
+    def decide(
+        self,
+        state: FittedState,
+        queries: Features,
+        patches: Callable[[int], Tensor],
+        options: Options,
+        readings: Sequence[Reading] = (),
+    ) -> Decision:
+        """Both stages at once, for a caller that has the support's `patches` at hand, by their places."""
+        decision = global_stage(self.heads, state, queries.to(self.device), options, readings)
+        return local_stage(self.heads, state, decision, {at: patches(at) for at in decision.wanted}, options)
 
     def predict(
         self,
@@ -75,10 +89,6 @@ class Model:
         patches: Callable[[int], Tensor],
         options: Options,
         readings: Sequence[Reading] = (),
+        promise: Promise | None = None,
     ) -> list[Prediction]:
-        """Both stages at once, for a caller that has the support's `patches` at hand, by their places."""
-        decision = global_stage(self.heads, state, queries.to(self.device), options, readings)
-        decision = local_stage(
-            self.heads, state, decision, {at: patches(at) for at in decision.wanted}, options
-        )
-        return predictions(state, decision, options)
+        return predictions(state, self.decide(state, queries, patches, options, readings), options, promise)

@@ -58,6 +58,13 @@ class Answer(BaseModel):
     regions: list[Region] | None = Field(
         default=None, description="With `regions=true`: the strongest first."
     )
+    accepted: bool | None = Field(
+        default=None, description="With `max_error`: whether the promise covers it."
+    )
+    labels: list[str] | None = Field(
+        default=None, description="With `coverage`: most probable first; perhaps none."
+    )
+    id: str | None = Field(default=None, description="With `keep`: its id in the pool, if it was kept.")
     error: Failure | None = None
 
     @classmethod
@@ -84,4 +91,6 @@ class Answer(BaseModel):
             anomaly=prediction.anomaly,
             heatmap=prediction.heatmap,
             regions=prediction.regions,
+            accepted=prediction.accepted,
+            labels=prediction.labels,
         )

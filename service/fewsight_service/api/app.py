@@ -8,7 +8,7 @@ from fewsight_service import web
 from fewsight_service.api.http import errors, openapi
 from fewsight_service.api.http.context import Service
 from fewsight_service.api.http.observer import Observer
-from fewsight_service.api.routes import classify, episodes, operations, support
+from fewsight_service.api.routes import classify, episodes, images, operations, support, versions
 from fewsight_service.episodes import UseCases
 from fewsight_service.settings import Settings
 from fewsight_service.telemetry import metrics
@@ -28,7 +28,17 @@ def create_app(settings: Settings, use_cases: UseCases) -> FastAPI:
         title="Fewsight",
         version=version("fewsight"),
         description=_DESCRIPTION,
-        openapi_tags=[{"name": name} for name in ("Episodes", "Support", "Classify", "Operations")],
+        openapi_tags=[
+            {"name": name}
+            for name in (
+                "Episodes",
+                "Support",
+                "Holdout, pool and rejects",
+                "Versions",
+                "Classify",
+                "Operations",
+            )
+        ],
         lifespan=lambda _: use_cases.running(),
         docs_url=None,
         redoc_url=None,
@@ -39,7 +49,15 @@ def create_app(settings: Settings, use_cases: UseCases) -> FastAPI:
     )
     app.state.service = Service(settings, use_cases)
     app.add_middleware(Observer)
-    for router in (episodes.router, support.router, classify.router, operations.router, web.router):
+    for router in (
+        episodes.router,
+        support.router,
+        images.router,
+        versions.router,
+        classify.router,
+        operations.router,
+        web.router,
+    ):
         app.include_router(router)
     openapi.complete(app.openapi())
     return app

@@ -1,125 +1,20 @@
-"""What requests may say and what responses hold. The descriptions go into the OpenAPI document."""
+"""What responses hold. The descriptions go into the OpenAPI document."""
 
-from datetime import UTC, datetime
-from typing import Annotated, Any, Self
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from typing import Any, Self
 
-from fastapi import Query
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, Field
 
-from fewsight.datasets.listing import EPISODE_NAME, MAX_NAME_LENGTH
 from fewsight.episode.notices import notices as of_the_fit
-from fewsight.results import Box, Detail, Method, Notice, Options
+from fewsight.results import Box, Detail, Evaluation, Method, Notice
 from fewsight_service.api.answers import Answer
 from fewsight_service.episodes.edits import duplicates_across_classes
 from fewsight_service.episodes.reader import LoadedEpisode
 from fewsight_service.problems import BadImage
-from fewsight_service.records import Header
+from fewsight_service.records import Header, Version, Versions, labels_of
 from fewsight_service.settings import Limits
-
-_DEFAULTS = Options()
-
-Label = Annotated[
-    str, Field(min_length=1, description="Text without control characters; trimmed, and put in NFC.")
-]
-Name = Annotated[str, Field(max_length=MAX_NAME_LENGTH, pattern=EPISODE_NAME)]
-_NORMAL = "The class in which nothing is wrong. The others are then told apart by their regions too."
-_DETAIL = "How finely an episode with `normal` looks: about 256 or 1,024 patches."
-Seconds = Annotated[int, Field(ge=1, le=100 * 365 * 24 * 3600)]
-
-
-class Parameters(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-
-NoParameters = Annotated[Parameters, Query()]  # so that an unknown one is refused
-
-
-class BodyParameters(Parameters):
-    filename: str = Field("image", description="The name of a body that is one image.")
-    zip_encoding: str | None = Field(None, description="The encoding of a zip's names, if it is not UTF-8.")
-
-
-class SupportParameters(BodyParameters):
-    label: Label | None = Field(None, description="One class for the whole body.")
-
-
-class CreateParameters(SupportParameters):
-    method: Method = "icrl"
-    name: Name | None = None
-    ttl_seconds: Seconds | None = Field(None, description="Delete the episode this long from now.")
-    normal: Label | None = Field(None, description=_NORMAL)
-    detail: Detail = Field("standard", description=_DETAIL)
-
-
-class AddParameters(SupportParameters):
-    replace: bool = Field(False, description="Replace the classes sent, instead of adding to them.")
-
-
-class ClassParameters(Parameters):
-    label: Label
-
-
-class ListParameters(Parameters):
-    limit: int = Field(100, ge=1, le=1000)
-    cursor: str | None = Field(None, pattern=r"^[0-9]{1,15}$", description="The last page's `next_cursor`.")
-
-
-class ClassifyParameters(BodyParameters):
-    top_k: int = Field(_DEFAULTS.top_k, ge=1, le=1_000_000, description="How many `scores` to return.")
-    tau0: float = Field(
-        _DEFAULTS.tau0, ge=1, description="The local stage decides when τ is less. 1 turns it off."
-    )
-    unknown_below: float = Field(
-        _DEFAULTS.unknown_below, ge=0, le=1, description="About the share of known images flagged as unknown."
-    )
-    transductive: bool = Field(False, description="Let the queries refine the prototypes. `icrl` only.")
-    regions: bool = Field(False, description="Give each prediction a `heatmap` and `regions`.")
-
-
-class Body(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-
-class EncodedImage(Body):
-    label: Label | None = Field(None, description="For support images, unless `?label=` is given.")
-    name: str | None = None
-    data: str = Field(description="The file in base64, or a base64 `data:` URL.")
-
-
-class EncodedImages(Body):
-    images: list[EncodedImage] = Field(min_length=1, fail_fast=True)
-
-
-class EpisodePatch(Body):
-    """What is left out stays as it is."""
-
-    name: Name | None = None
-    method: Method = Field(default_factory=lambda: _DEFAULTS.method)  # so that the schema shows no default
-    ttl_seconds: Seconds | None = Field(
-        None, description="Counted from now. Null keeps the episode for good."
-    )
-    normal: Label | None = Field(None, description=f"{_NORMAL} Null clears it.")
-    detail: Detail = Field(default_factory=lambda: Header.detail, description=_DETAIL)
-    rename_classes: dict[str, Label] = Field({}, description="From old labels to new ones, all at once.")
-    merge: bool = Field(False, description="Allow a rename onto a label that exists.")
-
-
-class ImagePatch(Body):
-    """One of the two, or both."""
-
-    model_config = ConfigDict(json_schema_extra={"minProperties": 1})
-
-    label: Label = Field(default_factory=str)
-    boxes: list[list[float]] = Field(
-        default_factory=list,
-        description="Where its defects are: [x0, y0, x1, y1], in fractions of its size. [] clears them.",
-    )
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if not self.model_fields_set:
-            raise ValueError("give a label, boxes or both")
-        return self
 
 
 class SupportImage(BaseModel):
@@ -129,6 +24,56 @@ class SupportImage(BaseModel):
     weight: float = Field(description="Its share of the class's prototype.")
     suspect: bool = Field(description="It probably doesn't belong in the class.")
     boxes: tuple[Box, ...] = Field(description="The user's own marks of its defects.")
+
+
+class ListedSupportImage(SupportImage):
+    label: str
+    doubt: float = Field(description="The higher, the likelier misfiled. It only ranks.")
+    more_like: str | None = Field(description="The other class that it is most like.")
+
+    @classmethod
+    def of(cls, episode: LoadedEpisode) -> list[Self]:
+        if not (state := episode.support.state):
+            return []
+        measures = (each.tolist() for each in (state.significance, state.weight, state.suspect, state.doubt))
+        rows = zip(
+            episode.support.images, labels_of(episode.manifest), state.more_like(), *measures, strict=True
+        )
+        return [
+            cls(
+                id=image.id,
+                name=image.name,
+                label=label,
+                boxes=image.boxes,
+                more_like=rival,
+                significance=significance,
+                weight=weight,
+                suspect=suspect,
+                doubt=doubt,
+            )
+            for image, label, rival, significance, weight, suspect, doubt in rows
+        ]
+
+
+class ListedImage(BaseModel):
+    id: str
+    name: str
+    label: str | None = Field(
+        description="In the pool, the current guess. Of a reject, the class that it was in."
+    )
+    confidence: float | None = Field(None, description="Of the guess.")
+
+
+class Page(BaseModel):
+    next_cursor: str | None
+
+
+class SupportPage(Page):
+    images: list[ListedSupportImage]
+
+
+class ImagePage(Page):
+    images: list[ListedImage]
 
 
 class EpisodeClass(BaseModel):
@@ -142,12 +87,15 @@ class EpisodeSummary(BaseModel):
     method: Method
     normal: str | None
     detail: Detail
-    version: int = Field(description="Grows with each change.")
+    version: int = Field(description="Grows with each change of the support, the rejects or the options.")
     model: str = Field(description="The fingerprint of the checkpoint that answered.")
     created_at: datetime
     expires_at: datetime | None
     class_count: int
     image_count: int
+    reject_count: int
+    holdout_count: int
+    pool_count: int
 
     @classmethod
     def from_header(cls, id_: str, model: str, header: Header, **more: Any) -> Self:
@@ -163,6 +111,9 @@ class EpisodeSummary(BaseModel):
             expires_at=_moment(header.expires_at) if header.expires_at else None,
             class_count=header.class_count,
             image_count=header.image_count,
+            reject_count=header.reject_count,
+            holdout_count=header.holdout_count,
+            pool_count=header.pool_count,
             **more,
         )
 
@@ -171,29 +122,19 @@ class Episode(EpisodeSummary):
     classes: list[EpisodeClass]
     warnings: list[Notice]
 
+    added: list[str] | None = Field(None, description="After an upload: its images' ids, in the order sent.")
+
     @classmethod
-    def of(cls, id_: str, model: str, episode: LoadedEpisode, notices: list[Notice]) -> Self:
-        manifest, classes = episode.support.manifest, []
-        warnings = notices + duplicates_across_classes(manifest)
+    def of(
+        cls, id_: str, model: str, episode: LoadedEpisode, notices: list[Notice], added: list[str] | None
+    ) -> Self:
+        warnings, classes = notices + duplicates_across_classes(episode.manifest), defaultdict(list)
         if state := episode.support.state:
             warnings += of_the_fit(state, lambda place: episode.support.images[place].name)
-            rows = zip(
-                state.significance.tolist(), state.weight.tolist(), state.suspect.tolist(), strict=True
-            )
-            for label, images in manifest.items():
-                support = [
-                    SupportImage(
-                        id=image.id,
-                        name=image.name,
-                        significance=row[0],
-                        weight=row[1],
-                        suspect=row[2],
-                        boxes=image.boxes,
-                    )
-                    for image, row in zip(images, rows, strict=False)
-                ]
-                classes.append(EpisodeClass(label=label, support=support))
-        return cls.from_header(id_, model, episode.header, classes=classes, warnings=warnings)
+        for image in ListedSupportImage.of(episode):
+            classes[image.label].append(image)
+        groups = [EpisodeClass(label=label, support=support) for label, support in classes.items()]
+        return cls.from_header(id_, model, episode.header, classes=groups, warnings=warnings, added=added)
 
 
 class EpisodeList(BaseModel):
@@ -207,6 +148,61 @@ class Classification(BaseModel):
     method: Method
     model: str
     predictions: list[Answer] = Field(description="One for each image, in the order sent.")
+    warnings: list[Notice] = Field(description="Why a promise can't be made, or why queries weren't kept.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class VersionEvaluation(Evaluation):
+    """How one version fares on today's holdout. An image of a class that it lacks is right if it is unknown."""
+
+    version: int
+
+
+class VersionSummary(BaseModel):
+    version: int
+    created_at: datetime
+    change: str
+    image_count: int
+    tags: list[str]
+
+
+class VersionList(BaseModel):
+    versions: list[VersionSummary] = Field(description="Newest first.")
+
+    @classmethod
+    def of(cls, versions: Versions) -> Self:
+        def summary(version: Version) -> VersionSummary:
+            header, tags = (
+                version.header,
+                sorted(tag for tag, number in versions.tags.items() if number == version.header.version),
+            )
+            return VersionSummary(
+                version=header.version,
+                created_at=_moment(version.created_at),
+                change=version.change,
+                image_count=header.image_count,
+                tags=tags,
+            )
+
+        return cls(versions=list(map(summary, reversed(versions.kept))))
+
+
+class Tag(BaseModel):
+    tag: str
+    version: int
+
+
+class Day(BaseModel):
+    date: date
+    queries: int
+    labels: dict[str, int] = Field(description="How often each was the answer.")
+    unknown_share: float
+    mean_confidence: float
+
+
+class Activity(BaseModel):
+    days: list[Day] = Field(description="Those of the last 30, in UTC, that had queries. Newest first.")
+    drift: bool = Field(description="Whether recent queries have become unfamiliar.")
 
 
 class ModelInfo(BaseModel):

@@ -9,15 +9,17 @@ import typer
 from fewsight.errors import FewsightError
 from fewsight.system import disable_native_jit
 from fewsight_service.cli.classify import classify
+from fewsight_service.cli.evaluate import evaluate
 from fewsight_service.cli.example import example
 from fewsight_service.cli.inspect import inspect
 from fewsight_service.cli.output import warn
 from fewsight_service.cli.serve import serve
+from fewsight_service.cli.suggest import suggest
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (serve, classify, inspect, example):
+for command in (serve, classify, inspect, evaluate, suggest, example):
     app.command()(command)
 
 

@@ -1,5 +1,6 @@
 """`fewsight classify`."""
 
+import json
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict, replace
@@ -10,8 +11,8 @@ import typer
 
 from fewsight.datasets.listing import Entry
 from fewsight.errors import ImageError
-from fewsight.results import Highlights, Method, Options, Prediction
-from fewsight_service.cli.output import Cell, csv_line, progress_bar, start, table_line, warn, width
+from fewsight.results import Highlights, Options, Prediction
+from fewsight_service.cli.output import csv_line, progress_bar, start, table_line, warn, width
 from fewsight_service.cli.support import (
     Boxes,
     Checkpoint,
@@ -19,8 +20,13 @@ from fewsight_service.cli.support import (
     Device,
     Format,
     Heatmaps,
+    MethodOption,
     Normal,
+    Pool,
+    Rejects,
     Support,
+    Tau0,
+    UnknownBelow,
     ZipEncoding,
     learn,
 )
@@ -37,16 +43,10 @@ def classify(
     support: Support,
     queries: Annotated[list[Path], typer.Argument(help="Images, folders or zips.", show_default=False)],
     format: Format = "table",
-    method: Annotated[
-        Method | None, typer.Option(help="ICRL-Net or IPN.", show_default="an export's own, or icrl")
-    ] = None,
+    method: MethodOption = None,
     top_k: Annotated[int, typer.Option(help="How many classes' scores jsonl holds.")] = Options.top_k,
-    tau0: Annotated[
-        float, typer.Option(help="The local stage decides under this reliability; 1 turns it off.")
-    ] = Options.tau0,
-    unknown_below: Annotated[
-        float, typer.Option(help="About the share of known images that are flagged unknown.")
-    ] = Options.unknown_below,
+    tau0: Tau0 = Options.tau0,
+    unknown_below: UnknownBelow = Options.unknown_below,
     transductive: Annotated[
         bool, typer.Option("--transductive", help="Let the queries refine the classes (icrl only).")
     ] = False,
@@ -55,6 +55,17 @@ def classify(
     boxes: Boxes = None,
     heatmaps: Heatmaps = None,
     regions: Annotated[bool, typer.Option("--regions", help="Add heat maps and regions to jsonl.")] = False,
+    rejects: Rejects = None,
+    pool: Pool = None,
+    holdout: Annotated[
+        Path | None, typer.Option(help="Class folders to measure a promise by.", show_default=False)
+    ] = None,
+    max_error: Annotated[
+        float | None, typer.Option(help="Accept answers only up to this error rate.", show_default=False)
+    ] = None,
+    coverage: Annotated[
+        float | None, typer.Option(help="Add a set of labels that is right this often.", show_default=False)
+    ] = None,
     checkpoint: Checkpoint = "default",
     device: Device = "auto",
     zip_encoding: ZipEncoding = None,
@@ -69,6 +80,9 @@ def classify(
         unknown_below=unknown_below,
         transductive=transductive,
         regions=regions or bool(heatmaps),
+        max_error=max_error,
+        coverage=coverage,
+        use_pool=bool(pool),
     )
     with ExitStack() as stack:
         entries = [entry for path in queries for entry in _find(path, zip_encoding, stack)]
@@ -82,13 +96,23 @@ def classify(
             device=device,
             normal=normal,
             detail=detail,
+            rejects=rejects,
+            holdout=holdout,
+            pool=pool,
         )
-        outcomes = classifier.classify_many(
-            entries, **asdict(replace(options, method=method or classifier.method))
-        )
+        asked = asdict(replace(options, method=method or classifier.method))
+        outcomes = classifier.classify_many(entries, **asked)
+        for notice in classifier.promise_warnings(**asked) if options.promises else ():
+            warn(notice.message)
 
-        start(format, (*_CSV_COLUMNS, "anomaly") if classifier.normal else _CSV_COLUMNS)
-        line = {"table": _table, "csv": _csv, "jsonl": _jsonl}[format](classifier)
+        wanted = {"anomaly": classifier.normal, "accepted": max_error, "labels": coverage}
+        extras = [name for name in wanted if wanted[name]]
+        start(format, (*_CSV_COLUMNS, *extras))
+        line = (
+            _jsonl(classifier)
+            if format == "jsonl"
+            else {"table": _table, "csv": _csv}[format](classifier, extras)
+        )
         progress = stack.enter_context(progress_bar("Classifying"))
         progress(0, len(entries))
         failures = 0
@@ -115,36 +139,34 @@ def _find(path: Path, zip_encoding: str | None, stack: ExitStack) -> list[Entry]
     return listing.entries
 
 
-def _table(classifier: "Classifier") -> Callable[[str, Outcome], str]:
-    measures = ("confidence", "anomaly") if classifier.normal else ("confidence",)
+def _table(classifier: "Classifier", extras: list[str]) -> Callable[[str, Outcome], str]:
+    measures = ("confidence", *extras)
     widths = (width(["label", *classifier.classes]), *map(len, measures), len("unknown"))
     print(table_line(("label", *measures, "note", "name"), widths))
 
     def line(name: str, outcome: Outcome) -> str:
         if isinstance(outcome, ImageError):
             return table_line(("-", *["-"] * len(measures), "error", f"{name}: {outcome.message}"), widths)
-        values = [f"{outcome.confidence:.1%}", f"{outcome.anomaly or 0:.2f}"][: len(measures)]
+        shown = {
+            "anomaly": f"{outcome.anomaly or 0:.2f}",
+            "accepted": "yes" if outcome.accepted else "no",
+            "labels": "|".join(outcome.labels or "-"),
+        }
+        values = [f"{outcome.confidence:.1%}", *(shown[extra] for extra in extras)]
         return table_line((outcome.label, *values, "unknown" if outcome.unknown else "", name), widths)
 
     return line
 
 
-def _csv(classifier: "Classifier") -> Callable[[str, Outcome], str]:
+def _csv(_: "Classifier", extras: list[str]) -> Callable[[str, Outcome], str]:
     def line(name: str, outcome: Outcome) -> str:
-        cells: list[Cell]
         if isinstance(outcome, ImageError):
-            cells = [name, None, None, None, None, outcome.message, None]
-        else:
-            cells = [
-                name,
-                outcome.label,
-                outcome.confidence,
-                outcome.unknown,
-                outcome.familiarity,
-                None,
-                outcome.anomaly,
-            ]
-        return csv_line(cells if classifier.normal else cells[:-1])
+            return csv_line((name, None, None, None, None, outcome.message, *[None] * len(extras)))
+        labels = json.dumps(outcome.labels, ensure_ascii=False)  # since a label may hold any separator
+        cells = (labels if extra == "labels" else getattr(outcome, extra) for extra in extras)
+        return csv_line(
+            (name, outcome.label, outcome.confidence, outcome.unknown, outcome.familiarity, None, *cells)
+        )
 
     return line
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
+from typing import Annotated, Literal
 
 import typer
 
@@ -32,6 +33,10 @@ def inspect(
     detail: DetailOption = None,
     boxes: Boxes = None,
     heatmaps: Heatmaps = None,
+    order: Annotated[
+        Literal["significance", "doubt"],
+        typer.Option(help="doubt also names the class that each is more like."),
+    ] = "significance",
     checkpoint: Checkpoint = "default",
     device: Device = "auto",
     zip_encoding: ZipEncoding = None,
@@ -55,46 +60,52 @@ def inspect(
             by_path = {entry.path: entry for entry in entries}
             for index, image in enumerate(classifier.support):
                 overlays.write(by_path[image.path], classifier.regions(index))
-    images = sorted(classifier.support, key=lambda image: (not image.suspect, image.significance))
-    rows = [(image.path, image.label, image.significance, image.weight, image.suspect) for image in images]
+    by_doubt = order == "doubt"
+    images = sorted(
+        classifier.support,
+        key=lambda image: (-image.doubt,) if by_doubt else (not image.suspect, image.significance),
+    )
+    columns = (*_COLUMNS, "more_like") if by_doubt else _COLUMNS
+    rows = [
+        [getattr(image, "path" if column == "name" else column) for column in columns] for image in images
+    ]
 
-    output.start(format, _COLUMNS)
+    output.start(format, columns)
     if format == "csv":
         print(*map(output.csv_line, rows), sep="\n")
     elif format == "jsonl":
         lines = [
-            *(dict(zip(_COLUMNS, row, strict=True)) for row in rows),
+            *(dict(zip(columns, row, strict=True)) for row in rows),
             {"report": asdict(classifier.report())},
         ]
         print(*(json.dumps(line, ensure_ascii=False) for line in lines), sep="\n")
     else:
-        _print_images(images)
+        _print_images(images, by_doubt=by_doubt)
         _print_report(classifier.report())
     raise typer.Exit(0 if all_read else 1)
 
 
-def _print_images(images: Sequence[SupportImage]) -> None:
+def _print_images(images: Sequence[SupportImage], *, by_doubt: bool) -> None:
     rows = [
         (
             image.label,
             f"{image.significance:.2f}",
             f"{image.weight:.2f}",
             "suspect" * image.suspect,
+            *[image.more_like or "-"] * by_doubt,
             image.path,
         )
         for image in images
     ]
-    output.print_table([("label", "significance", "weight", "note", "name"), *rows])
+    output.print_table(
+        [("label", "significance", "weight", "note", *["more like"] * by_doubt, "name"), *rows]
+    )
 
 
 def _print_report(report: Report) -> None:
-    print(f"\nLeave-one-out accuracy: {_percent(report.accuracy)}\n")
-    classes = [(row.label, str(row.images), _percent(row.accuracy)) for row in report.classes]
+    print(f"\nLeave-one-out accuracy: {output.percent(report.accuracy)}\n")
+    classes = [(row.label, str(row.images), output.percent(row.accuracy)) for row in report.classes]
     output.print_table([("label", "images", "accuracy"), *classes])
     if confusions := [(row.label, row.predicted, str(row.count)) for row in report.confusions]:
         print()
         output.print_table([("label", "taken for", "times"), *confusions])
-
-
-def _percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.1%}"

@@ -89,3 +89,7 @@ def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
     finally:
         if bar.live.is_started:
             bar.stop()
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"

@@ -1,4 +1,4 @@
-"""What `classify` and `inspect` share: their options, and learning the support."""
+"""What the commands share: their options, and learning the support."""
 
 import json
 from contextlib import ExitStack
@@ -9,7 +9,7 @@ import typer
 
 from fewsight.datasets.listing import Entry
 from fewsight.errors import FewsightError
-from fewsight.results import Detail
+from fewsight.results import Detail, Method
 from fewsight_service.cli.output import progress_bar, warn
 
 if TYPE_CHECKING:
@@ -38,6 +38,19 @@ Boxes = Annotated[
         help='Where the defects are, as JSON: {"crack/1.png": [[x0, y0, x1, y1]]}.', show_default=False
     ),
 ]
+MethodOption = Annotated[
+    Method | None, typer.Option(help="ICRL-Net or IPN.", show_default="an export's own, or icrl")
+]
+Tau0 = Annotated[float, typer.Option(help="The local stage decides under this reliability; 1 turns it off.")]
+UnknownBelow = Annotated[
+    float, typer.Option(help="About the share of known images that are flagged unknown.")
+]
+Rejects = Annotated[
+    Path | None, typer.Option(help="A folder or a zip of what is none of the classes.", show_default=False)
+]
+Pool = Annotated[
+    Path | None, typer.Option(help="Unlabelled images that refine the classes.", show_default=False)
+]
 Heatmaps = Annotated[
     Path | None,
     typer.Option(help="A folder for each image with its heat map drawn on it.", show_default=False),
@@ -56,7 +69,8 @@ def learn(
 
     options["boxes"] = _read_boxes(boxes_file) if boxes_file else None
     listing = stack.enter_context(open_listing(support, labelled=True, zip_encoding=zip_encoding))
-    from fewsight.library import UNREADABLE, Classifier  # only now: a mistake is told without waiting
+    from fewsight.library import Classifier  # only now: a mistake is told without waiting
+    from fewsight.model.sets import UNREADABLE
 
     with progress_bar("Learning the support") as progress:
         options.update({"skip_unreadable": True, "progress": progress})

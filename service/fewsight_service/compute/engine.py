@@ -19,14 +19,13 @@ from fewsight.encoder.features import Features
 from fewsight.encoder.scanning import look
 from fewsight.episode.decide import Decision, global_stage, local_stage
 from fewsight.episode.inspector import Inspector
-from fewsight.episode.predict import predictions
 from fewsight.episode.state import FittedState
 from fewsight.episode.study import Study
 from fewsight.errors import DeviceError
 from fewsight.images import DETAILED, Decoder, ImageLimits, Pixels
 from fewsight.model import Model
 from fewsight.model.embedding import Query
-from fewsight.results import Options, Prediction
+from fewsight.results import Options
 from fewsight.system import cpu_count
 from fewsight_service.compute.batcher import Batcher, CallQueue
 from fewsight_service.settings import Settings
@@ -131,10 +130,15 @@ class Engine:
         features, surface = await self.scan(read, purpose, run, int(inspector.pixels), urgent=urgent)
         return Query(features, await self.predict(partial(inspector.read, surface), urgent=urgent))
 
-    async def fit(self, inputs: Callable[[], tuple[Tensor, Sequence[str], Tensor, Study | None]]) -> bytes:
+    async def fit(
+        self, inputs: Callable[[], tuple[Tensor, Sequence[str], Tensor, Study | None, Tensor | None]]
+    ) -> bytes:
         """The state as it is shared. Every replica loads it from that form, so they agree to the last bit."""
-        fit = self._on_device("fit", lambda: self.model.fit(*inputs()).to_bytes())
-        return await asyncio.get_running_loop().run_in_executor(self._fitting, fit)
+        return await self.crunch(lambda: self.model.fit(*inputs()).to_bytes())
+
+    async def crunch(self, call: Callable[[], Result]) -> Result:
+        """Long work on a whole episode, which gets every core."""
+        return await asyncio.get_running_loop().run_in_executor(self._fitting, self._on_device("fit", call))
 
     async def predict(self, call: Callable[[], Result], *, urgent: bool) -> Result:
         return await self._predicting.run(self._on_device("predict", call), urgent=urgent)
@@ -147,15 +151,22 @@ class Engine:
         return await asyncio.to_thread(load)
 
     async def global_stage(
-        self, state: FittedState, queries: Sequence[Query], options: Options, *, urgent: bool
-    ) -> list[list[Prediction] | Decision]:
-        """For each run of queries its predictions or, if it holds a close call, what `local_stage` takes."""
+        self,
+        state: FittedState,
+        queries: Sequence[Query],
+        options: Options,
+        conclude: Callable[[Decision], Result],
+        *,
+        urgent: bool,
+    ) -> list[Result | Decision]:
+        """For each run of queries, what `conclude` makes of it or, if it wants patches, what `local_stage` takes."""
 
-        def run() -> list[list[Prediction] | Decision]:
+        def run() -> list[Result | Decision]:
             features, readings = Query.join(queries)
-            decision = global_stage(self.model.heads, state, features, options, readings)
-            parts = decision.split(_CLOSE_CALLS_AT_ONCE)
-            return [part if part.wanted else predictions(state, part, options) for part in parts]
+            decision = global_stage(
+                self.model.heads, state, features.to(self.model.device), options, readings
+            )
+            return [part if part.wanted else conclude(part) for part in decision.split(_CLOSE_CALLS_AT_ONCE)]
 
         return await self.predict(run, urgent=urgent)
 
@@ -165,15 +176,13 @@ class Engine:
         decision: Decision,
         patches: Mapping[int, Tensor],
         options: Options,
+        conclude: Callable[[Decision], Result],
         *,
         urgent: bool,
-    ) -> list[Prediction]:
-        def run() -> list[Prediction]:
-            return predictions(
-                state, local_stage(self.model.heads, state, decision, patches, options), options
-            )
-
-        return await self.predict(run, urgent=urgent)
+    ) -> Result:
+        return await self.predict(
+            lambda: conclude(local_stage(self.model.heads, state, decision, patches, options)), urgent=urgent
+        )
 
     def _on_device(self, step: str, call: Callable[[], Result]) -> Callable[[], Result]:
         return _timed(step, self._device_faults()(call))

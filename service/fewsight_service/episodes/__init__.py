@@ -10,8 +10,11 @@ from fewsight_service.episodes.exporter import Exporter
 from fewsight_service.episodes.features import SupportFeatures
 from fewsight_service.episodes.health import Health
 from fewsight_service.episodes.importer import Importer
+from fewsight_service.episodes.measurer import Measurer
 from fewsight_service.episodes.predictor import Predictor
 from fewsight_service.episodes.reader import Reader
+from fewsight_service.episodes.stages import Stages
+from fewsight_service.episodes.watcher import Watcher
 from fewsight_service.episodes.writer import Writer
 from fewsight_service.settings import Settings
 from fewsight_service.store import Store
@@ -30,15 +33,21 @@ class UseCases:
         self.writer = Writer(store, features, self.reader, settings, model.methods)
         self.importer = Importer(engine, features, self.writer, settings)
         self.exporter = Exporter(store, self.reader)
-        self.predictor = Predictor(engine, features, self.reader)
+        stages = Stages(store, engine, features)
+        self.measurer = Measurer(engine, stages, self.reader, settings)
+        self.watcher = Watcher(store, self.reader)
+        self.predictor = Predictor(engine, self.reader, stages, self.measurer, self.importer, self.watcher)
         self.health = Health(self._redis, engine)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        watcher = asyncio.create_task(self.health.watch())
+        loops = [asyncio.create_task(each.watch()) for each in (self.health, self.watcher)]
         yield
-        watcher.cancel()
-        await asyncio.wait([watcher])
+        await self.watcher.write()
+        for loop in loops:
+            loop.cancel()
+        await asyncio.wait(loops)
+        await self.measurer.close()
         await self.reader.close()
         await self._features.close()
         await self._redis.close()

@@ -5,16 +5,15 @@ from collections.abc import Awaitable, Callable
 from typing import Protocol, TypeVar
 
 from fewsight_service.problems import ConflictError
-from fewsight_service.records import Manifest, ids_of
 from fewsight_service.store.truth import VanishedError
 
 
-class _HasManifest(Protocol):
+class _HasImages(Protocol):
     @property
-    def manifest(self) -> Manifest: ...
+    def image_ids(self) -> list[str]: ...
 
 
-View = TypeVar("View", bound=_HasManifest)
+View = TypeVar("View", bound=_HasImages)
 Result = TypeVar("Result")
 
 
@@ -28,7 +27,7 @@ async def consistently(
         # An image and its line in the manifest go together, so one that is still listed was lost. An import can
         # bring an id back, so it takes two misses to say so.
         for image_id, misses in vanished.items():
-            if misses > 1 and image_id in ids_of(view.manifest):
+            if misses > 1 and image_id in view.image_ids:
                 raise damaged(image_id)
         try:
             return await work(view)

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from fewsight_service.episodes.features import Gathered, SupportFeatures, View
 from fewsight_service.problems import ServiceError
-from fewsight_service.records import Address, StoredEpisode, ids_of, new_token
+from fewsight_service.records import Address, StoredEpisode, new_token
 from fewsight_service.settings import Settings
 from fewsight_service.spool import Read
 from fewsight_service.store import Store
@@ -39,10 +39,8 @@ class Draft:
         self._heartbeat: asyncio.Task[None] | None = None
 
     def unstaged(self, old: StoredEpisode | None, new: StoredEpisode) -> list[str]:
-        stored = self._staged.union(
-            ids_of(old.manifest) if old else ()
-        )  # an import may bring ids that are there
-        return [id_ for id_ in ids_of(new.manifest) if id_ in self._pictures and id_ not in stored]
+        stored = self._staged.union(old.sizes if old else ())  # an import may bring ids that are there
+        return [id_ for id_ in new.image_ids if id_ in self._pictures and id_ not in stored]
 
     async def hold(self, old: StoredEpisode | None, new: StoredEpisode | None) -> None:
         growth = max(0, (new.header.size if new else 0) - (old.header.size if old else 0))

@@ -1,13 +1,12 @@
 """Each way to change a manifest, as a pure function. After losing a race, a change applies it again."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from fewsight.datasets.duplicates import Identity, across_classes, first_in_class
 from fewsight.results import Box, Notice
 from fewsight_service.problems import ConflictError, InvalidError, NotFoundError, TooLargeError
-from fewsight_service.records import Manifest, StoredImage, ids_of, images_of
-from fewsight_service.settings import Limits
+from fewsight_service.records import Manifest, StoredImage
 
 Edited = tuple[Manifest, list[Notice]]
 
@@ -22,47 +21,32 @@ class Incoming(NamedTuple):
 
 def add(manifest: Manifest, images: Sequence[Incoming]) -> Edited:
     """An image whose bytes are already in its class is skipped."""
-    return _extend(manifest, _under_exported_ids(images, manifest, staying=manifest))
+    return extend(manifest, ((label, image) for label, image, _ in images))
 
 
 def replace_classes(manifest: Manifest, images: Sequence[Incoming]) -> Edited:
-    labels = {image.label for image in images}
-    staying = {label: members for label, members in manifest.items() if label not in labels}
-    sent, notices = _replacements(manifest, images, staying)
+    sent, notices = replace_all(manifest, images)
     return manifest | sent, notices
 
 
 def replace_all(manifest: Manifest, images: Sequence[Incoming]) -> Edited:
-    return _replacements(manifest, images, staying={})
-
-
-def _replacements(manifest: Manifest, images: Sequence[Incoming], staying: Manifest) -> Edited:
     """An image that its class already held keeps its id, its boxes and its features, unless more of it is kept now."""
-    held = {(label, image.digest): image for label, members in manifest.items() for image in members}
     exported = {image.exported_id for image in images}
-    kept = {key: image for key, image in held.items() if image.id not in exported}
+    held = {
+        (label, image.digest): image
+        for label, members in manifest.items()
+        for image in members
+        if image.id not in exported
+    }
 
-    def kept_or(label: str, new: StoredImage) -> StoredImage:
-        old = kept.get((label, new.digest), new)
+    def held_or(label: str, new: StoredImage) -> StoredImage:
+        old = held.get((label, new.digest), new)
         return old._replace(name=new.name) if old.detailed >= new.detailed else new._replace(boxes=old.boxes)
 
-    images = [Incoming(label, new if id_ else kept_or(label, new), id_) for label, new, id_ in images]
-    return _extend({}, _under_exported_ids(images, manifest, staying))
+    return extend({}, ((label, new if id_ else held_or(label, new)) for label, new, id_ in images))
 
 
-def _under_exported_ids(
-    images: Sequence[Incoming], manifest: Manifest, staying: Manifest
-) -> Iterator[tuple[str, StoredImage]]:
-    """An image takes its id from its export, unless that is taken, or has named another picture until now."""
-    taken, digests = set(ids_of(staying)), {image.id: image.digest for image in images_of(manifest)}
-    for label, image, wanted in images:
-        if wanted and wanted not in taken and digests.get(wanted, image.digest) == image.digest:
-            taken.add(wanted)
-            image = image._replace(id=wanted)
-        yield label, image
-
-
-def _extend(manifest: Manifest, images: Iterable[tuple[str, StoredImage]]) -> Edited:
+def extend(manifest: Manifest, images: Iterable[tuple[str, StoredImage]]) -> Edited:
     candidates = [*((label, image) for label, members in manifest.items() for image in members), *images]
     kept, notices = first_in_class(Identity(label, image.name, image.digest) for label, image in candidates)
     extended: Manifest = {label: [] for label in manifest}
@@ -71,9 +55,14 @@ def _extend(manifest: Manifest, images: Iterable[tuple[str, StoredImage]]) -> Ed
     return extended, notices
 
 
-def remove_class(manifest: Manifest, label: str) -> Edited:
+def class_of(manifest: Manifest, label: str) -> list[StoredImage]:
     if label not in manifest:
         raise NotFoundError("class_not_found", f"The episode has no class {label!r}.")
+    return manifest[label]
+
+
+def remove_class(manifest: Manifest, label: str) -> Edited:
+    class_of(manifest, label)
     return {other: members for other, members in manifest.items() if other != label}, []
 
 
@@ -122,7 +111,7 @@ def rename(manifest: Manifest, names: Mapping[str, str], *, merge: bool) -> Edit
         else:
             renamed[new_label] = staying.get(label, [])
     moving = [label for label in manifest if label not in staying]
-    return _extend(renamed, ((names[label], image) for label in moving for image in manifest[label]))
+    return extend(renamed, ((names[label], image) for label in moving for image in manifest[label]))
 
 
 def find(manifest: Manifest, image_id: str) -> tuple[str, StoredImage]:
@@ -137,15 +126,10 @@ def image_not_found(image_id: str) -> NotFoundError:
     return NotFoundError("image_not_found", f"The episode has no image {image_id!r}.")
 
 
-def check_counts(classes: int, images: int, limits: Limits) -> None:
-    for what, count, limit in (
-        ("classes", classes, limits.max_classes),
-        ("images", images, limits.max_images),
-    ):
-        if count > limit:
-            raise TooLargeError(
-                f"too_many_{what}", f"The episode would have {count:,} {what}; the limit is {limit:,}."
-            )
+def check_count(what: str, count: int, limit: int) -> None:
+    if count > limit:
+        code = {"holdout images": "holdout_full", "pool images": "pool_full"}.get(what, f"too_many_{what}")
+        raise TooLargeError(code, f"The episode would have {count:,} {what}; the limit is {limit:,}.")
 
 
 def duplicates_across_classes(manifest: Manifest) -> list[Notice]:

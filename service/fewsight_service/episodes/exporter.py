@@ -2,13 +2,13 @@
 
 import asyncio
 from contextlib import closing
-from functools import partial
 
 from fewsight.datasets.export import Exported, write_export
 from fewsight.datasets.listing import EpisodeOptions
+from fewsight_service.episodes import moves
 from fewsight_service.episodes.consistency import consistently
 from fewsight_service.episodes.reader import Reader
-from fewsight_service.records import Address, StoredEpisode, ids_of
+from fewsight_service.records import Address, StoredEpisode
 from fewsight_service.spool import Read, Spool, disk_full
 from fewsight_service.store import Store
 from fewsight_service.tasks import chunks
@@ -21,11 +21,19 @@ class Exporter:
         self._store = store
         self._reader = reader
 
-    async def export(self, address: Address, into: Spool) -> None:
+    async def export(self, address: Address, version: str | None, into: Spool) -> None:
+        """A past version is exported as restoring it would leave the episode."""
         pictures: dict[str, Read] = {}  # kept from one attempt to the next, so that each is shorter
 
+        async def current() -> StoredEpisode:
+            episode = await self._reader.stored(address)
+            if version is None:
+                return episode
+            snapshot = await self._reader.snapshot(address, version)
+            return StoredEpisode(snapshot.header, moves.restore(episode, snapshot)[0])
+
         async def fetch(episode: StoredEpisode) -> StoredEpisode:
-            lacking = [image_id for image_id in ids_of(episode.manifest) if image_id not in pictures]
+            lacking = [image_id for image_id in episode.image_ids if image_id not in pictures]
             for some in chunks(lacking, _PICTURES_AT_ONCE):
                 data = await self._store.truth.pictures(address, some)
                 pictures.update(
@@ -34,9 +42,10 @@ class Exporter:
             return episode
 
         with closing(Spool()) as fetched:
-            header, manifest = await consistently(partial(self._reader.stored, address), fetch)
+            header, contents, *_ = await consistently(current, fetch)
             images = (
-                Exported(label, image.name, image.digest, pictures[image.id](), image.id, image.boxes)
+                Exported(label, image.name, image.digest, pictures[image.id](), image.id, image.boxes, role)
+                for role, manifest in contents.items()
                 for label, members in manifest.items()
                 for image in members
             )

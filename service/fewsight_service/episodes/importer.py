@@ -1,27 +1,40 @@
 """Uploaded files to a change. All are read before any is embedded, to refuse quickly."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
-from typing import cast
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, cast
 
 from fewsight.datasets.listing import Entry, Listing, digest_of
 from fewsight.episode.study import check_normal
-from fewsight.errors import ImageError
+from fewsight.errors import DeviceError, ImageError
 from fewsight.images import is_detailed, picture_size
-from fewsight.results import Notice
+from fewsight.results import Notice, Role
 from fewsight_service.compute.engine import Engine
-from fewsight_service.episodes import edits
-from fewsight_service.episodes.edits import Edited, Incoming
+from fewsight_service.episodes import edits, moves
+from fewsight_service.episodes.edits import Incoming
 from fewsight_service.episodes.features import SupportFeatures
-from fewsight_service.episodes.writer import Change, Changed, ChangedOptions, Writer
-from fewsight_service.problems import unreadable
-from fewsight_service.records import Address, Manifest, StoredImage, now
+from fewsight_service.episodes.plans import Change, ChangedOptions
+from fewsight_service.episodes.writer import Changed, Writer
+from fewsight_service.problems import ServiceError, unreadable
+from fewsight_service.records import ROLES, UNLABELLED, Address, Header, StoredImage, now
 from fewsight_service.settings import Limits
 from fewsight_service.spool import Read, Spool
 from fewsight_service.tasks import each
 
 _DEFAULTS = ChangedOptions(name=None, method="icrl", expires_at=None, normal=None, detail="standard")
+
+
+class Imported(NamedTuple):
+    changed: Changed
+    ids: list[str]  # in the order sent; an image that was already there has the id that it had
+    notices: list[Notice]
+
+
+def _images(listing: Listing) -> str:
+    return "1 image" if len(listing.entries) == 1 else f"{len(listing.entries):,} images"
 
 
 class Importer:
@@ -31,8 +44,10 @@ class Importer:
         self._writer = writer
         self._limits = limits
 
-    async def put(self, address: Address, listing: Listing, given: ChangedOptions) -> Changed:
-        """Creates or replaces the episode. The options that are `given` win over an export's."""
+    async def put(
+        self, address: Address, listing: Listing, given: ChangedOptions, if_match: str | None
+    ) -> Imported:
+        """Creates the episode, or replaces its support and options. An export replaces its other images too."""
         options, notices = cast(ChangedOptions, {**_DEFAULTS, **(listing.options or {}), **given}), []
         if "ttl_seconds" not in given and (expiry := options["expires_at"]) and expiry <= now():
             options["expires_at"] = None
@@ -41,32 +56,91 @@ class Importer:
         self._writer.check(options)  # fail before the work
         if normal := options["normal"]:
             check_normal(normal, {str(entry.label) for entry in listing.entries})
-        changed = await self._apply(address, listing, edits.replace_all, options, inspects=bool(normal))
-        return changed._replace(notices=[*notices, *changed.notices])
-
-    async def add(self, address: Address, listing: Listing, *, replace: bool, inspects: bool) -> Changed:
-        return await self._apply(
-            address, listing, edits.replace_classes if replace else edits.add, inspects=inspects
+        entries = {
+            role: listing.others.get(role, []) for role in (ROLES if listing.options is not None else ())
+        }
+        change = Change(
+            f"Uploaded {_images(listing)}",
+            options=options,
+            may_create=True,
+            always_a_version=True,
+            if_match=if_match,
         )
+        imported = await self._apply(
+            address, entries | {"support": listing.entries}, edits.replace_all, change, inspects=bool(normal)
+        )
+        return imported._replace(notices=[*notices, *listing.warnings, *imported.notices])
+
+    async def add(
+        self,
+        address: Address,
+        header: Header,
+        role: Role,
+        listing: Listing,
+        *,
+        replacing: bool = False,
+        if_match: str | None = None,
+    ) -> Imported:
+        verb = "Replaced classes with" if replacing else "Rejected" if role == "reject" else "Added"
+        summary = f"{verb} {_images(listing)}"
+        edit, change = edits.replace_classes if replacing else edits.add, Change(summary, if_match=if_match)
+        imported = await self._apply(
+            address, {role: listing.entries}, edit, change, inspects=bool(header.normal)
+        )
+        return imported._replace(notices=[*listing.warnings, *imported.notices])
+
+    async def keep(
+        self, address: Address, header: Header, entries: Sequence[Entry]
+    ) -> tuple[list[str | None], list[Notice]]:
+        """Puts queries into the pool, and gives their ids. Whatever stops that is a warning: the answers stand."""
+        ids: list[str | None] = [None] * len(entries)
+        room = max(0, self._limits.max_pool - header.pool_count)
+        notices = []
+        try:
+            if fitting := entries[:room]:
+                change = Change("", by_a_query=True)
+                ids[:room] = (
+                    await self._apply(
+                        address, {"pool": fitting}, edits.add, change, inspects=bool(header.normal)
+                    )
+                ).ids
+            edits.check_count("pool images", header.pool_count + len(entries), self._limits.max_pool)
+        except (ServiceError, DeviceError) as error:
+            code = error.code if isinstance(error, ServiceError) else "model_unavailable"
+            notices.append(Notice(code, None, f"{ids.count(None):,} queries were not kept. {error}"))
+        return ids, notices
 
     async def _apply(
         self,
         address: Address,
-        listing: Listing,
-        edit: Callable[[Manifest, Sequence[Incoming]], Edited],
-        options: ChangedOptions | None = None,
+        entries: Mapping[Role, Sequence[Entry]],
+        edit: moves.Upload,
+        change: Change,
         *,
         inspects: bool,
-    ) -> Changed:
-        """With `options`, the episode need not exist."""
-        edits.check_counts(len({entry.label for entry in listing.entries}), 0, self._limits)
+    ) -> Imported:
+        edits.check_count(
+            "classes", len({entry.label for entry in entries.get("support", ())}), self._limits.max_classes
+        )
         with closing(Spool()) as spool:
-            images, pictures = await self._reduce(listing.entries, spool, inspects=inspects)
-            change = Change(
-                lambda old: edit(old, images), options or {}, pictures, may_create=options is not None
-            )
+            images, pictures = {}, dict[str, Read]()
+            for role, some in entries.items():
+                images[role], read = await self._reduce(some, spool, inspects=inspects)
+                pictures |= read
+            change = replace(change, edit=partial(moves.upload, images=images, edit=edit), pictures=pictures)
             changed = await self._writer.apply(address, change)
-        return changed._replace(notices=[*listing.warnings, *changed.notices])
+        contents = changed.plan.new.contents
+        stored = {
+            (role, label, image.digest): image.id
+            for role in images
+            for label, members in contents[role].items()
+            for image in members
+        }
+        return Imported(
+            changed,
+            [stored[role, label, image.digest] for role in images for label, image, _ in images[role]],
+            changed.plan.notices,
+        )
 
     async def _reduce(
         self, entries: Sequence[Entry], spool: Spool, *, inspects: bool
@@ -91,7 +165,7 @@ class Importer:
                 entry.boxes,
                 inspects and is_detailed(picture),
             )
-            return Incoming(str(entry.label), image, entry.id), spool.append(picture)
+            return Incoming(entry.label or UNLABELLED, image, entry.id), spool.append(picture)
 
         results = await each(entries, lambda entry: engine.decode(lambda: reduce(entry)), engine.window)
         reduced = [result for result in results if not isinstance(result, ImageError)]

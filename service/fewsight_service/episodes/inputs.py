@@ -11,13 +11,13 @@ from fewsight.encoder.scanning import Scan, scans_for, surface
 from fewsight.episode.study import Study, to_study
 from fewsight.results import Box
 from fewsight_service.episodes.features import Gathered, SupportFeatures, view_of
-from fewsight_service.records import Address, StoredEpisode, ids_of, images_of, labels_of
+from fewsight_service.records import Address, Manifest, Snapshot, ids_of, images_of, labels_of
 from fewsight_service.store import tensors
 
 
 @dataclass(frozen=True)
 class FitInputs:
-    episode: StoredEpisode
+    episode: Snapshot
     gathered: Gathered
     studied: dict[int, list[Scan]]  # by place in the support
 
@@ -26,13 +26,13 @@ class FitInputs:
         cls,
         features: SupportFeatures,
         address: Address,
-        episode: StoredEpisode,
+        episode: Snapshot,
         into: Gathered,
         *,
         patient: bool = False,
     ) -> Self:
         image_ids, inputs = ids_of(episode.manifest), cls(episode, into, {})
-        await features.gather(address, image_ids, view_of(episode.header), into, patient=patient)
+        await features.gather(address, episode.image_ids, view_of(episode.header), into, patient=patient)
         if normal := episode.header.normal:
             inputs.studied.update(await asyncio.to_thread(inputs._to_study, normal))
             for kind in scans_for(episode.header.detail, turned=True):
@@ -40,8 +40,8 @@ class FitInputs:
                 await features.gather(address, wanted, kind, into, patient=patient)
         return inputs
 
-    def unpack(self) -> tuple[Tensor, Sequence[str], Tensor, Study | None]:
-        (embeddings, sketches), image_ids = self._whole(), ids_of(self.episode.manifest)
+    def unpack(self) -> tuple[Tensor, Sequence[str], Tensor, Study | None, Tensor | None]:
+        (embeddings, sketches), image_ids = self._whole(self.episode.manifest), ids_of(self.episode.manifest)
         surfaces = {}
         for place, kinds in self.studied.items():
             blobs = {kind: self.gathered[kind][image_ids[place]] for kind in kinds}
@@ -53,20 +53,19 @@ class FitInputs:
             labels_of(self.episode.manifest),
             sketches,
             Study(normal, self._boxes(), surfaces) if normal else None,
+            self._whole(self.episode.rejects)[0] if self.episode.rejects else None,
         )
 
     def _to_study(self, normal: str) -> dict[int, list[Scan]]:
-        (embeddings, sketches), labels = self._whole(), labels_of(self.episode.manifest)
+        (embeddings, sketches), labels = self._whole(self.episode.manifest), labels_of(self.episode.manifest)
         places = to_study(embeddings, labels, sketches, normal, self._boxes())
         return {
             place: scans_for(self.episode.header.detail, turned=labels[place] != normal) for place in places
         }
 
-    def _whole(self) -> tuple[Tensor, Tensor]:
+    def _whole(self, manifest: Manifest) -> tuple[Tensor, Tensor]:
         blobs = self.gathered[view_of(self.episode.header)]
-        return tensors.embeddings_and_sketches(
-            [blobs[image_id] for image_id in ids_of(self.episode.manifest)]
-        )
+        return tensors.embeddings_and_sketches([blobs[image_id] for image_id in ids_of(manifest)])
 
     def _boxes(self) -> dict[int, Sequence[Box]]:
         return {

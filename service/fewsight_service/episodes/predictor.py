@@ -3,73 +3,86 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from functools import partial
-
-from torch import Tensor
+from itertools import chain
+from typing import Literal, NamedTuple
 
 from fewsight.datasets.listing import Entry
 from fewsight.episode import explain
 from fewsight.episode.highlights import of_boxes
 from fewsight.episode.inspector import Inspector
-from fewsight.errors import FewsightError, ImageError
+from fewsight.episode.predict import predictions
+from fewsight.errors import ImageError
 from fewsight.model.embedding import Query
-from fewsight.results import Highlights, Options, Prediction
+from fewsight.results import Highlights, Notice, Options, Prediction
 from fewsight_service.compute.engine import Engine
 from fewsight_service.episodes.consistency import consistently
 from fewsight_service.episodes.edits import find
-from fewsight_service.episodes.features import SupportFeatures, view_of
+from fewsight_service.episodes.importer import Importer
+from fewsight_service.episodes.measurer import Measurer
 from fewsight_service.episodes.reader import LoadedEpisode, Reader
-from fewsight_service.problems import ConflictError, InvalidError, unreadable
+from fewsight_service.episodes.stages import Stages
+from fewsight_service.episodes.watcher import Watcher
+from fewsight_service.problems import unreadable
 from fewsight_service.records import Address
-from fewsight_service.tasks import chunks, each
-from fewsight_service.telemetry import metrics
+from fewsight_service.tasks import each
 
 _INTERACTIVE = 8  # a request with more images than this is bulk work
-_CHUNK = 64  # queries per call of the global stage
-_LARGE_AT_ONCE = 4  # a large request holds all of its features, so only so many run together
+_LARGE, _LARGE_AT_ONCE = 64, 4  # a large request holds all of its features, so only so many run together
 
-Outcome = Prediction | ImageError
+Keep = Literal["unsure", "all"]
+
+
+class Classified(NamedTuple):
+    episode: (
+        LoadedEpisode  # the revision that answered: the current one, or a later if an image went meanwhile
+    )
+    answers: list[Prediction | ImageError]
+    warnings: list[Notice]
+    kept: dict[int, str | None]  # the pool's id for a query, by its place
 
 
 class Predictor:
-    def __init__(self, engine: Engine, features: SupportFeatures, reader: Reader) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        reader: Reader,
+        stages: Stages,
+        measurer: Measurer,
+        importer: Importer,
+        watcher: Watcher,
+    ) -> None:
         self._engine = engine
-        self._features = features
         self._reader = reader
+        self._stages = stages
+        self._measurer = measurer
+        self._importer = importer
+        self._watcher = watcher
         self._large = asyncio.Semaphore(_LARGE_AT_ONCE)
 
     async def classify(
-        self, address: Address, entries: Sequence[Entry], options: Options
-    ) -> tuple[LoadedEpisode, list[Outcome]]:
-        """Returns the revision that answered: the current one, or a later if an image goes meanwhile."""
-        urgent = len(entries) <= _INTERACTIVE
-        embedded: dict[
-            str, list[Query | ImageError]
-        ] = {}  # kept for a next attempt, unless it is of one revision
-
-        async def embed(inspector: Inspector | None, entry: Entry) -> Query | ImageError:
-            try:
-                return await self._engine.query(entry.read, inspector, urgent=urgent)
-            except ImageError as error:
-                return ImageError(error.code, error.message)  # without the traceback, which holds the bytes
-
-        async def answer(episode: LoadedEpisode) -> tuple[LoadedEpisode, list[Outcome]]:
-            asked, inspector = self._options_for(episode, options), episode.state.inspector
-            if (key := episode.header.support if inspector else "") not in embedded:
-                embedded.clear()
-                embedded[key] = await each(entries, partial(embed, inspector), self._engine.window)
-            if not (queries := [item for item in embedded[key] if isinstance(item, Query)]):
-                raise unreadable(entries, embedded[key])
-            predictions = await self._predict(address, episode, queries, asked, urgent=urgent)
-            _count(predictions, asked.method)
-            remaining = iter(predictions)
-            return episode, [
-                item if isinstance(item, ImageError) else next(remaining) for item in embedded[key]
-            ]
-
-        async with self._large if len(entries) > _CHUNK else nullcontext():
-            return await consistently(lambda: self._reader.loaded(address), answer)
+        self,
+        address: Address,
+        entries: Sequence[Entry],
+        options: Options,
+        version: str | None,
+        keep: Keep | None,
+    ) -> Classified:
+        async with self._large if len(entries) > _LARGE else nullcontext():
+            done = await consistently(
+                partial(self._reader.loaded, address, version),
+                partial(self._answer, address, entries, options, {}),
+            )
+        answered = {place: each for place, each in enumerate(done.answers) if isinstance(each, Prediction)}
+        self._watcher.count(address, done.episode.header, list(answered.values()))
+        if places := [
+            place for place, each in answered.items() if keep == "all" or (keep and _is_unsure(each))
+        ]:
+            ids, warnings = await self._importer.keep(
+                address, done.episode.header, [entries[place] for place in places]
+            )
+            return done._replace(warnings=done.warnings + warnings, kept=dict(zip(places, ids, strict=True)))
+        return done
 
     async def regions(self, address: Address, image_id: str) -> Highlights:
         """Which part of a support image its class was learned from."""
@@ -80,65 +93,52 @@ class Predictor:
                 return of_boxes(image.boxes)
             state, place = episode.state, episode.support.images.index(image)
             if state.inspector:
-                picture = await self._reader.picture(address, image_id)
+                picture = await self._reader.picture(address, image_id, "support")
                 _, reading = await self._engine.query(lambda: picture, state.inspector, "study", urgent=True)
                 assert reading is not None
                 return await self._engine.predict(
                     partial(explain.against_normal, state, place, reading), urgent=True
                 )
             sides = await self._engine.predict(partial(explain.sides_for, state, place), urgent=True)
-            patches = await self._patches(address, episode, sorted({place}.union(*sides)))
+            patches = await self._stages.patches(address, episode, sorted({place}.union(*sides)))
             return await self._engine.predict(
                 partial(explain.against_rival, place, sides, patches), urgent=True
             )
 
-        return await consistently(lambda: self._reader.loaded(address), highlight)
+        return await consistently(partial(self._reader.loaded, address), highlight)
 
-    def _options_for(self, episode: LoadedEpisode, options: Options) -> Options:
-        """The options under the episode's method. Raises if the episode can't answer with them."""
-        method = episode.header.method
-        if episode.state and method not in self._engine.model.methods:
-            raise ConflictError(
-                "method_unavailable", f"This checkpoint has no heads for the method {method}."
-            )
-        try:
-            return replace(options, method=method)
-        except FewsightError as error:
-            raise InvalidError("invalid_parameter", str(error)) from None
-
-    async def _predict(
+    async def _answer(
         self,
         address: Address,
-        episode: LoadedEpisode,
-        queries: list[Query],
+        entries: Sequence[Entry],
         options: Options,
-        *,
-        urgent: bool,
-    ) -> list[Prediction]:
-        """Patches are fetched here, between the two stages, so that no computing thread waits for the store."""
-        engine, state = self._engine, episode.state
-        predictions = []
-        for some in chunks(queries, len(queries) if options.transductive else _CHUNK):
-            for part in await engine.global_stage(state, some, options, urgent=urgent):
-                if not isinstance(part, list):
-                    patches = await self._patches(address, episode, part.wanted)
-                    part = await engine.local_stage(state, part, patches, options, urgent=urgent)
-                predictions += part
-        return predictions
-
-    async def _patches(
-        self, address: Address, episode: LoadedEpisode, places: list[int]
-    ) -> dict[int, Tensor]:
-        images = [episode.support.images[place] for place in places]
-        return dict(
-            zip(places, await self._features.patches(address, images, view_of(episode.header)), strict=True)
+        embedded: dict[str, list[Query | ImageError]],
+        episode: LoadedEpisode,
+    ) -> Classified:
+        """`embedded` is kept for a next attempt, unless it is of one revision."""
+        options, urgent = self._stages.options_for(episode, options), len(entries) <= _INTERACTIVE
+        state = await self._measurer.state(address, episode, options)
+        promise = await self._measurer.promise(address, episode, options) if options.promises else None
+        if (key := episode.header.support if state.inspector else "") not in embedded:
+            embedded.clear()
+            embedded[key] = await each(
+                entries, partial(self._embed, state.inspector, urgent), self._engine.window
+            )
+        if not (queries := [item for item in embedded[key] if isinstance(item, Query)]):
+            raise unreadable(entries, embedded[key])
+        conclude = partial(predictions, state, options=options, promise=promise)
+        remaining = chain.from_iterable(
+            await self._stages.run(address, episode, state, queries, options, conclude, urgent=urgent)
         )
+        answers = [item if isinstance(item, ImageError) else next(remaining) for item in embedded[key]]
+        return Classified(episode, answers, list(promise.warnings) if promise else [], {})
+
+    async def _embed(self, inspector: Inspector | None, urgent: bool, entry: Entry) -> Query | ImageError:
+        try:
+            return await self._engine.query(entry.read, inspector, urgent=urgent)
+        except ImageError as error:
+            return ImageError(error.code, error.message)  # without the traceback, which holds the bytes
 
 
-def _count(predictions: list[Prediction], method: str) -> None:
-    for prediction in predictions:
-        metrics.PREDICTIONS.labels(method, prediction.stage).inc()
-        metrics.UNKNOWNS.labels(method).inc(prediction.unknown)
-        metrics.CONFIDENCE.labels(method).observe(prediction.confidence)
-        if prediction.reliability is not None:
-            metrics.RELIABILITY.labels(method).observe(prediction.reliability)
+def _is_unsure(prediction: Prediction) -> bool:
+    return prediction.unknown or prediction.accepted is False or prediction.stage == "local"

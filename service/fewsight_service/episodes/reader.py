@@ -1,25 +1,34 @@
 """Reads episodes, fitted and current, at the cost of one small Redis read when this replica is warm."""
 
 import asyncio
-import re
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from fewsight.datasets.listing import IMAGE_ID
 from fewsight.episode.report import report
 from fewsight.episode.state import FittedState
-from fewsight.results import Report
+from fewsight.results import Report, Role
 from fewsight_service.compute.engine import Engine
 from fewsight_service.episodes.consistency import consistently
-from fewsight_service.episodes.edits import image_not_found
+from fewsight_service.episodes.edits import find, image_not_found
 from fewsight_service.episodes.features import Gathered, SupportFeatures
+from fewsight_service.episodes.history import resolve, version_not_found
 from fewsight_service.episodes.inputs import FitInputs
 from fewsight_service.episodes.lru import lru
 from fewsight_service.problems import ConflictError, NotFoundError, ServiceError
-from fewsight_service.records import Address, Header, Manifest, StoredEpisode, StoredImage, ids_of, images_of
+from fewsight_service.records import (
+    Address,
+    Header,
+    Manifest,
+    Snapshot,
+    StoredEpisode,
+    StoredImage,
+    Versions,
+    ids_of,
+    images_of,
+)
 from fewsight_service.settings import Settings
 from fewsight_service.store import Store
 from fewsight_service.store.truth import VanishedError
@@ -27,15 +36,28 @@ from fewsight_service.tasks import SharedTasks
 from fewsight_service.telemetry import metrics
 
 _BYTES_PER_IMAGE = 400  # of a manifest, in memory
+_OF_A_VERSION = (
+    "name",
+    "method",
+    "normal",
+    "detail",
+    "version",
+    "support",
+    "class_count",
+    "image_count",
+    "reject_count",
+)
+_ATTEMPTS = 3
 _LARGE_STATE_BYTES = 8 << 20  # the answer doesn't wait for Redis to write so much
 
 
 @dataclass
 class LoadedSupport:
-    """One revision of a manifest, and what this checkpoint makes of it."""
+    """One revision of the support, and what this checkpoint makes of it."""
 
     revision: str
     manifest: Manifest
+    rejects: Manifest
     state: FittedState | None  # None without images
     swept_at: float = float("-inf")
 
@@ -48,7 +70,7 @@ class LoadedSupport:
 
 
 class LoadedEpisode(NamedTuple):
-    header: Header
+    header: Header  # a past version's has today's holdout, pool and expiry
     support: LoadedSupport
 
     @property
@@ -56,10 +78,21 @@ class LoadedEpisode(NamedTuple):
         return self.support.manifest
 
     @property
+    def image_ids(self) -> list[str]:
+        return ids_of(self.support.manifest, self.support.rejects)
+
+    @property
     def state(self) -> FittedState:
         if self.support.state is None:
             raise ConflictError("empty_episode", "The episode has no support images. Add some first.")
         return self.support.state
+
+
+def _size_in_memory(episode: StoredEpisode) -> int:
+    header = episode.header
+    return _BYTES_PER_IMAGE * (
+        50 + len(episode.holdings.images) + header.image_count + header.holdout_count + header.pool_count
+    )
 
 
 def not_found(address: Address) -> NotFoundError:
@@ -72,7 +105,8 @@ class Reader:
         self._engine = engine
         self._features = features
         self._unused_seconds = settings.unused_cache_seconds
-        self._cache = lru("state", settings.cache_bytes * 7 // 8, LoadedSupport.size)
+        self._cache = lru("state", settings.cache_bytes * 6 // 8, LoadedSupport.size)
+        self._truths = lru("truth", settings.cache_bytes // 16, _size_in_memory)
         self._loads: SharedTasks[LoadedSupport] = (
             SharedTasks()
         )  # each gives the revision in its key, or fails
@@ -87,40 +121,71 @@ class Reader:
     async def page(self, tenant: str, limit: int, before: int | None) -> tuple[dict[str, Header], int | None]:
         return await self._store.ledger.page(tenant, limit, before)
 
+    async def versions(self, address: Address) -> tuple[Header, Versions]:
+        if found := await self._store.truth.versions(address):
+            return found
+        raise not_found(address)
+
+    async def header_of(self, address: Address, version: str | None) -> Header:
+        """Of a number or a tag, or else of the current version."""
+        if version is None:
+            return await self.header(address)
+        today, versions = await self.versions(address)
+        then = resolve(versions, version)
+        return replace(today, **{name: getattr(then, name) for name in _OF_A_VERSION})
+
     async def find(self, address: Address) -> StoredEpisode | None:
         """The truth alone, which needs no features."""
-        if support := self._cache.get(address):
+        if episode := self._truths.get(address):
             header = await self._store.truth.header(address)
-            if header and header.support == support.revision:
-                return StoredEpisode(header, support.manifest)
-        return await self._store.truth.episode(address)
+            if header and (header.revision, header.support) == (
+                episode.header.revision,
+                episode.header.support,
+            ):
+                return episode
+        if episode := await self._store.truth.episode(address):
+            self.remember(address, episode)
+        return episode
+
+    def remember(self, address: Address, episode: StoredEpisode) -> None:
+        self._truths[address] = episode
 
     async def stored(self, address: Address) -> StoredEpisode:
         if episode := await self.find(address):
             return episode
         raise not_found(address)
 
-    async def loaded(self, address: Address) -> LoadedEpisode:
-        header = await self.header(address)
+    async def snapshot(self, address: Address, version: str | None) -> Snapshot:
+        if version is None:
+            return (await self.stored(address)).snapshot
+        for _ in range(_ATTEMPTS):  # a tag may move, and its version go, between the two reads
+            if snapshot := await self._store.truth.snapshot(
+                address, header := await self.header_of(address, version)
+            ):
+                return snapshot
+        raise version_not_found(header.version, header.version)
+
+    async def loaded(self, address: Address, version: str | None = None) -> LoadedEpisode:
+        header = await self.header_of(address, version)
         if support := self._warm(address, header):
             metrics.CACHE_LOOKUPS.labels("state", "hit").inc()
             return LoadedEpisode(header, support)
         metrics.CACHE_LOOKUPS.labels("state", "miss").inc()
-        gathered = Gathered()
-        return await consistently(
-            partial(self.stored, address), lambda episode: self.load(address, episode, gathered)
-        )
+        load = partial(self.load, address, gathered=Gathered(), is_past=version is not None)
+        return await consistently(partial(self.snapshot, address, version), load)
 
-    async def load(self, address: Address, episode: StoredEpisode, gathered: Gathered) -> LoadedEpisode:
+    async def load(
+        self, address: Address, episode: Snapshot, gathered: Gathered, *, is_past: bool = False
+    ) -> LoadedEpisode:
         """That very revision. Raises VanishedError if one of its images has gone."""
 
         async def load() -> LoadedSupport:
             shared = await self._store.caches.state(address, episode.header.support)
             metrics.CACHE_LOOKUPS.labels("stored_state", "hit" if shared else "miss").inc()
             if shared:
-                return await self._keep(address, episode, shared)
+                return await self._keep(address, episode, shared, is_past=is_past)
             return await self._fit(
-                address, await FitInputs.gather(self._features, address, episode, gathered)
+                address, await FitInputs.gather(self._features, address, episode, gathered), is_past=is_past
             )
 
         key = address, episode.header.support
@@ -133,37 +198,42 @@ class Reader:
         header, fit = inputs.episode.header, partial(self._fit, address, inputs)
         return LoadedEpisode(header, await self._loads.join((address, header.support), fit, anew=True))
 
-    async def report(self, address: Address) -> Report:
-        state = (await self.loaded(address)).support.state
+    async def report(self, address: Address, version: str | None) -> Report:
+        state = (await self.loaded(address, version)).support.state
         return await asyncio.to_thread(report, state) if state else Report(None, [], [])
 
-    async def picture(self, address: Address, image_id: str) -> bytes:
-        if re.fullmatch(IMAGE_ID, image_id):
-            with suppress(VanishedError):
-                return (await self._store.truth.pictures(address, [image_id]))[0]
-        await self.header(address)  # to say so if it is the episode that is missing
+    async def picture(self, address: Address, image_id: str, role: Role, version: str | None = None) -> bytes:
+        """A picture outlives its image's removal, so the manifest decides what is there."""
+        contents = (await self.stored(address)).contents
+        if version is not None:
+            _, support, rejects = await self.snapshot(address, version)
+            contents = contents | {"support": support, "reject": rejects}
+        find(contents[role], image_id[:80])
+        with suppress(VanishedError):
+            return (await self._store.truth.pictures(address, [image_id]))[0]
         raise image_not_found(image_id)
 
     def forget(self, address: Address) -> None:
         self._cache.pop(address, None)
+        self._truths.pop(address, None)
 
     async def close(self) -> None:
         await self._loads.cancel()
         await self._chores.cancel()
 
     def _warm(self, address: Address, header: Header) -> LoadedSupport | None:
-        support = self._cache.get(address)
+        support = self._cache.get((address, header.support)) or self._cache.get(address)
         if not support or support.revision != header.support:
             return None
         self._sweep_if_due(address, support)
         return support
 
-    async def _fit(self, address: Address, inputs: FitInputs) -> LoadedSupport:
+    async def _fit(self, address: Address, inputs: FitInputs, *, is_past: bool = False) -> LoadedSupport:
         episode = inputs.episode
         if not episode.manifest:
-            return await self._keep(address, episode, None)
+            return await self._keep(address, episode, None, is_past=is_past)
         state = await self._engine.fit(inputs.unpack)
-        support = await self._keep(address, episode, state)
+        support = await self._keep(address, episode, state, is_past=is_past)
 
         async def share() -> None:
             with suppress(ServiceError):  # another replica can fit for itself
@@ -174,16 +244,21 @@ class Reader:
             await asyncio.wait([sharing])
         return support
 
-    async def _keep(self, address: Address, episode: StoredEpisode, shared: bytes | None) -> LoadedSupport:
+    async def _keep(
+        self, address: Address, episode: Snapshot, shared: bytes | None, *, is_past: bool
+    ) -> LoadedSupport:
+        """The current revision takes the last one's place, and each past one has its own."""
         state = await self._engine.load_state(shared) if shared else None
-        support = self._cache[address] = LoadedSupport(episode.header.support, episode.manifest, state)
+        support = LoadedSupport(episode.header.support, episode.manifest, episode.rejects, state)
+        self._cache[(address, support.revision) if is_past else address] = support
         self._sweep_if_due(address, support)
         return support
 
     def _sweep_if_due(self, address: Address, support: LoadedSupport) -> None:
         async def sweep_unused_caches() -> None:
             await self._store.caches.mark_used(address)
-            await self._store.caches.drop_unused(address, ids_of(support.manifest), self._unused_seconds)
+            if unused := await self._store.caches.unused(address, self._unused_seconds):
+                await self._store.caches.drop(address, list((await self.stored(address)).sizes), unused)
 
         if time.monotonic() - support.swept_at > self._unused_seconds / 8:
             support.swept_at = time.monotonic()

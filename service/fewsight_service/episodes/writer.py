@@ -1,71 +1,35 @@
 """Changes episodes. A change is a function of the current episode, committed only if that still stands."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from fewsight.datasets.listing import EpisodeOptions
-from fewsight.episode.study import check_normal, studied_of
-from fewsight.results import PATCHES, Method, Notice
+from fewsight.results import Method
+from fewsight_service.episodes import history, moves
 from fewsight_service.episodes.consistency import consistently
 from fewsight_service.episodes.draft import Draft
-from fewsight_service.episodes.edits import Edited, check_counts
 from fewsight_service.episodes.features import SupportFeatures, View, view_of
 from fewsight_service.episodes.inputs import FitInputs
+from fewsight_service.episodes.plans import Change, ChangedOptions, Plan, check_match, plan
 from fewsight_service.episodes.reader import LoadedEpisode, Reader, not_found
-from fewsight_service.problems import ConflictError, InvalidError, UnavailableError
-from fewsight_service.records import (
-    Address,
-    Header,
-    Manifest,
-    StoredEpisode,
-    ids_of,
-    images_of,
-    new_token,
-    now,
-)
+from fewsight_service.problems import InvalidError, UnavailableError
+from fewsight_service.records import Address, StoredEpisode, ids_of
 from fewsight_service.settings import Settings
 from fewsight_service.spool import Read
 from fewsight_service.store import Store
 from fewsight_service.telemetry import metrics
 
 _ATTEMPTS = 200
-_EPISODE_BYTES = 1024  # what an empty episode counts for, so that a quota bounds their number too
 _WORTH_WAITING = 32  # an upload of more images waits out a rebuild, since a 503 would waste its work
-
-
-class ChangedOptions(EpisodeOptions, total=False):
-    ttl_seconds: (
-        int | None
-    )  # sets `expires_at`, counting from when the change is made, however long its upload took
-
-
-@dataclass(frozen=True)
-class Change:
-    edit: Callable[[Manifest], Edited]
-    options: ChangedOptions = field(default_factory=ChangedOptions)
-    pictures: Mapping[str, Read] = field(default_factory=dict)  # of the images that `edit` may add
-    may_create: bool = False
-    renames: Mapping[str, str] = field(default_factory=dict)  # that `edit` makes, and that `normal` follows
 
 
 class Changed(NamedTuple):
     episode: LoadedEpisode
-    notices: list[Notice]
-    created: bool
-
-
-class _Plan(NamedTuple):
-    old: StoredEpisode | None
-    new: StoredEpisode  # `old` itself if nothing would change
-    notices: list[Notice]
-
-    @property
-    def manifest(self) -> Manifest:
-        return self.new.manifest
+    plan: Plan
 
 
 class Writer:
@@ -95,30 +59,55 @@ class Writer:
         self.check(change.options)
         lock = self._locks.setdefault(address, asyncio.Lock())
 
-        async def plan() -> _Plan:
-            return self._plan(address, await self._reader.find(address), change)
+        async def current() -> Plan:
+            if not ((old := await self._reader.find(address)) or change.may_create):
+                raise not_found(address)
+            return await asyncio.to_thread(plan, old, change, self._settings, self._features.bytes_per_token)
 
-        async def attempt(planned: _Plan) -> Changed | tuple[list[str], View]:
+        async def attempt(planned: Plan) -> Changed | tuple[list[str], View]:
             """Or else the images to stage before the next attempt."""
-            old, new, notices = planned
+            old, new, _ = planned
             if new is old:
-                return Changed(await self._reader.load(address, new, draft.gathered), notices, created=False)
+                return Changed(await self._reader.load(address, new.snapshot, draft.gathered), planned)
             await draft.hold(old, new)
-            if unstaged := draft.unstaged(old, new):
-                return unstaged, view_of(new.header)
-            episode = await self._commit(address, old, new, change, draft)
-            return Changed(episode, notices, created=old is None) if episode else ([], view_of(new.header))
+            if not (unstaged := draft.unstaged(old, new)) and (
+                episode := await self._commit(address, old, new, change, draft)
+            ):
+                return Changed(episode, planned)
+            return unstaged, view_of(new.header)
 
         async with self._draft(address, change.pictures) as draft:
             for _ in range(_ATTEMPTS):
                 async with lock:
-                    outcome = await consistently(plan, attempt, _ATTEMPTS)
+                    outcome = await consistently(current, attempt, _ATTEMPTS)
                 if isinstance(outcome, Changed):
                     return outcome
                 await draft.stage(*outcome)  # the slow part, so outside the lock
         raise _busy()
 
-    async def delete(self, address: Address) -> None:
+    async def restore(self, address: Address, version: str, if_match: str | None) -> Changed:
+        """That version's support, rejects and options become a new version. The expiry stays as it is."""
+        snapshot = await self._reader.snapshot(address, version)
+        header = snapshot.header
+
+        def edit(episode: StoredEpisode) -> moves.Moved:
+            if header.support not in {
+                each.header.support for each in episode.versions.kept
+            }:  # nor its pictures
+                raise history.version_not_found(header.version, header.version)
+            return moves.restore(episode, snapshot)
+
+        options = ChangedOptions(
+            name=header.name, method=header.method, normal=header.normal, detail=header.detail
+        )
+        return await self.apply(
+            address,
+            Change(
+                f"Restored version {header.version}", edit, options, always_a_version=True, if_match=if_match
+            ),
+        )
+
+    async def delete(self, address: Address, if_match: str | None = None) -> None:
         lock = self._locks.setdefault(address, asyncio.Lock())
         async with self._draft(address, {}) as draft, lock:
             for attempt in range(_ATTEMPTS):
@@ -126,6 +115,7 @@ class Writer:
                     if attempt == 0:
                         raise not_found(address)
                     break  # the reply to our own commit may have been lost
+                check_match(old.header, if_match)
                 await draft.hold(old, None)
                 if await draft.commit(old, None):
                     break
@@ -133,77 +123,28 @@ class Writer:
                 raise _busy()
             self._reader.forget(address)
 
-    def _plan(self, address: Address, old: StoredEpisode | None, change: Change) -> _Plan:
-        if not (old or change.may_create):
-            raise not_found(address)
-        header, before = old or (Header(name=None, method="icrl", created_at=now(), expires_at=None), {})
-        manifest, notices = change.edit(before)
-
-        options: dict[str, Any] = dict(change.options)
-        if "ttl_seconds" in options:
-            seconds = options.pop("ttl_seconds")
-            options["expires_at"] = seconds and now() + 1000 * seconds
-        inspection = header.normal, header.detail
-        header = replace(
-            header,
-            **{"normal": header.normal and change.renames.get(header.normal, header.normal), **options},
-        )
-        if header.normal:
-            _check_normal(header.normal, manifest, is_given="normal" in options)
-        same_support = list(manifest.items()) == list(before.items()) and inspection == (
-            header.normal,
-            header.detail,
-        )
-        if old and same_support and header == old.header and not change.may_create:
-            return _Plan(old, old, notices)
-
-        images, revision = images_of(manifest), new_token()
-        # A limit that was lowered must not stop anyone from making an episode smaller.
-        check_counts(
-            len(manifest) if len(manifest) > header.class_count else 0,
-            len(images) if len(images) > header.image_count else 0,
-            self._settings,
-        )
-        header = replace(
-            header,
-            version=header.version + 1,
-            revision=revision,
-            support=header.support if old and same_support else revision,
-            class_count=len(manifest),
-            image_count=len(images),
-            size=_EPISODE_BYTES + sum(image.size for image in images) + self._study_bytes(header, manifest),
-        )
-        return _Plan(old, StoredEpisode(header, manifest), notices)
-
-    def _study_bytes(self, header: Header, manifest: Manifest) -> int:
-        """About what the studied images' tokens take. A defect's are kept from four sides."""
-        if not header.normal:
-            return 0
-        fine = PATCHES["high"] if header.detail == "high" else 0
-        tokens = sum(
-            studied_of(len(images), len(manifest), is_normal=label == header.normal)
-            * (PATCHES["standard"] * (1 if label == header.normal else 4) + fine)
-            for label, images in manifest.items()
-        )
-        return tokens * self._features.bytes_per_token
-
     async def _commit(
         self, address: Address, old: StoredEpisode | None, new: StoredEpisode, change: Change, draft: Draft
     ) -> LoadedEpisode | None:
         """All that the answer needs from the store is read first, so a change that has landed isn't a 503."""
         if old and new.header.support == old.header.support:
-            support = (await self._reader.load(address, old, draft.gathered)).support
-            return LoadedEpisode(new.header, support) if await draft.commit(old, new) else None
-
-        patient = len(change.pictures) > _WORTH_WAITING or bool(
-            new.header.normal or (old and old.header.normal)
-        )
-        inputs = await FitInputs.gather(self._features, address, new, draft.gathered, patient=patient)
+            support = (await self._reader.load(address, old.snapshot, draft.gathered)).support
+            fit = None
+        else:
+            patient = len(change.pictures) > _WORTH_WAITING or bool(
+                new.header.normal or (old and old.header.normal)
+            )
+            inputs = await FitInputs.gather(
+                self._features, address, new.snapshot, draft.gathered, patient=patient
+            )
+            fit = partial(self._reader.fit, address, inputs)
         if not await draft.commit(old, new):
             return None
-        episode = await self._reader.fit(address, inputs)
-        held = set(ids_of(old.manifest) if old else ())
-        if added := [place for place, id_ in enumerate(ids_of(new.manifest)) if id_ not in held]:
+        self._reader.remember(address, new)
+        if not fit:
+            return LoadedEpisode(new.header, support)
+        episode, held = await fit(), set(ids_of(old.contents["support"]) if old else ())
+        if added := [place for place, id_ in enumerate(ids_of(episode.manifest)) if id_ not in held]:
             metrics.SUPPORT_IMAGES.inc(len(added))
             metrics.SUSPECT_IMAGES.inc(int(episode.state.suspect[added].sum()))
         return episode
@@ -215,15 +156,6 @@ class Writer:
             yield draft
         finally:
             await asyncio.shield(draft.close())
-
-
-def _check_normal(normal: str, manifest: Manifest, *, is_given: bool) -> None:
-    if normal not in manifest and not is_given:
-        raise ConflictError(
-            "normal_class_needed",
-            f"This would remove {normal!r}, the episode's normal class. First clear or change `normal`.",
-        )
-    check_normal(normal, manifest)
 
 
 def _busy() -> UnavailableError:

@@ -8,6 +8,7 @@ import math
 import random
 from collections.abc import Callable
 from functools import cache
+from itertools import cycle
 
 import numpy as np
 from PIL import Image, ImageChops, ImageDraw, ImageFilter
@@ -116,9 +117,20 @@ PATHS = tuple(sorted(_PARTS))
 @cache
 def draw(path: str) -> bytes:
     """The PNG at one of `PATHS`."""
-    rng = random.Random(f"{_SEED}/{path}")
+    return _picture(path, _PARTS[path])
+
+
+def photos(count: int) -> dict[str, bytes]:
+    """A pile to label, by path. Only its name tells what each one shows."""
+    parts = zip(range(1, count + 1), cycle(_CLASSES.items()))
+    paths = {f"photos/{label}-{number}.png": part for number, (label, part) in parts}
+    return {path: _picture(path, part) for path, part in paths.items()}
+
+
+def _picture(seed: str, part: Callable[[_Relief, random.Random], None]) -> bytes:
+    rng = random.Random(f"{_SEED}/{seed}")
     relief = _Relief(rng)
-    _PARTS[path](relief, rng)
+    part(relief, rng)
     outline = relief.image.point(lambda height: 255 if height else 0)
 
     image = Image.new("RGB", outline.size, rng.choice(_MATS))

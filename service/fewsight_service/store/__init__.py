@@ -1,5 +1,6 @@
 """Episodes in Redis. docs/storage.md describes the layout."""
 
+from fewsight_service.store.activity import Activity
 from fewsight_service.store.caches import Caches
 from fewsight_service.store.connection import Connection
 from fewsight_service.store.ledger import Ledger
@@ -12,4 +13,5 @@ class Store:
     def __init__(self, redis: Connection, *, model: str, encoder: str) -> None:
         self.truth = Truth(redis)
         self.caches = Caches(redis, model=model, encoder=encoder)
+        self.activity = Activity(redis)
         self.ledger = Ledger(redis, self.truth)

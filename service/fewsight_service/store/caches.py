@@ -17,12 +17,12 @@ for i, key in ipairs(KEYS) do
 end
 """
 
-_IF_CURRENT = """
-local head = redis.call('HGET', KEYS[1], 'head')
-if not head or cjson.decode(head).support ~= ARGV[1] then return false end
+_PUT_STATE = """#!lua
+local head, versions = unpack(redis.call('HMGET', KEYS[1], 'head', 'versions'))
+if head and (head .. (versions or '')):find('"' .. ARGV[1] .. '"', 1, true) then
+  redis.call('HSET', KEYS[1], ARGV[2], ARGV[3])
+end
 """
-_GET_STATE = f"#!lua flags=no-writes{_IF_CURRENT}return redis.call('HGET', KEYS[1], ARGV[2])"
-_PUT_STATE = f"#!lua{_IF_CURRENT}redis.call('HSET', KEYS[1], ARGV[2], ARGV[3])"
 
 _MARK_USED = """#!lua flags=allow-oom
 if redis.call('EXISTS', KEYS[1]) == 0 then return end
@@ -74,14 +74,12 @@ class Caches:
         await self._redis.run(_PUT_FEATURES, list(map(address.image_key, images)), *flattened(images))
 
     async def state(self, address: Address, support: str) -> bytes | None:
-        state: bytes | None = await self._redis.run(
-            _GET_STATE, [address.key], support, f"state:{self._model}"
-        )
+        state: bytes | None = await self._redis.call("HGET", address.key, f"state:{self._model}:{support}")
         return state
 
     async def put_state(self, address: Address, support: str, state: bytes) -> None:
-        """Does nothing if the manifest has changed since `support`."""
-        await self._redis.run(_PUT_STATE, [address.key], support, f"state:{self._model}", state)
+        """Does nothing if no kept version has that revision of the support."""
+        await self._redis.run(_PUT_STATE, [address.key], support, f"state:{self._model}:{support}", state)
 
     async def claim_rebuild(self, address: Address, claimant: str, lease: float) -> bool:
         """Take or renew the right to compute this encoder's features. A lease of 0 gives it up."""
@@ -91,9 +89,13 @@ class Caches:
     async def mark_used(self, address: Address) -> None:
         await self._redis.run(_MARK_USED, [address.key], self._model, self._encoder)
 
-    async def drop_unused(self, address: Address, image_ids: Sequence[str], seconds: int) -> None:
-        """Drop the caches of every checkpoint that hasn't marked the episode as used for that long."""
-        for unused in await self._redis.run(_UNUSED, [address.key], seconds):
+    async def unused(self, address: Address, seconds: int) -> list[bytes]:
+        """The fingerprints that haven't marked the episode as used for that long."""
+        fingerprints: list[bytes] = await self._redis.run(_UNUSED, [address.key], seconds)
+        return fingerprints
+
+    async def drop(self, address: Address, image_ids: Sequence[str], fingerprints: Sequence[bytes]) -> None:
+        for fingerprint in fingerprints:
             for some in chunks(image_ids, KEYS_PER_CALL):
-                await self._redis.run(_DROP, list(map(address.image_key, some)), unused)
-            await self._redis.run(_DROP, [address.key], unused)
+                await self._redis.run(_DROP, list(map(address.image_key, some)), fingerprint)
+            await self._redis.run(_DROP, [address.key], fingerprint)

@@ -1,19 +1,18 @@
-"""What can't be recomputed: an episode's header, its manifest and its pictures.
+"""What can't be recomputed: an episode's header, its manifests, its versions and its pictures.
 
 A change stages its new images under a lease, then commits. The commit is one script: it checks that nobody
 else has committed meanwhile, and makes the new images last, and the removed ones go, with the manifest.
 """
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from fewsight_service.problems import UnavailableError
-from fewsight_service.records import Address, Header, StoredEpisode, ids_of
+from fewsight_service.records import Address, Header, Snapshot, StoredEpisode, Versions
+from fewsight_service.store import codec
 from fewsight_service.store.codec import (
     header_from_json,
-    header_to_json,
-    manifest_from_json,
-    manifest_to_json,
 )
 from fewsight_service.store.connection import Connection
 from fewsight_service.tasks import chunks
@@ -39,10 +38,12 @@ end
 """
 
 # KEYS: the episode, then the images that are added, that need the new expiry, and that are removed.
+# ARGV ends with the fields to write, of which a deletion has none. `in_use` names the support revisions whose
+# states and drift records stay.
 # Allowed on a full store, because removing things is how room is made.
 _COMMIT = """#!lua flags=allow-oom
-local expected, revision, head, manifest, expiry = unpack(ARGV, 1, 5)
-local last_added, last_kept = tonumber(ARGV[6]), tonumber(ARGV[7])
+local expected, revision, in_use, expiry = unpack(ARGV, 1, 4)
+local last_added, last_kept = tonumber(ARGV[5]), tonumber(ARGV[6])
 local episode = KEYS[1]
 
 -- The latest revisions, newest first. Finding ours there means that the reply to it was lost.
@@ -54,17 +55,19 @@ for i = 2, last_added do
 end
 
 for i = last_kept + 1, #KEYS do redis.call('UNLINK', KEYS[i]) end
-if head == '' then
+if #ARGV == 6 then
   redis.call('UNLINK', episode)
   return 'done'
 end
-if manifest ~= '' then
-  for _, field in ipairs(redis.call('HKEYS', episode)) do
-    if field:find('^state:') then redis.call('HDEL', episode, field) end
-  end
-  redis.call('HSET', episode, 'manifest', manifest)
+for _, field in ipairs(redis.call('HKEYS', episode)) do
+  local support = field:match('^state:.*:(%x+)$') or field:match('^state:(.*)') or field:match('^seen:(%x+)$')
+  if support and not in_use:find(support, 1, true) then redis.call('HDEL', episode, field) end
 end
-redis.call('HSET', episode, 'head', head, 'history', (revision .. ' ' .. history):sub(1, 3200))
+for i = 7, #ARGV, 2 do
+  local field, value = ARGV[i], ARGV[i + 1]
+  if value == '' then redis.call('HDEL', episode, field) else redis.call('HSET', episode, field, value) end
+end
+redis.call('HSET', episode, 'history', (revision .. ' ' .. history):sub(1, 3200))
 for i = 2, last_added do redis.call('HDEL', KEYS[i], 'staged') end
 for i = 1, last_kept do
   if expiry == '' then redis.call('PERSIST', KEYS[i]) else redis.call('PEXPIREAT', KEYS[i], expiry) end
@@ -100,9 +103,34 @@ class Truth:
         headers = await self._redis.pipeline([("HGET", address.key, "head") for address in addresses])
         return [header_from_json(header) if header else None for header in headers]
 
+    async def versions(self, address: Address) -> tuple[Header, Versions] | None:
+        stored, versions = await self._redis.call("HMGET", address.key, "head", "versions")
+        return (
+            (header := header_from_json(stored), codec.versions_from_json(header, versions))
+            if stored
+            else None
+        )
+
     async def episode(self, address: Address) -> StoredEpisode | None:
-        header, manifest = await self._redis.call("HMGET", address.key, "head", "manifest")
-        return StoredEpisode(header_from_json(header), manifest_from_json(manifest)) if header else None
+        stored = dict(
+            zip(
+                codec.EPISODE_FIELDS,
+                await self._redis.call("HMGET", address.key, *codec.EPISODE_FIELDS),
+                strict=True,
+            )
+        )
+        return await asyncio.to_thread(codec.episode_from_fields, stored) if stored["head"] else None
+
+    async def snapshot(self, address: Address, header: Header) -> Snapshot | None:
+        """The version that `header` is of, if it is still kept."""
+        stored, kept = await self._redis.call(
+            "HMGET", address.key, "head", codec.snapshot_field(header.support)
+        )
+        if kept:
+            return await asyncio.to_thread(codec.snapshot_from_field, header, kept)
+        if stored and (episode := await self.episode(address)) and episode.header.support == header.support:
+            return episode.snapshot._replace(header=header)  # stored by a release that kept no versions
+        return None
 
     async def pictures(self, address: Address, image_ids: Sequence[str]) -> list[bytes]:
         found = await read_images(self._redis, address, image_ids, "picture")
@@ -123,10 +151,12 @@ class Truth:
         self, address: Address, old: StoredEpisode | None, new: StoredEpisode | None
     ) -> Literal["done", "conflict", "lapsed"]:
         """Replace `old` by `new`, unless it is no longer current or a staged image's lease has run out."""
-        before, after = (
-            set(map(address.image_key, ids_of(episode.manifest))) if episode else set()
-            for episode in (old, new)
-        )
+
+        def prepare() -> tuple[set[str], set[str], Fields]:
+            before, after = (set(map(address.image_key, each.sizes if each else ())) for each in (old, new))
+            return before, after, codec.changed_fields(old, new) if new else {}
+
+        before, after, fields = await asyncio.to_thread(prepare)
         added = after - before
         retimed = before & after if old and new and old.header.expires_at != new.header.expires_at else set()
         outcome = await self._redis.run(
@@ -134,11 +164,11 @@ class Truth:
             [address.key, *added, *retimed, *(before - after)],
             old.header.revision if old else "",
             new.header.revision if new else "deleted",
-            header_to_json(new) if new else "",
-            manifest_to_json(new) if new and new.header.support == new.header.revision else "",
+            " ".join(new.versions.supports_in_use) if new else "",
             (new and new.header.expires_at) or "",
             1 + len(added),
             1 + len(added) + len(retimed),
+            *flattened({address.key: fields}),
         )
         return outcome.decode()  # type: ignore[no-any-return]
 

@@ -60,6 +60,9 @@ RELIABILITY = Histogram(
     ["method"],
     buckets=(1.1, 1.25, 1.5, 2, 3, 5, 10, 30, 100, 1_000, 10_000),
 )
+DRIFTING = Gauge(
+    "fewsight_drifting_episodes", "Episodes that this replica served in the last hour, and that drift."
+)
 SUPPORT_IMAGES = Counter("fewsight_support_images_total", "Support images added.")
 SUSPECT_IMAGES = Counter("fewsight_suspect_support_images_total", "Support images found suspect when added.")
 

@@ -8,7 +8,7 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor
 
-_BINS = 15
+from fewsight.episode import evaluation
 
 
 class Measure(BaseModel):
@@ -23,10 +23,7 @@ def over_episodes(values: Sequence[float]) -> Measure:
 
 
 def calibration_error(confidence: Tensor, correct: Tensor) -> Measure:
-    """The gap between confidence and accuracy in each of 15 equal bins, weighted by the bins' sizes."""
-    bins = (confidence * _BINS).long().clamp_max(_BINS - 1)
-    gaps = confidence.new_zeros(_BINS).index_add(0, bins, confidence - correct.float())
-    return Measure(value=100 * float(gaps.abs().sum()) / len(confidence))
+    return Measure(value=100 * evaluation.calibration_error(confidence, correct))
 
 
 def auroc(scores: Tensor, positive: Tensor) -> Measure:

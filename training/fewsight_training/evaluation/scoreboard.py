@@ -17,6 +17,7 @@ from fewsight_training.data.sampler import Shape
 from fewsight_training.evaluation.evaluate import Embedded, Scores, evaluate
 from fewsight_training.evaluation.inspection import InspectionSet, score_set
 from fewsight_training.evaluation.measures import Measure
+from fewsight_training.evaluation.workflow import NEEDS, score_workflow
 from fewsight_training.progress import track
 
 
@@ -50,8 +51,9 @@ def score_checkpoint(
     *,
     device: str,
     reference: bool,
+    workflow: int = 0,
 ) -> Scoreboard:
-    """Each set sits out the kinds of episode that it is too small for."""
+    """Each set sits out the kinds of episode that it is too small for. `workflow` is the draws of its protocols."""
     network = load_checkpoint(checkpoint)
     encoder = (Encoder if reference else make_encoder)(network, find_device(device))
     heads = network.heads.to(encoder.device)
@@ -63,6 +65,9 @@ def score_checkpoint(
         for kind in track(list(shapes), f"Scoring {data.name}"):
             if not shapes[kind].shortfall(data):
                 results[kind][name] = evaluate(heads, embedded, shapes[kind], **protocol.model_dump())
+        if workflow and not NEEDS.shortfall(data):
+            for kind, scores in score_workflow(heads, embedded, workflow).items():
+                results.setdefault(kind, {})[name] = scores
     return Scoreboard(model=network.fingerprint(), encoder=encoder.path, protocol=protocol, results=results)
 
 

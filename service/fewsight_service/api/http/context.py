@@ -54,6 +54,10 @@ class Call:
         self.request.state.episode = episode_id
         return address
 
+    @property
+    def if_match(self) -> str | None:
+        return ",".join(self.request.headers.getlist("if-match")) or None
+
     def label(self, text: str) -> str:
         return clean_label(text, self.service.settings.max_label_length)
 

@@ -7,11 +7,20 @@ from pydantic.json_schema import models_json_schema
 
 from fewsight_service import problems
 from fewsight_service.api.http.errors import MEDIA_TYPE
-from fewsight_service.api.schemas import EncodedImages, Episode, EpisodePatch, ImagePatch, Problem
+from fewsight_service.api.requests import EncodedImages, EpisodePatch, ImageMoves, ImagePatch, TagTarget
+from fewsight_service.api.schemas import Episode, Problem
 
 _REFERENCE = "#/components/schemas/{model}"
 _ERRORS = {error.status: error for error in problems.ServiceError.__subclasses__()}
 BINARY = {"schema": {"type": "string", "format": "binary"}}
+
+_IF_MATCH = {
+    "name": "If-Match",
+    "in": "header",
+    "description": "The `ETag` of the view that the change is made from. 412 if the episode has changed since.",
+    "schema": {"type": "string"},
+}
+PICTURE = {"content": {"image/jpeg": BINARY, "image/png": BINARY}}
 
 _ALWAYS = (401, 403, 422, 429)
 _WITH_STORE = (500,)
@@ -38,6 +47,8 @@ def operation(
 ) -> dict[str, Any]:
     """A route decorator's arguments, for a route that needs a key and may also fail with `statuses`."""
     extra: dict[str, Any] = {"security": [{"key": []}, {}]}
+    if 412 in statuses:
+        extra["parameters"] = [_IF_MATCH]
     if body:
         extra["requestBody"] = {"required": True, **body}
     responses = errors(
@@ -66,13 +77,16 @@ SUPPORT_BODY = images_body(
 )
 
 
+QUERIES_BODY = images_body("Multipart files under any field name, one image, a zip, or JSON.")
+
+
 def change(**more: Any) -> dict[str, Any]:
     """`operation`, for a route that changes an existing episode and answers with it."""
-    return {"response_model": Episode, **operation(404, 409, 503, 507, **more)}
+    return {"response_model": Episode, **operation(404, 409, 412, 413, 503, 507, **more)}
 
 
 def complete(document: dict[str, Any]) -> None:
-    models = (Problem, EncodedImages, EpisodePatch, ImagePatch)
+    models = (Problem, EncodedImages, EpisodePatch, ImageMoves, ImagePatch, TagTarget)
     _, schemas = models_json_schema([(model, "validation") for model in models], ref_template=_REFERENCE)
     document["components"]["schemas"] |= schemas["$defs"]
     description = "Needed when the service has FEWSIGHT_API_KEYS."

@@ -2,16 +2,21 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
+from dataclasses import replace
 
 from pydantic import BaseModel
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from fewsight.results import Notice
+from fewsight.images import media_type
+from fewsight.results import Notice, Role
 from fewsight_service.api.http.context import Call
+from fewsight_service.api.requests import ListParameters
 from fewsight_service.api.schemas import Episode
+from fewsight_service.episodes.importer import Imported
+from fewsight_service.episodes.plans import Change
 from fewsight_service.episodes.reader import LoadedEpisode
-from fewsight_service.episodes.writer import Change, Changed
+from fewsight_service.episodes.writer import Changed
 from fewsight_service.records import Address
 from fewsight_service.spool import Spool
 
@@ -27,24 +32,47 @@ async def json_reply(build: Callable[[], BaseModel], items: int) -> Response:
 
 
 async def episode_reply(
-    call: Call, address: Address, episode: LoadedEpisode, notices: list[Notice]
+    call: Call,
+    address: Address,
+    episode: LoadedEpisode,
+    notices: list[Notice],
+    added: list[str] | None = None,
 ) -> Response:
     model = call.service.episodes.model.fingerprint
-    items = episode.header.image_count + len(notices)
-    return await json_reply(lambda: Episode.of(address.id, model, episode, notices), items)
+    items = episode.header.image_count + len(notices) + len(added or ())
+    response = await json_reply(lambda: Episode.of(address.id, model, episode, notices, added), items)
+    response.headers["ETag"] = episode.header.etag
+    return response
 
 
-async def change_reply(call: Call, address: Address, changed: Changed) -> Response:
-    response = await episode_reply(call, address, changed.episode, changed.notices)
-    if changed.created:
+async def upload_reply(call: Call, address: Address, imported: Imported) -> Response:
+    response = await episode_reply(call, address, imported.changed.episode, imported.notices, imported.ids)
+    if imported.changed.plan.old is None:
         response.status_code = 201
         response.headers["Location"] = f"/episodes/{address.id}"
     return response
 
 
+async def apply(call: Call, address: Address, change: Change) -> Changed:
+    return await call.service.episodes.writer.apply(address, replace(change, if_match=call.if_match))
+
+
 async def edit_reply(call: Call, address: Address, change: Change) -> Response:
     """Applies a change that adds no image."""
-    return await change_reply(call, address, await call.service.episodes.writer.apply(address, change))
+    changed = await apply(call, address, change)
+    return await episode_reply(call, address, changed.episode, changed.plan.notices)
+
+
+async def picture_reply(
+    call: Call, address: Address, image_id: str, role: Role, version: str | None = None
+) -> Response:
+    picture = await call.service.episodes.reader.picture(address, image_id, role, version)
+    headers = {"Cache-Control": "private, max-age=300", "Vary": "Authorization"}
+    return Response(picture, headers=headers, media_type=media_type(picture))
+
+
+def next_cursor(parameters: ListParameters, total: int) -> str | None:
+    return str(parameters.span.stop) if parameters.span.stop < total else None
 
 
 class ZipReply(StreamingResponse):

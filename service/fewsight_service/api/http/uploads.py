@@ -15,8 +15,9 @@ from fewsight.errors import ImageError
 from fewsight_service.api.http.bodies import is_json, media_type, parse_json, receive
 from fewsight_service.api.http.context import Call
 from fewsight_service.api.http.multipart import Multipart, too_many_images
-from fewsight_service.api.schemas import BodyParameters, CreateParameters, EncodedImages, SupportParameters
+from fewsight_service.api.requests import BodyParameters, CreateParameters, EncodedImages, SupportParameters
 from fewsight_service.problems import InvalidError
+from fewsight_service.records import ROLES
 from fewsight_service.settings import Settings
 from fewsight_service.spool import Read, Spool
 
@@ -26,32 +27,37 @@ _DATA_URL = re.compile(rb"data:[^,]{0,200};base64,", re.IGNORECASE)
 
 
 @asynccontextmanager
-async def uploaded(call: Call, parameters: BodyParameters) -> AsyncIterator[Listing]:
+async def uploaded(call: Call, parameters: BodyParameters, most: int) -> AsyncIterator[Listing]:
     """Support images, each with a clean label, if the parameters are a support route's; otherwise queries.
 
     The entries can be read within the block, which is cancelled if the client leaves.
     """
     with closing(Spool()) as spool:
-        listing = await _Upload(call.service.settings, parameters, spool).receive(call)
-        is_import = listing.options is not None and isinstance(parameters, CreateParameters)
-        if not (listing.entries or is_import):
+        listing = await _Upload(call.service.settings, parameters, spool, most).receive(call)
+        may_be_empty = isinstance(parameters, CreateParameters) and (
+            parameters.empty or listing.options is not None
+        )
+        if not (listing.entries or may_be_empty):
             raise InvalidError("no_images", "The body holds no images.")
         async with call.cancel_on_disconnect():
             yield listing
 
 
 class _Upload:
-    def __init__(self, settings: Settings, parameters: BodyParameters, spool: Spool) -> None:
+    def __init__(self, settings: Settings, parameters: BodyParameters, spool: Spool, most: int) -> None:
         self._settings = settings
         self._parameters = parameters
         self._spool = spool
         self._is_support = isinstance(parameters, SupportParameters)
-        self._max_images = settings.max_images if self._is_support else settings.max_queries
+        self._max_images = most
         label = parameters.label if isinstance(parameters, SupportParameters) else None
         self._label = None if label is None else clean_label(label, settings.max_label_length)
 
     async def receive(self, call: Call) -> Listing:
         settings, spool = self._settings, self._spool
+        if isinstance(self._parameters, CreateParameters) and self._parameters.empty:
+            await receive(call, _refuse_a_body, settings.max_request_bytes)
+            return Listing([], [])
         if media_type(call.request).startswith("multipart/"):
             form = Multipart(call.request.headers["content-type"], spool, self._max_images)
             await receive(call, form.write, settings.max_request_bytes)
@@ -77,6 +83,7 @@ class _Upload:
             encoding=self._parameters.zip_encoding,
             max_unpacked=self._settings.max_request_bytes,
             max_files=self._max_images,
+            max_others=sum(self._settings.most(role) for role in ROLES[1:]),
             max_file_bytes=self._settings.max_image_bytes,
             max_label_length=self._settings.max_label_length,
         )
@@ -115,6 +122,11 @@ class _Upload:
             )
         read = partial(self._spool.read, start, size) if size <= limit else partial(_refuse, size, limit)
         return Entry(label, name, name, size, read)
+
+
+def _refuse_a_body(chunk: bytes) -> None:
+    if chunk:
+        raise InvalidError("invalid_parameter", "query.empty: an empty episode takes no body.")
 
 
 def _short(name: str) -> str:

@@ -1,42 +1,57 @@
-"""Queries."""
+"""Queries, and how they and the holdout fare."""
 
+from dataclasses import fields
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from fewsight.errors import FewsightError
 from fewsight.results import Options
 from fewsight_service.api.answers import Answer
-from fewsight_service.api.http.context import QueryCall
-from fewsight_service.api.http.openapi import images_body, operation
+from fewsight_service.api.http.context import QueryCall, ReadCall
+from fewsight_service.api.http.openapi import QUERIES_BODY, operation
 from fewsight_service.api.http.replies import json_reply
 from fewsight_service.api.http.uploads import uploaded
-from fewsight_service.api.schemas import BodyParameters, Classification, ClassifyParameters
+from fewsight_service.api.requests import AnswerParameters, ClassifyParameters, NoParameters
+from fewsight_service.api.schemas import Activity, Classification, Day, VersionEvaluation
+from fewsight_service.problems import InvalidError
 
 router = APIRouter(tags=["Classify"])
 
 _FIXED_ITEMS = 4  # an answer and its evidence
 _HEATMAP_ITEMS = 32
-_QUERIES = images_body("Multipart files under any field name, one image, a zip, or JSON.")
 
 
 @router.post(
-    "/episodes/{id}/classify", response_model=Classification, **operation(404, 409, 503, 507, body=_QUERIES)
+    "/episodes/{id}/classify",
+    response_model=Classification,
+    **operation(404, 409, 503, 507, body=QUERIES_BODY),
 )
 async def classify(call: QueryCall, id: str, parameters: Annotated[ClassifyParameters, Query()]) -> Response:
     """An unreadable image gets an `error`, and the others are answered. If none is readable, it is a 422."""
     address, episodes = call.address(id), call.service.episodes
-    options = Options(**parameters.model_dump(exclude=set(BodyParameters.model_fields)))
-    async with uploaded(call, parameters) as listing:
-        (header, support), outcomes = await episodes.predictor.classify(address, listing.entries, options)
+    options = _options(parameters)
+    async with uploaded(call, parameters, call.service.settings.max_queries) as listing:
+        done = await episodes.predictor.classify(
+            address, listing.entries, options, parameters.version, parameters.keep
+        )
+    (header, support), outcomes = done.episode, done.answers
 
     def build() -> Classification:
         answers = [
             Answer.of(entry.path, outcome, lambda at: (support.images[at].id, support.images[at].name))
             for entry, outcome in zip(listing.entries, outcomes, strict=True)
         ]
+        for place, image_id in done.kept.items():
+            answers[place].id = image_id
         model = episodes.model.fingerprint
         return Classification(
-            episode_id=id, version=header.version, method=header.method, model=model, predictions=answers
+            episode_id=id,
+            version=header.version,
+            method=header.method,
+            model=model,
+            predictions=answers,
+            warnings=done.warnings,
         )
 
     return await json_reply(
@@ -44,3 +59,38 @@ async def classify(call: QueryCall, id: str, parameters: Annotated[ClassifyParam
         len(outcomes)
         * (_FIXED_ITEMS + min(options.top_k, header.class_count) + _HEATMAP_ITEMS * options.regions),
     )
+
+
+@router.get("/episodes/{id}/evaluation", **operation(404, 409, 503, 507))
+async def get_evaluation(
+    call: ReadCall, id: str, parameters: Annotated[AnswerParameters, Query()]
+) -> VersionEvaluation:
+    """Scores today's holdout. Images that repeat the support are named in `leaks`, and not scored."""
+    header, evaluation = await call.service.episodes.measurer.evaluate(
+        call.address(id), parameters.version, _options(parameters)
+    )
+    return VersionEvaluation(version=header.version, **vars(evaluation))
+
+
+@router.get("/episodes/{id}/activity", **operation(404, 409, 503))
+async def get_activity(call: ReadCall, id: str, _: NoParameters) -> Activity:
+    """Counts of its queries by day, across replicas, and whether they have drifted."""
+    tallies, drift = await call.service.episodes.watcher.activity(call.address(id))
+    days = [
+        Day(
+            date=day,
+            queries=each.queries,
+            labels=dict(each.labels.most_common()),
+            unknown_share=each.unknown / each.queries,
+            mean_confidence=each.confidence / each.queries,
+        )
+        for day, each in tallies.items()
+    ]
+    return Activity(days=days, drift=drift)
+
+
+def _options(parameters: AnswerParameters) -> Options:
+    try:
+        return Options(**parameters.model_dump(include={field.name for field in fields(Options)}))
+    except FewsightError as error:
+        raise InvalidError("invalid_parameter", str(error)) from None

@@ -10,24 +10,24 @@ from fewsight.results import Report
 from fewsight_service.api.http.bodies import receive_json
 from fewsight_service.api.http.context import ChangeCall, ReadCall, existing_label
 from fewsight_service.api.http.openapi import BINARY, SUPPORT_BODY, change, json_body, operation
-from fewsight_service.api.http.replies import ZipReply, change_reply, edit_reply, episode_reply
+from fewsight_service.api.http.replies import ZipReply, edit_reply, episode_reply, upload_reply
 from fewsight_service.api.http.uploads import uploaded
-from fewsight_service.api.schemas import (
+from fewsight_service.api.requests import (
+    AtVersion,
     CreateParameters,
-    Episode,
-    EpisodeList,
     EpisodePatch,
-    EpisodeSummary,
     ListParameters,
     NoParameters,
 )
-from fewsight_service.episodes import edits
-from fewsight_service.episodes.writer import Change, ChangedOptions
+from fewsight_service.api.schemas import Episode, EpisodeList, EpisodeSummary
+from fewsight_service.episodes import moves
+from fewsight_service.episodes.plans import Change, ChangedOptions
 from fewsight_service.settings import NAME_PATTERN
 from fewsight_service.spool import Spool
 
 router = APIRouter(tags=["Episodes"])
 
+_BODY = SUPPORT_BODY | {"required": False}
 _CREATED = {
     "model": Episode,
     "description": "Created.",
@@ -39,7 +39,7 @@ _CREATED = {
     "/episodes",
     status_code=201,
     response_model=Episode,
-    **operation(503, 507, body=SUPPORT_BODY, success={201: _CREATED}),
+    **operation(412, 503, 507, body=_BODY, success={201: _CREATED}),
 )
 async def create_episode(call: ChangeCall, parameters: Annotated[CreateParameters, Query()]) -> Response:
     """If any image can't be read, nothing is created, and the 422 names every such image."""
@@ -49,7 +49,7 @@ async def create_episode(call: ChangeCall, parameters: Annotated[CreateParameter
 @router.put(
     "/episodes/{id}",
     response_model=Episode,
-    **operation(409, 503, 507, body=SUPPORT_BODY, success={201: _CREATED}),
+    **operation(409, 412, 503, 507, body=_BODY, success={201: _CREATED}),
 )
 async def put_episode(
     call: ChangeCall,
@@ -60,8 +60,10 @@ async def put_episode(
     address, episodes = call.address(id), call.service.episodes
     options = _options(parameters.model_dump(), given=call.request.query_params)
     episodes.writer.check(options)  # fail before the upload
-    async with uploaded(call, parameters) as listing:
-        return await change_reply(call, address, await episodes.importer.put(address, listing, options))
+    async with uploaded(call, parameters, call.service.settings.max_images) as listing:
+        return await upload_reply(
+            call, address, await episodes.importer.put(address, listing, options, call.if_match)
+        )
 
 
 @router.patch("/episodes/{id}", **change(body=json_body(EpisodePatch)))
@@ -70,16 +72,18 @@ async def update_episode(call: ChangeCall, id: str, _: NoParameters) -> Response
     address, patch = call.address(id), await receive_json(call, EpisodePatch)
     options = _options(patch.model_dump(), given=patch.model_fields_set)
     names = {existing_label(old): call.label(new) for old, new in patch.rename_classes.items()}
+    summary = "Changed " + ", ".join([*options, *["class names"] * bool(names)])
     renaming = Change(
-        lambda manifest: edits.rename(manifest, names, merge=patch.merge), options, renames=names
+        summary, lambda episode: moves.rename(episode, names, merge=patch.merge), options, renames=names
     )
     return await edit_reply(call, address, renaming)
 
 
-@router.delete("/episodes/{id}", status_code=204, **operation(404, 409, 503))
+@router.delete("/episodes/{id}", status_code=204, **operation(404, 409, 412, 503))
 async def delete_episode(call: ChangeCall, id: str, _: NoParameters) -> None:
-    """Deletes the episode and its pictures at once."""
-    await call.service.episodes.writer.delete(call.address(id))
+    """Deletes the episode and its pictures, those of its past too, at once."""
+    await call.service.episodes.writer.delete(address := call.address(id), call.if_match)
+    call.service.episodes.watcher.forget(address)
 
 
 @router.get("/episodes", **operation(409, 503))
@@ -95,16 +99,18 @@ async def list_episodes(call: ReadCall, parameters: Annotated[ListParameters, Qu
 
 
 @router.get("/episodes/{id}", response_model=Episode, **operation(404, 409, 503, 507))
-async def get_episode(call: ReadCall, id: str, _: NoParameters) -> Response:
+async def get_episode(call: ReadCall, id: str, at: AtVersion) -> Response:
     """Its classes, and each support image's significance."""
     address = call.address(id)
-    return await episode_reply(call, address, await call.service.episodes.reader.loaded(address), [])
+    return await episode_reply(
+        call, address, await call.service.episodes.reader.loaded(address, at.version), []
+    )
 
 
 @router.get("/episodes/{id}/report", **operation(404, 409, 503, 507))
-async def get_report(call: ReadCall, id: str, _: NoParameters) -> Report:
+async def get_report(call: ReadCall, id: str, at: AtVersion) -> Report:
     """Leave-one-out: each support image classified by the others. A class of one image has no accuracy."""
-    return await call.service.episodes.reader.report(call.address(id))
+    return await call.service.episodes.reader.report(call.address(id), at.version)
 
 
 @router.get(
@@ -112,12 +118,12 @@ async def get_report(call: ReadCall, id: str, _: NoParameters) -> Report:
     response_class=Response,
     **operation(404, 409, 503, 507, success={200: {"content": {"application/zip": BINARY}}}),
 )
-async def export_episode(call: ReadCall, id: str, _: NoParameters) -> Response:
+async def export_episode(call: ReadCall, id: str, at: AtVersion) -> Response:
     """A zip of class folders, which `POST /episodes` reads back into the same options, images and answers."""
     address, spool = call.address(id), Spool()
     try:
         async with call.cancel_on_disconnect():
-            await call.service.episodes.exporter.export(address, spool)
+            await call.service.episodes.exporter.export(address, at.version, spool)
     except BaseException:
         spool.close()
         raise

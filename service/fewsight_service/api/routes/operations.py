@@ -7,7 +7,8 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from fewsight_service.api.http.context import ReadCall, service_of
 from fewsight_service.api.http.openapi import errors, operation
-from fewsight_service.api.schemas import ModelInfo, NoParameters, Status
+from fewsight_service.api.requests import NoParameters
+from fewsight_service.api.schemas import ModelInfo, Status
 
 router = APIRouter(tags=["Operations"])
 

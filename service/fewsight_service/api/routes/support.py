@@ -1,25 +1,32 @@
 """An episode's support images and classes."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
 from fewsight.datasets.listing import clean_boxes
-from fewsight.images import media_type
 from fewsight.results import Highlights
 from fewsight_service.api.http.bodies import receive_json
 from fewsight_service.api.http.context import ChangeCall, QueryCall, ReadCall, existing_label
-from fewsight_service.api.http.openapi import BINARY, SUPPORT_BODY, change, json_body, operation
-from fewsight_service.api.http.replies import change_reply, edit_reply
+from fewsight_service.api.http.openapi import PICTURE, SUPPORT_BODY, change, json_body, operation
+from fewsight_service.api.http.replies import edit_reply, json_reply, next_cursor, picture_reply, upload_reply
 from fewsight_service.api.http.uploads import uploaded
-from fewsight_service.api.schemas import AddParameters, ClassParameters, ImagePatch, NoParameters
-from fewsight_service.episodes import edits
-from fewsight_service.episodes.writer import Change
+from fewsight_service.api.requests import (
+    AddParameters,
+    AtVersion,
+    ClassParameters,
+    ImagePatch,
+    NoParameters,
+    SupportListParameters,
+)
+from fewsight_service.api.schemas import ListedSupportImage, SupportPage
+from fewsight_service.episodes import edits, moves
+from fewsight_service.episodes.moves import within
+from fewsight_service.episodes.plans import Change, check_match
 from fewsight_service.records import Manifest
 
 router = APIRouter(prefix="/episodes/{id}/support", tags=["Support"])
-
-_PICTURE = {"content": {"image/jpeg": BINARY, "image/png": BINARY}}
 
 
 @router.post("", **change(body=SUPPORT_BODY))
@@ -27,30 +34,49 @@ async def add_support(call: ChangeCall, id: str, parameters: Annotated[AddParame
     """Adds images, and a class for each new label. This is also how a wrong answer is corrected."""
     address, episodes = call.address(id), call.service.episodes
     header = await episodes.reader.header(address)  # fail before the upload
-    async with uploaded(call, parameters) as listing:
-        changed = await episodes.importer.add(
-            address, listing, replace=parameters.replace, inspects=bool(header.normal)
+    check_match(header, call.if_match)
+    async with uploaded(call, parameters, call.service.settings.max_images) as listing:
+        imported = await episodes.importer.add(
+            address, header, "support", listing, replacing=parameters.replace, if_match=call.if_match
         )
-        return await change_reply(call, address, changed)
+        return await upload_reply(call, address, imported)
+
+
+@router.get("", response_model=SupportPage, **operation(404, 409, 503, 507))
+async def list_support(
+    call: ReadCall, id: str, parameters: Annotated[SupportListParameters, Query()]
+) -> Response:
+    """The support, or one class of it, as given or with the likeliest misfiled first."""
+    episode = await call.service.episodes.reader.loaded(call.address(id), parameters.version)
+    if label := parameters.label and existing_label(parameters.label):
+        edits.class_of(episode.manifest, label)
+
+    def build() -> SupportPage:
+        images = [image for image in ListedSupportImage.of(episode) if label in (None, image.label)]
+        if parameters.order == "doubt":
+            images.sort(key=lambda image: -image.doubt)
+        return SupportPage(images=images[parameters.span], next_cursor=next_cursor(parameters, len(images)))
+
+    return await json_reply(build, episode.header.image_count)
 
 
 @router.delete("", **change())
 async def remove_class(
     call: ChangeCall, id: str, parameters: Annotated[ClassParameters, Query()]
 ) -> Response:
-    """Removes a class and its images. An emptied episode survives."""
+    """Removes a class and its images, or retires them into the rejects. An emptied episode survives."""
     label = existing_label(parameters.label)
-    return await edit_reply(
-        call, call.address(id), Change(lambda manifest: edits.remove_class(manifest, label))
+    removal = Change(
+        f"Removed the class {label}", within("support", partial(edits.remove_class, label=label))
     )
+    retirement = Change(f"Retired the class {label}", partial(moves.retire, label=label))
+    return await edit_reply(call, call.address(id), retirement if parameters.retire else removal)
 
 
-@router.get("/{image_id}", response_class=Response, **operation(404, 409, 503, success={200: _PICTURE}))
-async def get_picture(call: ReadCall, id: str, image_id: str, _: NoParameters) -> Response:
+@router.get("/{image_id}", response_class=Response, **operation(404, 409, 503, success={200: PICTURE}))
+async def get_picture(call: ReadCall, id: str, image_id: str, at: AtVersion) -> Response:
     """The stored picture: a reduced copy without metadata."""
-    picture = await call.service.episodes.reader.picture(call.address(id), image_id)
-    headers = {"Cache-Control": "private, max-age=300", "Vary": "Authorization"}
-    return Response(picture, headers=headers, media_type=media_type(picture))
+    return await picture_reply(call, call.address(id), image_id, "support", at.version)
 
 
 @router.get("/{image_id}/regions", **operation(404, 409, 503, 507))
@@ -70,12 +96,13 @@ async def relabel_image(call: ChangeCall, id: str, image_id: str, _: NoParameter
             manifest, _ = edits.mark(manifest, image_id, boxes)
         return edits.relabel(manifest, image_id, label) if label else (manifest, [])
 
-    return await edit_reply(call, address, Change(edit))
+    return await edit_reply(
+        call, address, Change("Relabelled an image" if label else "Marked an image", within("support", edit))
+    )
 
 
 @router.delete("/{image_id}", **change())
 async def remove_image(call: ChangeCall, id: str, image_id: str, _: NoParameters) -> Response:
     """Removes the image, and its class if it was the last."""
-    return await edit_reply(
-        call, call.address(id), Change(lambda manifest: edits.remove_image(manifest, image_id))
-    )
+    removal = within("support", partial(edits.remove_image, image_id=image_id))
+    return await edit_reply(call, call.address(id), Change("Removed an image", removal))

@@ -1,0 +1,37 @@
+"""Holdout images that repeat a support image, and so would measure memory."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from torch import Tensor
+
+from fewsight.episode.evaluation import Labelled
+from fewsight.episode.state import FittedState
+from fewsight.episode.twins import find_repeats
+from fewsight.results import Leak
+
+
+class Identified(NamedTuple):
+    images: Sequence[Labelled]
+    digests: Sequence[str]
+    embeddings: Tensor
+    sketches: Tensor
+
+
+def find_leaks(state: FittedState, holdout: Identified, support: Identified) -> dict[int, Leak]:
+    """By place in the holdout. A near repeat under another label is no leak: a defect may be all that differs."""
+    device, order, known = state.order.device, state.order.tolist(), support.images
+    rows = find_repeats(
+        (holdout.embeddings.to(device), holdout.sketches.to(device)),
+        (support.embeddings[order].to(device), support.sketches[order].to(device)),
+        state.space.grouping,
+        int(state.inspector.classes[0]) if state.inspector else None,
+    )
+    by_digest, leaks = dict(zip(support.digests, known, strict=True)), {}
+    for place, (image, digest, row) in enumerate(
+        zip(holdout.images, holdout.digests, rows.tolist(), strict=True)
+    ):
+        near = known[order[row]] if row >= 0 and known[order[row]].label == image.label else None
+        if repeated := by_digest.get(digest, near):
+            leaks[place] = Leak(*image, repeated.name)
+    return leaks

@@ -1,0 +1,73 @@
+"""What a decision comes to for each image: all that is kept of a holdout's answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from fewsight.episode.decide import Decision
+from fewsight.episode.state import FittedState
+
+_WHOLE_IMAGE_SHARE = (
+    0.2  # of the known defects that are called unknown, those for which the whole image is the cause
+)
+_FAMILIARITY_WEIGHT = 0.5
+_TINY = 1e-38
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Each is [image], on the CPU."""
+
+    predicted: Tensor  # a class's number
+    confidence: Tensor
+    familiarity: Tensor
+    sureness: Tensor  # ranks answers by how safe they are to act on
+    truth: Tensor  # a class's number, or -1 for a label that the episode lacks
+    true_odds: Tensor  # the log-odds of that class
+
+    @classmethod
+    def of(cls, state: FittedState, decision: Decision, labels: Sequence[str] | None = None) -> Self:
+        confidence, predicted = decision.probabilities.max(1)
+        familiarity, odds = _familiarity(state, decision, predicted), log_odds(decision.probabilities)
+        sureness = odds.amax(1) + _FAMILIARITY_WEIGHT * familiarity.clamp_min(_TINY).log()
+        numbers = {label: number for number, label in enumerate(state.classes)} if labels else {}
+        truth = predicted.new_tensor([numbers.get(label, -1) for label in labels]) if labels else predicted
+        true_odds = odds.gather(1, truth.clamp_min(0)[:, None])[:, 0]
+        return cls(*(each.cpu() for each in (predicted, confidence, familiarity, sureness, truth, true_odds)))
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    def __getitem__(self, images: Tensor | slice) -> Self:
+        return type(self)(*(column[images] for column in vars(self).values()))
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+def log_odds(probabilities: Tensor) -> Tensor:  # [query, class]
+    """The top class's are against the sum of the rest, which keeps apart confidences that all round to 1."""
+    top = probabilities.argmax(1, keepdim=True)
+    rest = (1 - probabilities).scatter(1, top, probabilities.scatter(1, top, 0).sum(1, keepdim=True))
+    return probabilities.clamp_min(_TINY).log() - rest.clamp_min(_TINY).log()
+
+
+def _familiarity(state: FittedState, decision: Decision, predicted: Tensor) -> Tensor:
+    familiarity = decision.familiarity
+    if inspector := state.inspector:
+        pairs = zip(decision.readings, predicted.tolist(), strict=True)
+        of_regions = torch.stack(
+            [inspector.familiarity(reading, number) for reading, number in pairs if reading]
+        )
+        as_a_defect = (
+            (of_regions / (1 - _WHOLE_IMAGE_SHARE)).minimum(familiarity / _WHOLE_IMAGE_SHARE).clamp_max(1)
+        )
+        familiarity = torch.where(predicted == inspector.classes[0], of_regions, as_a_defect)
+    if state.rejects:
+        nearest = state.space.nearest_member(decision.projected, predicted)
+        familiarity = familiarity.minimum(state.rejects.familiarity(decision.projected, nearest))
+    return familiarity

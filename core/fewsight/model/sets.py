@@ -1,0 +1,84 @@
+"""A set of images that has been read and embedded: a support, a holdout, a pool or the rejects."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+from fewsight.datasets.duplicates import Identity, across_classes, first_in_class
+from fewsight.datasets.listing import Entry
+from fewsight.encoder.features import Features
+from fewsight.episode.evaluation import Labelled
+from fewsight.episode.leaks import Identified
+from fewsight.errors import ImageError
+from fewsight.model.embedding import Embedded, Embedder
+from fewsight.results import Notice
+
+UNREADABLE = "unreadable_image"
+_NAMED_IN_AN_ERROR = 5
+
+Progress = Callable[[int, int], object]
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    """The readable images, each only once in its class."""
+
+    entries: list[Entry]
+    images: list[Embedded]
+    warnings: list[Notice]
+
+    @classmethod
+    def read(
+        cls,
+        embedder: Embedder,
+        entries: Sequence[Entry],
+        role: str,
+        *,
+        framed: bool,
+        skip_unreadable: bool,
+        progress: Progress | None = None,
+    ) -> Self:
+        outcomes = (embedder.framed_support if framed else embedder.support)(entries)
+        readable, unreadable = [], []
+        for done, (entry, outcome) in enumerate(zip(entries, outcomes, strict=True), 1):
+            if progress:
+                progress(done, len(entries))
+            if isinstance(outcome, ImageError):
+                unreadable.append(Notice(UNREADABLE, entry.path, f"{entry.path}: {outcome.message}"))
+            else:
+                readable.append((entry, outcome))
+        if unreadable and not (skip_unreadable and readable):
+            count = f"{len(unreadable):,} of {len(entries):,} {role} images can't be read."
+            raise ImageError(
+                UNREADABLE, " ".join([count, *(each.message for each in unreadable[:_NAMED_IN_AN_ERROR])])
+            )
+        identities = [
+            Identity(entry.label or role, entry.path, entry.digest or image.digest)
+            for entry, image in readable
+        ]
+        kept, skipped = first_in_class(identities)
+        warnings = [*unreadable, *skipped, *across_classes(identities[place] for place in kept)]
+        return cls([readable[place][0] for place in kept], [readable[place][1] for place in kept], warnings)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return [str(entry.label) for entry in self.entries]
+
+    @cached_property
+    def whole(self) -> Features:
+        """Their embeddings and sketches. The patches, which are far larger, stay with each image."""
+        return Features.join(
+            [replace(image.features, patches=image.features.patches[:, :0]) for image in self.images]
+        )
+
+    def identified(self) -> Identified:
+        assert self.whole.sketches is not None
+        images = [Labelled(entry.id, entry.path, str(entry.label)) for entry in self.entries]
+        digests = [
+            entry.digest or image.digest for entry, image in zip(self.entries, self.images, strict=True)
+        ]
+        return Identified(images, digests, self.whole.embeddings, self.whole.sketches)

@@ -1,0 +1,176 @@
+"""What requests may say. The descriptions go into the OpenAPI document."""
+
+from typing import Annotated, Literal, Self
+
+from fastapi import Query
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from fewsight.datasets.listing import EPISODE_NAME, MAX_NAME_LENGTH
+from fewsight.results import Detail, Method, Options, Role
+from fewsight_service.records import Header
+
+_DEFAULTS = Options()
+
+Label = Annotated[
+    str, Field(min_length=1, description="Text without control characters; trimmed, and put in NFC.")
+]
+Name = Annotated[str, Field(max_length=MAX_NAME_LENGTH, pattern=EPISODE_NAME)]
+_NORMAL = "The class in which nothing is wrong. The others are then told apart by their regions too."
+_DETAIL = "How finely an episode with `normal` looks: about 256 or 1,024 patches."
+TAG_PATTERN = r"^[A-Za-z][A-Za-z0-9._-]{0,63}$"
+VERSION_PATTERN = r"^([0-9]{1,15}|[A-Za-z][A-Za-z0-9._-]{0,63})$"
+VersionName = Annotated[str, Field(pattern=VERSION_PATTERN)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+Seconds = Annotated[int, Field(ge=1, le=100 * 365 * 24 * 3600)]
+
+
+class Parameters(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+NoParameters = Annotated[Parameters, Query()]  # so that an unknown one is refused
+
+
+class VersionParameters(Parameters):
+    version: VersionName | None = Field(
+        None, description="A kept version's number, or a tag. By default the latest."
+    )
+
+
+AtVersion = Annotated[VersionParameters, Query()]
+
+
+class BodyParameters(Parameters):
+    filename: str = Field("image", description="The name of a body that is one image.")
+    zip_encoding: str | None = Field(None, description="The encoding of a zip's names, if it is not UTF-8.")
+
+
+class SupportParameters(BodyParameters):
+    label: Label | None = Field(None, description="One class for the whole body.")
+
+
+class CreateParameters(SupportParameters):
+    empty: bool = Field(False, description="Create it with no images, and no body.")
+    method: Method = "icrl"
+    name: Name | None = None
+    ttl_seconds: Seconds | None = Field(None, description="Delete the episode this long from now.")
+    normal: Label | None = Field(None, description=_NORMAL)
+    detail: Detail = Field("standard", description=_DETAIL)
+
+
+class AddParameters(SupportParameters):
+    replace: bool = Field(False, description="Replace the classes sent, instead of adding to them.")
+
+
+class ClassParameters(Parameters):
+    label: Label
+    retire: bool = Field(False, description="Keep its images as rejects.")
+
+
+class ListParameters(Parameters):
+    limit: int = Field(100, ge=1, le=1000)
+    cursor: str | None = Field(None, pattern=r"^[0-9]{1,15}$", description="The last page's `next_cursor`.")
+
+    @property
+    def span(self) -> slice:
+        """For a list whose cursor is a place in it."""
+        start = int(self.cursor or 0)
+        return slice(start, start + self.limit)
+
+
+class SupportListParameters(ListParameters, VersionParameters):
+    label: Label | None = Field(None, description="Only this class.")
+    order: Literal["given", "doubt"] = Field(
+        "given", description="`doubt` puts the likeliest misfiled first."
+    )
+
+
+class AnswerParameters(VersionParameters):
+    use_pool: bool = Field(False, description="Let the unlabelled pool refine the classes.")
+    tau0: float = Field(
+        _DEFAULTS.tau0, ge=1, description="The local stage decides when τ is less. 1 turns it off."
+    )
+    unknown_below: float = Field(
+        _DEFAULTS.unknown_below, ge=0, le=1, description="About the share of known images flagged as unknown."
+    )
+
+
+class ClassifyParameters(BodyParameters, AnswerParameters):
+    top_k: int = Field(_DEFAULTS.top_k, ge=1, le=1_000_000, description="How many `scores` to return.")
+    max_error: Share | None = Field(
+        None, description="With 90% confidence, at most this share of `accepted` answers is wrong."
+    )
+    coverage: Share | None = Field(None, description="How often `labels` holds the true label.")
+    keep: Literal["unsure", "all"] | None = Field(None, description="Put those queries into the pool.")
+    transductive: bool = Field(False, description="Let the queries refine the prototypes. `icrl` only.")
+    regions: bool = Field(False, description="Give each prediction a `heatmap` and `regions`.")
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class EncodedImage(Body):
+    label: Label | None = Field(None, description="For support images, unless `?label=` is given.")
+    name: str | None = None
+    data: str = Field(description="The file in base64, or a base64 `data:` URL.")
+
+
+class EncodedImages(Body):
+    images: list[EncodedImage] = Field(min_length=1, fail_fast=True)
+
+
+class EpisodePatch(Body):
+    """What is left out stays as it is."""
+
+    name: Name | None = None
+    method: Method = Field(default_factory=lambda: _DEFAULTS.method)  # so that the schema shows no default
+    ttl_seconds: Seconds | None = Field(
+        None, description="Counted from now. Null keeps the episode for good."
+    )
+    normal: Label | None = Field(None, description=f"{_NORMAL} Null clears it.")
+    detail: Detail = Field(default_factory=lambda: Header.detail, description=_DETAIL)
+    rename_classes: dict[str, Label] = Field({}, description="From old labels to new ones, all at once.")
+    merge: bool = Field(False, description="Allow a rename onto a label that exists.")
+
+
+class ImagePatch(Body):
+    """One of the two, or both."""
+
+    model_config = ConfigDict(json_schema_extra={"minProperties": 1})
+
+    label: Label = Field(default_factory=str)
+    boxes: list[list[float]] = Field(
+        default_factory=list,
+        description="Where its defects are: [x0, y0, x1, y1], in fractions of its size. [] clears them.",
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.model_fields_set:
+            raise ValueError("give a label, boxes or both")
+        return self
+
+
+class ImageMove(Body):
+    id: str
+    label: Label | None = Field(
+        None, description="Needed unless it has one, or goes to the pool or the rejects."
+    )
+    role: Role = "support"
+
+
+class ImageMoves(Body):
+    images: list[ImageMove] = Field(min_length=1, fail_fast=True)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len({image.id for image in self.images}) < len(self.images):
+            raise ValueError("an id is given twice")
+        return self
+
+
+class TagTarget(Body):
+    version: Annotated[int, Field(ge=1, lt=10**15)] | VersionName = Field(
+        description="A number, or another tag."
+    )

@@ -1,0 +1,141 @@
+"""An episode's other images: the holdout that measures it, the pool that awaits labels, and the rejects."""
+
+from functools import partial
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Response
+
+from fewsight.results import Role
+from fewsight_service.api.http.bodies import receive_json
+from fewsight_service.api.http.context import Call, ChangeCall, ReadCall
+from fewsight_service.api.http.openapi import (
+    PICTURE,
+    QUERIES_BODY,
+    SUPPORT_BODY,
+    change,
+    json_body,
+    operation,
+)
+from fewsight_service.api.http.replies import edit_reply, next_cursor, picture_reply, upload_reply
+from fewsight_service.api.http.uploads import uploaded
+from fewsight_service.api.requests import (
+    BodyParameters,
+    ImageMoves,
+    ListParameters,
+    NoParameters,
+    SupportParameters,
+)
+from fewsight_service.api.schemas import ImagePage, ListedImage
+from fewsight_service.episodes import edits, moves
+from fewsight_service.episodes.plans import Change, check_match
+from fewsight_service.records import images_of, labels_of
+
+router = APIRouter(prefix="/episodes/{id}", tags=["Holdout, pool and rejects"])
+
+Listed = Annotated[ListParameters, Query()]
+
+
+@router.patch("/images", **change(body=json_body(ImageMoves)))
+async def move_images(call: ChangeCall, id: str, _: NoParameters) -> Response:
+    """Labels or moves many images as one change. They keep their ids, and none is embedded again."""
+    address, body = call.address(id), await receive_json(call, ImageMoves)
+    wanted = [
+        moves.Move(image.id, image.label and call.label(image.label), image.role) for image in body.images
+    ]
+    return await edit_reply(
+        call,
+        address,
+        Change(f"Labelled or moved {len(wanted):,} of its images", partial(moves.move, moves=wanted)),
+    )
+
+
+@router.post("/holdout", **change(body=SUPPORT_BODY))
+async def add_holdout(
+    call: ChangeCall, id: str, parameters: Annotated[SupportParameters, Query()]
+) -> Response:
+    """Adds labelled images that only ever measure. A label that the support lacks is a stranger."""
+    return await _add(call, id, "holdout", parameters)
+
+
+@router.get("/holdout", **operation(404, 409, 503))
+async def list_holdout(call: ReadCall, id: str, parameters: Listed) -> ImagePage:
+    """Class by class."""
+    return await _page(call, id, "holdout", parameters)
+
+
+@router.post("/pool", **change(body=QUERIES_BODY))
+async def add_pool(call: ChangeCall, id: str, parameters: Annotated[BodyParameters, Query()]) -> Response:
+    """Adds images that have no label yet."""
+    return await _add(call, id, "pool", parameters)
+
+
+@router.get("/pool", **operation(404, 409, 503, 507))
+async def list_pool(call: ReadCall, id: str, parameters: Listed) -> ImagePage:
+    """In the order in which it is best labelled, with the current guesses. Any first `limit` make a good batch."""
+    images, total = await call.service.episodes.measurer.next_to_label(
+        call.address(id), parameters.span.start, parameters.limit
+    )
+    return ImagePage(
+        images=[ListedImage(**vars(image)) for image in images], next_cursor=next_cursor(parameters, total)
+    )
+
+
+@router.post("/rejects", **change(body=QUERIES_BODY))
+async def add_rejects(call: ChangeCall, id: str, parameters: Annotated[BodyParameters, Query()]) -> Response:
+    """Adds examples of what is none of the classes. A query that is more like them is `unknown`."""
+    return await _add(call, id, "reject", parameters)
+
+
+@router.get("/rejects", **operation(404, 409, 503))
+async def list_rejects(call: ReadCall, id: str, parameters: Listed) -> ImagePage:
+    """Each with the class that it was retired from, if any."""
+    return await _page(call, id, "reject", parameters)
+
+
+def _add_shared_routes(role: Role, name: str) -> None:
+    @router.delete(f"/{name}", name=f"empty_{name}", **change())
+    async def empty(call: ChangeCall, id: str, _: NoParameters) -> Response:
+        """Removes all of its images."""
+        return await edit_reply(
+            call, call.address(id), Change(f"Emptied the {name}", moves.within(role, lambda _: ({}, [])))
+        )
+
+    pictured: dict[str, Any] = {
+        "response_class": Response,
+        **operation(404, 409, 503, success={200: PICTURE}),
+    }
+
+    @router.get(f"/{name}/{{image_id}}", name=f"get_{role}_picture", **pictured)
+    async def picture(call: ReadCall, id: str, image_id: str, _: NoParameters) -> Response:
+        """The stored picture."""
+        return await picture_reply(call, call.address(id), image_id, role)
+
+    @router.delete(f"/{name}/{{image_id}}", name=f"remove_{role}_image", **change())
+    async def remove(call: ChangeCall, id: str, image_id: str, _: NoParameters) -> Response:
+        """Removes the image."""
+        removal = moves.within(role, partial(edits.remove_image, image_id=image_id))
+        return await edit_reply(call, call.address(id), Change(f"Removed an image from the {name}", removal))
+
+
+_add_shared_routes("holdout", "holdout")
+_add_shared_routes("pool", "pool")
+_add_shared_routes("reject", "rejects")
+
+
+async def _add(call: Call, id: str, role: Role, parameters: BodyParameters) -> Response:
+    address, episodes = call.address(id), call.service.episodes
+    check_match(header := await episodes.reader.header(address), call.if_match)  # fail before the upload
+    async with uploaded(call, parameters, call.service.settings.most(role)) as listing:
+        return await upload_reply(
+            call, address, await episodes.importer.add(address, header, role, listing, if_match=call.if_match)
+        )
+
+
+async def _page(call: Call, id: str, role: Role, parameters: ListParameters) -> ImagePage:
+    manifest = (await call.service.episodes.reader.stored(call.address(id))).contents[role]
+    rows = list(zip(images_of(manifest), labels_of(manifest), strict=True))
+    images = [
+        ListedImage(id=image.id, name=image.name, label=label or None, confidence=None)
+        for image, label in rows[parameters.span]
+    ]
+    return ImagePage(images=images, next_cursor=next_cursor(parameters, len(rows)))

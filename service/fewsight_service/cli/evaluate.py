@@ -1,0 +1,99 @@
+"""`fewsight evaluate`."""
+
+import json
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from fewsight.results import Evaluation, Options
+from fewsight_service.cli.output import percent, print_table, start
+from fewsight_service.cli.support import (
+    Boxes,
+    Checkpoint,
+    DetailOption,
+    Device,
+    MethodOption,
+    Normal,
+    Pool,
+    Rejects,
+    Support,
+    Tau0,
+    UnknownBelow,
+    ZipEncoding,
+    learn,
+)
+
+
+def evaluate(
+    support: Support,
+    holdout: Annotated[
+        Path | None, typer.Argument(help="Other images, in class folders.", show_default="an export's own")
+    ] = None,
+    format: Annotated[Literal["table", "json"], typer.Option(help="What to print.")] = "table",
+    method: MethodOption = None,
+    tau0: Tau0 = Options.tau0,
+    unknown_below: UnknownBelow = Options.unknown_below,
+    normal: Normal = None,
+    detail: DetailOption = None,
+    boxes: Boxes = None,
+    rejects: Rejects = None,
+    pool: Pool = None,
+    checkpoint: Checkpoint = "default",
+    device: Device = "auto",
+    zip_encoding: ZipEncoding = None,
+) -> None:
+    """Measure the classes in SUPPORT on HOLDOUT. Exits with 1 if some images were unreadable."""
+    with ExitStack() as stack:
+        classifier, _, all_read = learn(
+            support,
+            zip_encoding,
+            boxes,
+            stack,
+            checkpoint=checkpoint,
+            device=device,
+            normal=normal,
+            detail=detail,
+            rejects=rejects,
+            holdout=holdout,
+            pool=pool,
+        )
+    scores = classifier.evaluate(
+        method=method or classifier.method, tau0=tau0, unknown_below=unknown_below, use_pool=bool(pool)
+    )
+    start(format, ())
+    if format == "json":
+        print(json.dumps(asdict(scores), ensure_ascii=False))
+    else:
+        _print(scores)
+    raise typer.Exit(0 if all_read else 1)
+
+
+def _print(scores: Evaluation) -> None:
+    low, high = map(percent, scores.interval or (None, None))
+    print(f"Accuracy: {percent(scores.accuracy)} of {scores.images:,} images (95% interval {low} to {high})")
+    print(f"Calibration error: {percent(scores.calibration_error)}")
+    if scores.missed is not None or scores.false_alarms is not None:
+        print(f"Defects missed: {percent(scores.missed)}. False alarms: {percent(scores.false_alarms)}")
+    tables: dict[tuple[str, ...], list[tuple[str, ...]]] = {
+        ("label", "images", "precision", "recall"): [
+            (row.label, str(row.images), percent(row.precision), percent(row.recall))
+            for row in scores.classes
+        ],
+        ("label", "taken for", "times"): [
+            (row.label, row.predicted, str(row.count)) for row in scores.confusions
+        ],
+        ("from confidence", "answered", "error"): [
+            (f"{row.confidence:.3%}", percent(row.accepted), percent(row.error)) for row in scores.thresholds
+        ],
+        ("label", "taken for", "confidence", "mistake"): [
+            (row.label, row.predicted, percent(row.confidence), row.name) for row in scores.mistakes
+        ],
+        ("not scored", "as it repeats"): [(row.name, row.repeats) for row in scores.leaks],
+    }
+    for header, rows in tables.items():
+        if rows:
+            print()
+            print_table([header, *rows])

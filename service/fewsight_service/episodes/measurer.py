@@ -1,0 +1,200 @@
+"""What is worked out from an episode's holdout and its pool. A replica keeps each result until either changes."""
+
+from collections.abc import Callable, Coroutine, Hashable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+from cachetools import LRUCache
+
+from fewsight.episode.advice import labelling_order
+from fewsight.episode.evaluation import Labelled, Scored, evaluation
+from fewsight.episode.fit import with_pool
+from fewsight.episode.leaks import Identified, find_leaks
+from fewsight.episode.promise import Promise, promise
+from fewsight.episode.state import FittedState
+from fewsight.heads.transduction import Refined
+from fewsight.results import Evaluation, Options, PoolImage
+from fewsight_service.compute.engine import Engine
+from fewsight_service.episodes import history
+from fewsight_service.episodes.consistency import consistently
+from fewsight_service.episodes.features import Gathered
+from fewsight_service.episodes.lru import lru
+from fewsight_service.episodes.reader import LoadedEpisode, Reader
+from fewsight_service.episodes.stages import Stages
+from fewsight_service.problems import ConflictError
+from fewsight_service.records import (
+    Address,
+    Header,
+    Manifest,
+    StoredEpisode,
+    StoredImage,
+    images_of,
+    labels_of,
+)
+from fewsight_service.settings import Settings
+from fewsight_service.tasks import SharedTasks
+
+Result = TypeVar("Result")
+
+_BYTES_PER_IMAGE = 200
+
+
+class _Kept(NamedTuple):
+    value: Any
+    size: int
+
+
+class Measurer:
+    def __init__(self, engine: Engine, stages: Stages, reader: Reader, settings: Settings) -> None:
+        self._engine = engine
+        self._stages = stages
+        self._reader = reader
+        self._kept: LRUCache[Hashable, _Kept] = lru(
+            "measures", settings.cache_bytes // 16, lambda kept: kept.size
+        )
+        self._work: SharedTasks[Any] = SharedTasks()
+
+    async def evaluate(
+        self, address: Address, version: str | None, options: Options
+    ) -> tuple[Header, Evaluation]:
+        episode = await self._reader.loaded(address, version)
+        options = self._stages.options_for(episode, options)
+        scored = await self._scored(address, episode, options)
+        return episode.header, await self._engine.predict(
+            partial(evaluation, episode.state, scored, options.unknown_below), urgent=False
+        )
+
+    async def promise(self, address: Address, episode: LoadedEpisode, options: Options) -> Promise:
+        async def work() -> Promise:
+            scored = await self._scored(address, episode, options)
+            return await self._engine.predict(partial(promise, scored.outcomes, options), urgent=False)
+
+        key = (
+            _scoring_key(episode.header, options),
+            options.unknown_below,
+            options.max_error,
+            options.coverage,
+        )
+        return await self._once((address, key), work, 1000)
+
+    async def state(self, address: Address, episode: LoadedEpisode, options: Options) -> FittedState:
+        """The episode's own or, with `use_pool`, as today's pool refines it."""
+        header, state = episode.header, episode.state
+        if not (options.use_pool and header.pool_count):
+            return state
+
+        async def refine(today: StoredEpisode) -> Refined | None:
+            if not (pool := images_of(today.contents["pool"])):
+                return None
+            embeddings, _ = await self._stages.whole(address, header, pool)
+            return (await self._engine.crunch(partial(with_pool, state, embeddings))).refined
+
+        work = partial(consistently, partial(self._reader.stored, address), refine)
+        return replace(
+            state,
+            refined=await self._once(
+                (address, header.support, header.pool, "refined"), work, state.space.prototypes.nbytes
+            ),
+        )
+
+    async def next_to_label(self, address: Address, start: int, limit: int) -> tuple[list[PoolImage], int]:
+        """A page of the pool in the order in which it is best labelled, and the pool's size."""
+
+        async def page(today: StoredEpisode) -> tuple[list[PoolImage], int]:
+            header, pool = today.header, images_of(today.contents["pool"])
+            if start >= len(pool):
+                return [], len(pool)
+            episode = await self._reader.load(address, today.snapshot, Gathered())
+            order = await self._once(
+                (address, header.support, header.pool, "order"),
+                partial(self._order, address, episode, pool),
+                40 * len(pool),
+            )
+            images = [pool[place] for place in order[start : start + limit]]
+            if not (state := episode.support.state):
+                return [PoolImage(image.id, image.name, None, None) for image in images], len(pool)
+            embeddings, _ = await self._stages.whole(address, header, images)
+            guessed = await self._stages.outcomes(
+                address, episode, state, images, (), embeddings, self._stages.options_for(episode, Options())
+            )
+            rows = zip(images, guessed.predicted.tolist(), guessed.confidence.tolist(), strict=True)
+            return [
+                PoolImage(image.id, image.name, state.classes[number], confidence)
+                for image, number, confidence in rows
+            ], len(pool)
+
+        return await consistently(partial(self._reader.stored, address), page)
+
+    async def close(self) -> None:
+        await self._work.cancel()
+
+    async def _order(self, address: Address, episode: LoadedEpisode, pool: list[StoredImage]) -> list[int]:
+        labelled = images_of(episode.manifest, episode.support.rejects)
+        embeddings, _ = await self._stages.whole(address, episode.header, pool + labelled)
+        order = partial(
+            labelling_order,
+            self._engine.model.heads,
+            embeddings[: len(pool)],
+            embeddings[len(pool) :],
+            episode.support.state,
+        )
+        return await self._engine.crunch(order)
+
+    async def _scored(self, address: Address, episode: LoadedEpisode, options: Options) -> Scored:
+        async def score(today: StoredEpisode) -> Scored:
+            if not (holdout := today.contents["holdout"]):
+                raise ConflictError(
+                    "no_holdout",
+                    "The episode has no holdout to measure by. Add labelled images with POST …/holdout.",
+                )
+            # A past version knows its classes by the names that they had then.
+            names = history.renames(today.contents["support"], episode.manifest)
+            tested, known = (
+                await self._identified(address, episode.header, holdout, names),
+                await self._identified(address, episode.header, episode.manifest, {}),
+            )
+            leaks = await self._engine.crunch(partial(find_leaks, episode.state, tested, known))
+            state, labels = (
+                await self.state(address, episode, options),
+                [image.label for image in tested.images],
+            )
+            outcomes = await self._stages.outcomes(
+                address, episode, state, images_of(holdout), labels, tested.embeddings, options
+            )
+            return Scored.without(leaks, tested.images, outcomes)
+
+        options = Options(method=options.method, tau0=options.tau0, use_pool=options.use_pool)
+        work = partial(consistently, partial(self._reader.stored, address), score)
+        return await self._once(
+            (address, _scoring_key(episode.header, options)),
+            work,
+            _BYTES_PER_IMAGE * episode.header.holdout_count,
+        )
+
+    async def _identified(
+        self, address: Address, header: Header, manifest: Manifest, names: dict[str, str]
+    ) -> Identified:
+        images = images_of(manifest)
+        labelled = [
+            Labelled(image.id, image.name, names.get(label, label))
+            for image, label in zip(images, labels_of(manifest), strict=True)
+        ]
+        return Identified(
+            labelled, [image.digest for image in images], *await self._stages.whole(address, header, images)
+        )
+
+    async def _once(
+        self, key: Hashable, work: Callable[[], Coroutine[Any, Any, Result]], size: int
+    ) -> Result:
+        async def keep() -> Result:
+            value = await work()
+            self._kept[key] = _Kept(value, 1000 + size)
+            return value
+
+        result: Result = self._kept[key].value if key in self._kept else await self._work.join(key, keep)
+        return result
+
+
+def _scoring_key(header: Header, options: Options) -> Hashable:
+    return header.support, header.holdout, options.use_pool and header.pool, options.method, options.tau0

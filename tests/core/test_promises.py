@@ -1,0 +1,89 @@
+"""The promises, by simulation: answers whose true chance of being wrong is known."""
+
+import math
+
+import pytest
+import torch
+
+from fewsight.episode.binomial import at_most, interval
+from fewsight.episode.drift import BASELINE, RECENT, is_drifting, surprises
+from fewsight.episode.outcomes import Outcomes
+from fewsight.episode.promise import RISK, accept_from, include_from, promise
+from fewsight.results import Options
+
+GRID = torch.linspace(0, 1, 2001)
+CHANCE_OF_ERROR = {
+    "falling": lambda sureness: 0.4 * (1 - sureness) ** 3,
+    "just too high everywhere": lambda sureness: torch.full_like(sureness, 0.055),
+    "worst among the surest": lambda sureness: 0.2 * sureness**4,
+}
+
+
+@pytest.fixture
+def rand():
+    generator = torch.Generator().manual_seed(0)
+    return lambda size: torch.rand(size, generator=generator)
+
+
+def outcomes(wrong):
+    ones, odds = torch.ones(len(wrong)), torch.linspace(9, 1, len(wrong))
+    return Outcomes(
+        torch.zeros(len(wrong)).long(), odds.sigmoid(), ones, odds, torch.tensor(wrong).long(), odds
+    )
+
+
+def test_the_binomial_matches_its_closed_forms():
+    assert at_most(0, 45, 0.05) == pytest.approx(0.95**45)
+    assert at_most(2, 4, 0.5) == pytest.approx(11 / 16)
+    assert interval(10, 10) == pytest.approx((0.025**0.1, 1), abs=1e-6)
+    assert interval(5, 10) == pytest.approx((0.187086, 0.812914), abs=1e-6)
+
+
+@pytest.mark.parametrize("shape", CHANCE_OF_ERROR)
+def test_the_error_promise_is_rarely_broken_however_wrong_the_confidences_are(shape, rand):
+    chance, broken, accepted = CHANCE_OF_ERROR[shape], 0, 0
+    for _ in range(200):
+        sureness = rand(200)
+        threshold = accept_from(sureness, 1 - 0.4 * (1 - sureness) ** 3, rand(200) < chance(sureness), 0.05)
+        broken += bool(chance(GRID[threshold <= GRID]).mean() > 0.05)
+        accepted += max(0, 1 - threshold)
+    assert broken / 200 <= RISK
+    assert shape != "falling" or accepted / 200 > 0.5
+
+
+@pytest.mark.parametrize("size", [19, 50, 200])
+def test_sets_cover_as_often_as_asked_and_hardly_more(size, rand):
+    covered = sum(1 - include_from(rand(size), 0.95) for _ in range(2000)) / 2000
+    assert 0.947 <= covered <= 0.953 + 1 / (size + 1)
+
+
+def test_45_images_without_a_mistake_are_the_fewest_that_promise_5_percent():
+    assert promise(outcomes([0] * 45), Options(max_error=0.05)).accept_from == 1
+    too_few = promise(outcomes([0] * 44), Options(max_error=0.05))
+    assert too_few.accept_from == math.inf
+    assert [(each.code, "about 45." in each.message) for each in too_few.warnings] == [
+        ("holdout_too_small", True)
+    ]
+
+
+def test_a_promise_that_no_holdout_could_support_says_so():
+    made = promise(outcomes([0, 1] * 100), Options(max_error=0.05))
+    assert (made.accept_from, [each.code for each in made.warnings]) == (math.inf, ["error_too_high"])
+
+
+def test_too_few_images_for_a_coverage_give_every_label():
+    made = promise(outcomes([0] * 18), Options(coverage=0.95))
+    assert made.include_from == -math.inf
+    assert "at least 19" in made.warnings[0].message
+
+
+def test_drift_is_raised_by_strangers_and_not_by_a_steady_stream(rand):
+    def drifts(familiarities):
+        stream = surprises(familiarities.tolist())
+        return is_drifting(stream[:BASELINE], stream[-RECENT:], len(stream))
+
+    for _ in range(20):
+        steady, changed = rand(1000), rand(600)
+        changed[400::3] *= 0.05
+        assert not any(drifts(steady[:seen]) for seen in range(100, 1001, 100))
+        assert drifts(changed)
