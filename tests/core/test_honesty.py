@@ -94,6 +94,12 @@ def test_different_parts_under_a_fixed_camera_are_not_duplicates(model, embed):
     assert len(state.twins.unique()) == 8
 
 
+def test_plain_images_of_different_colours_are_not_copies(model, embed):
+    colours = ("navy", "teal", "darkgreen", "orange", "orange", "crimson")
+    state = fit(model, embed(Image.new("RGB", (64, 64), colour) for colour in colours), "aaabbb")
+    assert len(state.twins.unique()) == 5
+
+
 @pytest.mark.parametrize("grain", [0, 3])
 def test_class_size_alone_creates_no_confidence(model, embed, grain):
     def white(seed):

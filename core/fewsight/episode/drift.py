@@ -11,8 +11,8 @@ _FEWEST = 50
 _LEAST_FAMILIARITY = 0.005
 _STEPS = 48  # to a unit of surprise, so that the greatest fills a byte
 # With calibrated familiarities, the surprise is exponential. Episodes miss that mean by about `_MISCALIBRATION`.
-_USUAL, _MISCALIBRATION = 1.0, 0.3
-_DEVIATIONS = 3.8
+_USUAL, _MISCALIBRATION = 1.0, 0.18
+_DEVIATIONS = 4.2
 
 
 def surprises(familiarities: Iterable[float]) -> bytes:

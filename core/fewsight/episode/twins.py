@@ -25,6 +25,9 @@ _FIXED_CAMERA = (
     0.35  # a class whose usual distance is under this has no retakes: all of its images would pass
 )
 
+# Sketches that are mostly blank all match, as calm water does a forest, so there only the encoder can tell.
+_BLANK, _UNLIKE = 0.5, 10
+
 _CANDIDATES, _OUTSIDE_CANDIDATES = 16, 4
 _SAMPLE = 64
 _ROWS_AT_ONCE = 128
@@ -123,13 +126,12 @@ def _candidates(
     keys = outlines(others)
     for some, embedded in zip(sketches.split(_ROWS_AT_ONCE), embeddings.split(_ROWS_AT_ONCE), strict=True):
         nearest = (outlines(some) @ keys.T).topk(min(count, len(keys))).indices
-        distances = sketch_distances(some[:, None], others[nearest])
-        yield (
-            nearest,
-            distances.amin(-1),
-            distances[..., 0],
-            1 - (their_embeddings[nearest] @ embedded[..., None])[..., 0],
+        apart = 1 - (their_embeddings[nearest] @ embedded[..., None])[..., 0]
+        are_blank = some[:, None, 0, 0] * others[nearest, 0, 0] > _BLANK
+        distances = (
+            sketch_distances(some[:, None], others[nearest]) + (_UNLIKE * apart * are_blank)[..., None]
         )
+        yield nearest, distances.amin(-1), distances[..., 0], apart
 
 
 def _are_twins(bounds: Sequence[float | Tensor], turned: Tensor, upright: Tensor, embedded: Tensor) -> Tensor:
