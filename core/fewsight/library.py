@@ -127,7 +127,7 @@ class Classifier:
             for role, images in given.items():
                 if images is not None:
                     other = stack.enter_context(open_images(images, labelled=role == "holdout"))
-                    entries[role], warnings = other.entries, warnings + other.warnings
+                    entries[role], warnings = other.adding_to(role)[role], warnings + other.warnings
             self._model = _model(checkpoint, device)
             self._embedder = Embedder(self._model)
             read = partial(

@@ -4,6 +4,7 @@ import pytest
 
 from tests.servers import Service, wait_until
 from tests.service.helpers import classify, create, files, ids, metric, names, ok, png, refused
+from tests.zips import make_zip
 
 SHAPES = ("circle", "cross", "stripes")
 
@@ -145,3 +146,15 @@ def test_activity_sums_replicas_and_strangers_raise_drift(service, real):
     id_ = path.rpartition("/")[2]
     assert id_ not in real.client.get("/metrics").text
     assert any(id_ in line and "drifting" in line for line in real.log.splitlines())
+
+
+def test_a_zip_of_splits_fills_the_support_and_the_holdout(client):
+    def data_set(seed):
+        splits = enumerate(("train", "test"), start=seed)
+        return make_zip({f"{split}/{shape}/1.png": png(shape, n) for n, split in splits for shape in SHAPES})
+
+    episode = ok(client.post("/episodes", content=data_set(0)), 201)
+    assert (set(names(episode)), episode["image_count"], episode["holdout_count"]) == (set(SHAPES), 3, 3)
+    for seed, tail, counts in ((2, "support", (6, 6)), (4, "holdout", (6, 9))):
+        episode = ok(client.post(f"/episodes/{episode['id']}/{tail}", content=data_set(seed)))
+        assert (episode["image_count"], episode["holdout_count"]) == counts

@@ -11,6 +11,7 @@ from typing import BinaryIO, NoReturn
 
 from fewsight.datasets.archive import list_zip
 from fewsight.datasets.export import MANIFEST, ManifestLine, read_manifest
+from fewsight.datasets.layouts import common_folder, lay_out, outside_any_class
 from fewsight.datasets.listing import (
     MAX_LABEL_LENGTH,
     Entry,
@@ -23,6 +24,7 @@ from fewsight.datasets.listing import (
     clean_name,
     digest_of,
 )
+from fewsight.datasets.names import SYSTEM_FOLDERS
 from fewsight.errors import ImageError
 from fewsight.images import IMAGE_SUFFIXES, ImageLimits
 from fewsight.results import Notice, Role
@@ -57,9 +59,13 @@ def read_zip(
     # Folders, sidecar files and macOS's twin of every file are members too.
     max_members = max(100_000, 4 * max_files, max_files + max_others + 1)
     files = []
-    for member in list_zip(file, encoding=encoding, max_members=max_members, max_unpacked=max_unpacked):
+    members = list_zip(file, encoding=encoding, max_members=max_members, max_unpacked=max_unpacked)
+    exports = {member.parts[:-1] for member in members if member.parts[-1] == MANIFEST}
+    for member in members:
         limit = _MAX_MANIFEST_BYTES if member.parts[-1] == MANIFEST else max_file_bytes
-        if not any(map(_is_hidden, member.parts)):
+        if not any(
+            _is_hidden(name, in_export=member.parts[:at] in exports) for at, name in enumerate(member.parts)
+        ):
             files.append(member if member.size <= limit else replace(member, read=partial(_refuse, limit)))
     if labelled and any(file.parts[-1] == MANIFEST for file in files):
         max_files += max_others
@@ -84,8 +90,9 @@ def _refuse(limit: int) -> NoReturn:
     raise ImageError("image_too_large", f"The file is larger than the limit of {limit:,} bytes.")
 
 
-def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
+def _is_hidden(name: str, *, in_export: bool) -> bool:
+    """An export's class may have any name, even one that a system's folder once gave it."""
+    return name.startswith(".") or name == "__MACOSX" or (name.casefold() in SYSTEM_FOLDERS and not in_export)
 
 
 def _is_image(file: File) -> bool:
@@ -106,8 +113,9 @@ def _walk(
         name = clean_name("/".join(parts))
         warnings.append(Notice("unreadable_folder", name, f"{name} was passed over: {error.strerror}."))
         return
+    in_export = folder / MANIFEST in children
     for child in children:
-        if _is_hidden(child.name):
+        if _is_hidden(child.name, in_export=in_export):
             continue
         try:
             status = child.stat()
@@ -133,53 +141,51 @@ def _arrange(files: Sequence[File], labelled: bool, max_label_length: int) -> Li
         raise LayoutError(
             "no_images", f"No file has the name of an image ({', '.join(sorted(IMAGE_SUFFIXES))})."
         )
-    top = tuple(os.path.commonprefix([image.parts[:-1] for image in images]))  # noqa: RUF071
-    manifest = next((f for f in files if f.parts == (*top[: len(f.parts) - 1], MANIFEST)), None)
-    warnings = _passed_over([file for file in files if not _is_image(file) and file is not manifest])
+    top, others = common_folder(images), [file for file in files if not _is_image(file)]
+    if manifest := next(
+        (file for file in others if file.parts == (*top[: len(file.parts) - 1], MANIFEST)), None
+    ):
+        listing = _of_an_export(images, manifest, labelled, max_label_length)
+        return replace(listing, warnings=_passed_over([file for file in others if file is not manifest]))
+    if not labelled:
+        return Listing([_entry(image, None) for image in images], _passed_over(others))
 
-    # The classes are below the manifest, or else below the wrappers: sole folders that hold no image.
-    depth, exported = len(top), None
-    if manifest:
-        depth, exported = len(manifest.parts) - 1, read_manifest(manifest)
-    elif top and (loose := next((image for image in images if image.parts[:-1] == top), None)):
-        depth -= 1
-        if labelled and any(image.parts[:-1] != top for image in images):
-            message = (
-                f"{clean_name(top[-1])} was read as one class, with its sub-folders, because it holds "
-                f"{loose.path}. If the sub-folders are the classes, move the images that lie beside them."
-            )
-            warnings.append(Notice("single_class", loose.path, message))
+    layout = lay_out(images, others, max_label_length)
+    by_role: dict[Role, list[Entry]] = {}
+    for image in images:
+        role, label = layout.places[image.parts]
+        by_role.setdefault(role, []).append(_entry(image, label))
+    warnings = _passed_over([file for file in others if file not in layout.label_files]) + layout.warnings
+    return Listing(by_role.pop("support", []), warnings, None, by_role)
 
-    records, roles = (exported.lines, exported.role_folders) if exported else ([], {})
+
+def _entry(image: File, label: str | None) -> Entry:
+    return Entry(label, clean_name(image.parts[-1]), image.path, image.size, image.read)
+
+
+def _of_an_export(images: Sequence[File], manifest: File, labelled: bool, max_label_length: int) -> Listing:
+    """The classes are below the manifest."""
+    exported = read_manifest(manifest)
+    records, roles = exported.lines, exported.role_folders
     labels = {_folders_of(record.path, roles)[1]: record.label for record in records}
     places = {record.path: place for place, record in enumerate(records)}
     placed = []
     for image in images:
-        within = unicodedata.normalize("NFC", "/".join(image.parts[depth:]))
+        within = unicodedata.normalize("NFC", "/".join(image.parts[len(manifest.parts) - 1 :]))
         role, folder = _folders_of(within, roles)
         if labelled and not folder and role in ("support", "holdout"):
-            raise LayoutError(
-                "image_outside_class",
-                f"{image.path} is outside any class. Put each image in a folder named after its class.",
-            )
-        label = (
-            clean_label(labels.get(folder, folder), max_label_length)
-            if labelled and folder and role != "pool"
-            else None
+            raise outside_any_class(image)
+        has_label = labelled and folder and role != "pool"
+        entry = _entry(
+            image, clean_label(labels.get(folder, folder), max_label_length) if has_label else None
         )
-        entry = Entry(label, clean_name(image.parts[-1]), image.path, image.size, image.read)
-        place = places.get(within, len(records))
-        placed.append(
-            (
-                place,
-                role if labelled else "support",
-                _as_recorded(entry, records[place]) if within in places else entry,
-            )
-        )
+        if (place := places.get(within, len(records))) < len(records):
+            entry = _as_recorded(entry, records[place])
+        placed.append((place, role if labelled else "support", entry))
     by_role: dict[Role, list[Entry]] = {}
     for _, role, entry in sorted(placed, key=lambda item: item[0]):
         by_role.setdefault(role, []).append(entry)
-    return Listing(by_role.pop("support", []), warnings, exported.options if exported else None, by_role)
+    return Listing(by_role.pop("support", []), [], exported.options, by_role)
 
 
 def _folders_of(path: str, roles: Mapping[str, Role]) -> tuple[Role, str]:

@@ -67,7 +67,15 @@ class Listing:
     entries: list[Entry]
     warnings: list[Notice]
     options: EpisodeOptions | None = None  # of an export
-    others: Mapping[Role, list[Entry]] = field(default_factory=dict)  # an export's rejects, holdout and pool
+    others: Mapping[Role, list[Entry]] = field(default_factory=dict)  # rejects, holdout and pool
+
+    def adding_to(self, role: Role) -> dict[Role, list[Entry]]:
+        """Each set's new images. A data set's splits keep their roles; an export gives only its support."""
+        if self.options is not None or not self.others:
+            return {role: self.entries}
+        if role == "holdout":
+            return {role: self.others.get(role, self.entries)}
+        return {role: self.entries, **self.others}
 
 
 def digest_of(data: bytes) -> str:

@@ -83,7 +83,9 @@ def open_images(images: Images, *, labelled: bool) -> Iterator[Listing]:
         entries: list[Entry] = []
         for label, members in images.items():
             numbered = enumerate(several(members))
-            if not (found := [as_entry(image, clean_label(label), f"{label}[{n}]") for n, image in numbered]):
+            if not (
+                found := [as_entry(image, clean_label(str(label)), f"{label}[{n}]") for n, image in numbered]
+            ):
                 raise LayoutError("no_images", f"The class {label!r} has no images.")
             entries += found
         yield Listing(entries, [])

@@ -57,7 +57,8 @@ class Importer:
         if normal := options["normal"]:
             check_normal(normal, {str(entry.label) for entry in listing.entries})
         entries = {
-            role: listing.others.get(role, []) for role in (ROLES if listing.options is not None else ())
+            role: listing.others.get(role, [])
+            for role in (listing.others if listing.options is None else ROLES)
         }
         change = Change(
             f"Uploaded {_images(listing)}",
@@ -85,7 +86,7 @@ class Importer:
         summary = f"{verb} {_images(listing)}"
         edit, change = edits.replace_classes if replacing else edits.add, Change(summary, if_match=if_match)
         imported = await self._apply(
-            address, {role: listing.entries}, edit, change, inspects=bool(header.normal)
+            address, listing.adding_to(role), edit, change, inspects=bool(header.normal)
         )
         return imported._replace(notices=[*listing.warnings, *imported.notices])
 
