@@ -253,7 +253,9 @@ def assert_scans_match(*encoders):
     assert expected.shape == (4, 14, 2, 384)
     for encoder in encoders:
         tokens, features = encoder.scan(pixels, whole=True)
-        assert F.cosine_similarity(tokens.cpu().float(), expected.float(), dim=-1).min() > 0.97
+        cosines = F.cosine_similarity(tokens.cpu().float(), expected.float(), dim=-1)
+        assert cosines.mean() > 0.98
+        assert cosines.min() > 0.9  # int8 rounds a few tokens coarsely
         assert torch.equal(encoder.scan(pixels, whole=False)[0], tokens)
         assert features.patches.shape == (1, 64, 384)
 

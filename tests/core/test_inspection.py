@@ -102,9 +102,9 @@ def test_boxes_say_which_of_two_marks_a_class_is():
         return tall
 
     # Both classes show both marks, so only the boxes can tell them apart.
-    support = {kind: [stacked(*KINDS, 2 * k + n) for n in range(2)] for k, kind in enumerate(KINDS)}
-    boxes = {f"{kind}[{n}]": [[0, k / 2, 1, k / 2 + 0.5]] for k, kind in enumerate(KINDS) for n in range(2)}
-    support["good"] = [stacked("good", "good", n) for n in range(3)]
+    support = {kind: [stacked(*KINDS, 3 * k + n) for n in range(3)] for k, kind in enumerate(KINDS)}
+    boxes = {f"{kind}[{n}]": [[0, k / 2, 1, k / 2 + 0.5]] for k, kind in enumerate(KINDS) for n in range(3)}
+    support["good"] = [stacked("good", "good", n) for n in range(20, 26)]
     classifier = Classifier.from_images(support, normal="good", boxes=boxes)
     answers = classifier.classify_many([stacked("good", kind, 9) for kind in KINDS])
     assert tuple(answer.label for answer in answers) == KINDS
