@@ -54,7 +54,9 @@ def versions(service: Service, redis: Valkey, images: int) -> dict[str, str]:
     upload(service, path, images // SHOTS)
     before = size()
     for number in range(19):
-        seconds_for(client.post, f"{path}/support?label=class 0&replace=true", content=photo(0, SHOTS + number))
+        seconds_for(
+            client.post, f"{path}/support?label=class 0&replace=true", content=photo(0, SHOTS + number)
+        )
     return {f"Twenty versions of {images:,} images": f"{size() / before - 1:.1%} more in Redis than one"}
 
 

@@ -77,6 +77,12 @@ def test_too_few_images_for_a_coverage_give_every_label():
     assert "at least 19" in made.warnings[0].message
 
 
+@pytest.mark.parametrize("share", [1e-12, 0.5, 1 - 1e-12])
+def test_a_holdout_with_nothing_to_score_promises_nothing(share):
+    made = promise(outcomes([]), Options(max_error=share, coverage=share))
+    assert (made.accept_from, made.include_from, len(made.warnings)) == (math.inf, -math.inf, 2)
+
+
 def test_drift_is_raised_by_strangers_and_not_by_a_steady_stream(rand):
     def drifts(familiarities):
         stream = surprises(familiarities.tolist())

@@ -65,3 +65,10 @@ def test_a_misfiled_image_is_the_most_doubtful():
     images = Classifier.from_images(support, device="cpu").support
     assert max(images, key=lambda image: image.doubt) is images[4]
     assert images[4].more_like == "cross"
+
+
+def test_labels_that_are_numbers_become_their_text():
+    assert Classifier.from_images({0: SUPPORT["circle"], 1: SUPPORT["cross"]}, device="cpu").classes == (
+        "0",
+        "1",
+    )

@@ -42,7 +42,7 @@ def promise(holdout: Outcomes, options: Options) -> Promise:
         odds = holdout.true_odds[holdout.truth >= 0]
         made = made._replace(include_from=include_from(odds, options.coverage))
         if made.include_from == -math.inf:
-            needed = math.ceil(options.coverage / (1 - options.coverage) - 1e-9)
+            needed = max(1, math.ceil(options.coverage / (1 - options.coverage) - 1e-9))
             message = (
                 f"A coverage of {options.coverage:g} takes at least {needed:,} holdout images of the episode's "
                 f"classes, and there are {len(odds):,}. So every set holds every label."
@@ -52,7 +52,7 @@ def promise(holdout: Outcomes, options: Options) -> Promise:
 
 
 def include_from(true_odds: Tensor, coverage: float) -> float:
-    may_miss = math.floor((len(true_odds) + 1) * (1 - coverage) + 1e-9)
+    may_miss = min(len(true_odds), math.floor((len(true_odds) + 1) * (1 - coverage) + 1e-9))
     return float(true_odds.kthvalue(may_miss).values) if may_miss else -math.inf
 
 
