@@ -23,10 +23,14 @@ FROM_CONDA_FORGE = {
     "docker-compose": "docker-compose=5",
     "zip": "zip",
     "curl": "curl",
+    "java": "openjdk=21",
+    "pwsh": "powershell",
 }
 # Each program's package, and its file there. Debian's /usr/bin/chromium is a script with fixed paths.
 FROM_DEBIAN = {
     "chromium": ("chromium", "usr/lib/chromium/chromium"),
+    "firefox": ("firefox-esr", "usr/lib/firefox-esr/firefox-esr"),
+    "nginx": ("nginx-light", "usr/sbin/nginx"),
     "prometheus": ("prometheus", "usr/bin/prometheus"),
     "promtool": ("prometheus", "usr/bin/promtool"),
 }

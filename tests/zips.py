@@ -3,6 +3,8 @@
 import io
 import zipfile
 
+from fewsight.datasets.folders import DataSetReader
+
 
 class _Unflagged(zipfile.ZipInfo):
     """A member whose name is in `encoding`, without the flag that says UTF-8."""
@@ -26,3 +28,7 @@ def make_zip(files, *, encoding=None, system=3, compression=zipfile.ZIP_DEFLATED
             info.create_system = system
             archive.writestr(info, data, compression)
     return buffer.getvalue()
+
+
+def read_zip(file, **options):
+    return DataSetReader(**{"max_unpacked": 2**30, "max_files": 20_000} | options).zip(file)

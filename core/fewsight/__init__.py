@@ -29,11 +29,11 @@ from fewsight.results import (
 )
 
 if TYPE_CHECKING:
-    from fewsight.library import Classifier, suggest
+    from fewsight.library import Classifier, embed, suggest
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in ("Classifier", "suggest"):
+        if name not in ("Classifier", "embed", "suggest"):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from fewsight import library
 
@@ -60,5 +60,6 @@ __all__ = [
     "Score",
     "SupportImage",
     "Threshold",
+    "embed",
     "suggest",
 ]

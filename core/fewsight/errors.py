@@ -20,6 +20,10 @@ class CodedError(FewsightError):
 class ImageError(CodedError):
     """These bytes can't be read as a picture."""
 
+    def detached(self) -> "ImageError":
+        """For keeping: without the traceback, which holds the file's bytes."""
+        return ImageError(self.code, self.message)
+
 
 class CheckpointError(FewsightError):
     """A checkpoint is missing, damaged, or from a newer release."""

@@ -1,7 +1,7 @@
 """What a classifier is asked, and what it answers."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from fewsight.errors import FewsightError
 
@@ -11,6 +11,9 @@ Role = Literal["support", "reject", "holdout", "pool"]
 Detail = Literal["standard", "high"]
 Box = tuple[float, float, float, float]
 """x0, y0, x1, y1, in fractions of the upright image's width and height."""
+
+Metadata = dict[str, Any]
+"""The user's own JSON object."""
 
 PATCHES: dict[Detail, int] = {"standard": 256, "high": 1024}
 
@@ -32,6 +35,8 @@ class Options:
     """Give each answer a set of labels that holds the true one this often."""
     use_pool: bool = False
     """Let the unlabelled pool refine the prototypes."""
+    classes: tuple[str, ...] | None = None
+    """Only these compete."""
 
     def __post_init__(self) -> None:
         if self.method not in ("icrl", "ipn"):
@@ -42,10 +47,17 @@ class Options:
             raise FewsightError("top_k and tau0 must be at least 1, and unknown_below from 0 to 1.")
         if not all(0 < share < 1 for share in (self.max_error, self.coverage) if share is not None):
             raise FewsightError("max_error and coverage must lie between 0 and 1.")
+        if self.classes is not None and not self.classes:
+            raise FewsightError("`classes` must name at least one class.")
         if self.transductive and (self.promises or self.use_pool):
             raise FewsightError(
                 "Transductive answers depend on each other, so they go with no promise, nor use_pool."
             )
+
+    @property
+    def deciding(self) -> "Options":
+        """Only those that a holdout's outcomes depend on."""
+        return Options(method=self.method, tau0=self.tau0, use_pool=self.use_pool, classes=self.classes)
 
     @property
     def promises(self) -> bool:
@@ -76,6 +88,7 @@ class SupportImage:
     """The higher, the likelier misfiled. It only ranks."""
     more_like: str | None = None
     """The other class that it is most like."""
+    metadata: Metadata | None = field(default=None, hash=False)
 
 
 @dataclass(frozen=True)
@@ -127,6 +140,8 @@ class Prediction:
     """With `max_error`: whether the promise covers this answer."""
     labels: list[str] | None = None
     """With `coverage`: most probable first. It is empty if no class is likely enough."""
+    metadata: Metadata | None = None
+    """Its class's."""
 
 
 @dataclass(frozen=True)
@@ -160,6 +175,7 @@ class PoolImage:
     name: str
     label: str | None
     confidence: float | None
+    metadata: Metadata | None = field(default=None, hash=False)
 
 
 @dataclass(frozen=True)

@@ -5,17 +5,18 @@ import time
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from fewsight.results import Box, Detail, Method, Role
 
 ROLES: tuple[Role, ...] = ("support", "reject", "holdout", "pool")
 UNLABELLED = ""
 """The class that holds the pool, and the rejects that never had one. No label is empty."""
+_TOKEN_BYTES = 12
 
 
 def new_token() -> str:
-    return secrets.token_hex(12)
+    return secrets.token_hex(_TOKEN_BYTES)
 
 
 def now() -> int:
@@ -56,12 +57,15 @@ class Header:
     size: int = 0  # bytes, counted against the tenant's quota
     # Revisions are random, since a version number can repeat after a failover. The first is new with each commit.
     revision: str = ""
-    support: str = (
-        ""  # that last changed what a fit depends on: the support, the rejects, `normal` or `detail`
-    )
+    support: str = ""  # `fit`, and then the revision that has since changed only labels or metadata, if any
     holdout: str = ""  # that last changed the holdout
     pool: str = ""
     edited: str = ""  # that a user last made, if a query has added to the pool since
+
+    @property
+    def fit(self) -> str:
+        """The revision that last changed what a fit depends on: the support, the rejects, `normal` or `detail`."""
+        return self.support[: 2 * _TOKEN_BYTES]
 
     @property
     def etag(self) -> str:
@@ -76,10 +80,12 @@ class StoredImage(NamedTuple):
     boxes: tuple[Box, ...] = ()
     detailed: bool = False  # whether its picture holds more than one of an episode without `normal` would
     pooled: bool = False  # whether it came from the pool, to which an undo returns it
+    metadata: str = ""  # JSON
 
 
 Manifest = dict[str, list[StoredImage]]  # by label, in order; no class is empty; never changed in place
 Contents = dict[Role, Manifest]  # every role is there, and an id is in only one
+ClassMetadata = Mapping[str, str]  # JSON, by label
 
 
 def no_contents() -> Contents:
@@ -105,6 +111,7 @@ class Snapshot(NamedTuple):
     header: Header
     manifest: Manifest
     rejects: Manifest
+    metadata: ClassMetadata = {}
 
     @property
     def image_ids(self) -> list[str]:
@@ -123,10 +130,10 @@ class Versions:
     tags: Mapping[str, int] = field(default_factory=dict)
 
     @property
-    def supports_in_use(self) -> set[str]:
-        """The support revisions of the current version and of the tagged ones."""
+    def fits_in_use(self) -> set[str]:
+        """The `fit` revisions of the current version and of the tagged ones."""
         return {
-            each.header.support
+            each.header.fit
             for each in self.kept
             if each is self.kept[-1] or each.header.version in self.tags.values()
         }
@@ -147,10 +154,11 @@ class StoredEpisode(NamedTuple):
     contents: Contents
     versions: Versions = Versions()
     holdings: Holdings = Holdings()
+    metadata: ClassMetadata = {}
 
     @property
     def snapshot(self) -> Snapshot:
-        return Snapshot(self.header, self.contents["support"], self.contents["reject"])
+        return Snapshot(self.header, self.contents["support"], self.contents["reject"], self.metadata)
 
     @property
     def image_ids(self) -> list[str]:
@@ -172,3 +180,16 @@ class Tally:
     confidence: float = 0  # their sum
     labels: Counter[str] = field(default_factory=Counter)
     surprises: bytes = b""
+
+
+JobState = Literal["running", "succeeded", "failed", "cancelled"]
+
+
+class JobRecord(NamedTuple):
+    """An upload that goes on without its connection."""
+
+    state: JobState
+    episode_id: str
+    done: int
+    total: int
+    outcome: bytes  # the JSON that the request would have been answered with; none if its replica was lost

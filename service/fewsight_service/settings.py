@@ -26,6 +26,7 @@ MIB = 1 << 20
 GIB = 1 << 30
 DEFAULT_TENANT = "default"
 NAME_PATTERN = r"[A-Za-z0-9_-]{1,64}"  # of tenants and episode ids, which go into Redis keys as they are
+PREFIX_PATTERN = r"(/[A-Za-z0-9_~@:-][A-Za-z0-9._~@:-]*)*/?"  # of a proxy's path, which goes into headers
 
 Bytes = Annotated[ByteSize, Field(gt=0)]  # a number, or text such as 512MiB
 
@@ -70,6 +71,7 @@ class Settings(BaseSettings, Limits):
 
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
+    root_path: str = Field("", pattern=f"^{PREFIX_PATTERN}$")
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     checkpoint: str = "default"
@@ -93,6 +95,7 @@ class Settings(BaseSettings, Limits):
     drain_seconds: PositiveInt = 600
     rebuild_wait_seconds: PositiveFloat = 5
     lease_seconds: PositiveFloat = 120
+    job_seconds: PositiveInt = 24 * 3600
     unused_cache_seconds: PositiveInt = 7 * 24 * 3600
     cache_bytes: Bytes = ByteSize(384 * MIB)
     decode_bytes: Bytes = ByteSize(512 * MIB)

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fewsight.datasets.export import MANIFEST, Exported, write_export
-from fewsight.datasets.folders import read_folder, read_zip
+from fewsight.datasets.folders import read_folder
 from fewsight.datasets.listing import LayoutError, clean_label, digest_of
 from tests.drawing import draw, encode, png
-from tests.zips import make_zip
+from tests.zips import make_zip, read_zip
 
 LABELS = [
     *("Grünfink", "寿司", '12" pizza', "AC/DC", "AC_DC", "AC_DC (2)", "a\\b", "cat", "Cat", "CAT"),

@@ -14,10 +14,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fewsight.datasets.folders import read_folder, read_zip
+from fewsight.datasets.folders import read_folder
 from fewsight.datasets.listing import LayoutError, LayoutLimitError, clean_label
 from fewsight.errors import ImageError
-from tests.zips import make_zip
+from tests.zips import make_zip, read_zip
 
 GRUENFINK_NFD = unicodedata.normalize("NFD", "Grünfink")
 

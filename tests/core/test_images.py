@@ -17,7 +17,7 @@ from fewsight.images import decoder as images
 from tests.drawing import draw, encode
 
 decoder = Decoder()
-FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF"]
+FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "JPEG2000", "AVIF", "HEIF"]
 
 
 def shown(data):
@@ -113,7 +113,7 @@ def test_odd_shapes_fill_the_square(size):
 def test_what_is_not_an_image_is_refused_by_name():
     assert refusal(b"").code == "empty_file"
     assert refusal(b"<svg/>").code == "unsupported_format"
-    assert refusal(encode(draw("ring"), "PPM")).code == "unsupported_format"
+    assert refusal(encode(draw("ring"), "TGA")).code == "unsupported_format"
     assert refusal(encode(noise(64, 64), "JPEG")[:1500]).code == "corrupt_image"
 
 
@@ -137,7 +137,7 @@ def test_a_jpeg_is_limited_by_what_is_decoded_and_not_by_its_size():
     assert refusal(encode(large), strict).code == "image_too_large"
 
 
-@given(st.sampled_from(FORMATS[:6]), st.integers(0, 2**32))
+@given(st.sampled_from(FORMATS[:8]), st.integers(0, 2**32))
 def test_a_damaged_file_is_read_or_refused(file_format, seed):
     rng, data = random.Random(seed), bytearray(encode(draw("dots", size=32), file_format))
     for _ in range(4):

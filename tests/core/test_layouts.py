@@ -5,10 +5,9 @@ import io
 import pytest
 
 from fewsight.datasets.export import MANIFEST
-from fewsight.datasets.folders import read_zip
 from fewsight.datasets.listing import LayoutError
 from fewsight.datasets.names import FileNames
-from tests.zips import make_zip
+from tests.zips import make_zip, read_zip
 
 
 def read(*paths, **texts):

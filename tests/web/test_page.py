@@ -8,13 +8,12 @@ from playwright.sync_api import expect
 
 from fewsight import Classifier
 from fewsight.config import BackboneConfig, ModelConfig
-from fewsight.datasets.folders import read_zip
 from fewsight.model.checkpoint import save_checkpoint
 from fewsight.model.network import Network
 from tests.drawing import png, write_classes
 from tests.servers import Service
 from tests.web.browser import drop, try_example
-from tests.zips import make_zip
+from tests.zips import make_zip, read_zip
 
 
 def press(scope, name):

@@ -4,6 +4,7 @@ import io
 import threading
 import zipfile
 import zlib
+from collections.abc import Callable
 from functools import partial
 from typing import BinaryIO
 
@@ -17,7 +18,30 @@ _ENCRYPTED = 0x1
 _UNIX = 3
 
 
-def list_zip(file: BinaryIO, *, encoding: str | None, max_members: int, max_unpacked: int) -> list[File]:
+class Window(io.RawIOBase):
+    """A file that holds nothing open, for a zip among many."""
+
+    def __init__(self, read_at: Callable[[int, int], bytes], size: int) -> None:
+        self._read_at = read_at
+        self._size = size
+        self._at = 0
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        if (at := offset + (0, self._at, self._size)[whence]) < 0:
+            raise OSError("a seek before the start")
+        self._at = at
+        return at
+
+    def read(self, size: int = -1, /) -> bytes:
+        rest = max(0, self._size - self._at)
+        data = self._read_at(self._at, rest if size < 0 else min(size, rest))
+        self._at += len(data)
+        return data
+
+
+def list_zip(
+    file: BinaryIO | Window, *, encoding: str | None, max_members: int, max_unpacked: int
+) -> list[File]:
     """Every file in the zip, in archive order. They can be read for as long as `file` is open."""
     source = _Source(file, max_members)
     archive = _open(source, encoding or "utf-8")
@@ -44,7 +68,7 @@ def list_zip(file: BinaryIO, *, encoding: str | None, max_members: int, max_unpa
 class _Source:
     """The zip's bytes. zipfile loads a directory of any size, so a huge one is stopped on its way there."""
 
-    def __init__(self, file: BinaryIO, max_members: int) -> None:
+    def __init__(self, file: BinaryIO | Window, max_members: int) -> None:
         self.seek, self.tell, self.seekable = file.seek, file.tell, lambda: True
         self.listing = True
         self._file = file

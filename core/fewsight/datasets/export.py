@@ -23,11 +23,12 @@ from fewsight.datasets.listing import (
     LayoutError,
     clean_name,
     digest_of,
+    metadata_of,
 )
 from fewsight.datasets.names import FileNames, stem
 from fewsight.errors import ImageError
 from fewsight.images import media_type
-from fewsight.results import Box, Detail, Method, Role
+from fewsight.results import Box, Detail, Metadata, Method, Role
 
 MANIFEST = "fewsight-manifest.jsonl"
 ROLE_FOLDERS: dict[str, Role] = {
@@ -51,6 +52,8 @@ class Exported(NamedTuple):
     id: str | None = None
     boxes: tuple[Box, ...] = ()
     role: Role = "support"
+    metadata: str = ""
+    class_metadata: str = ""
 
 
 class _Options(BaseModel, strict=True):
@@ -71,6 +74,8 @@ class ManifestLine(BaseModel, strict=True):
     checksum: str  # of the file at `path`: tells whether it has been replaced since
     id: str | None = Field(None, pattern=f"^{IMAGE_ID}$")
     boxes: list[list[float]] = []
+    metadata: Metadata | None = None
+    class_metadata: Metadata | None = None  # on the first line of a class
 
 
 class ExportManifest(NamedTuple):
@@ -88,7 +93,7 @@ def write_export(file: BinaryIO, images: Iterable[Exported], options: EpisodeOpt
     is_newer = bool(options.get("normal") or options.get("detail", "standard") != "standard")
     with zipfile.ZipFile(file, "w") as archive:
         for image in images:
-            if image.label and image.label not in folders:
+            if is_first := bool(image.label) and image.label not in folders:
                 folders[image.label] = folder_names.claim(image.label)
             parts = (
                 f"fewsight-{image.role}" if image.role != "support" else "",
@@ -108,9 +113,11 @@ def write_export(file: BinaryIO, images: Iterable[Exported], options: EpisodeOpt
                 checksum=digest_of(image.picture),
                 id=image.id,
                 boxes=list(map(list, image.boxes)),
+                metadata=metadata_of(image.metadata),
+                class_metadata=metadata_of(image.class_metadata) if is_first else None,
             )
             lines.append(line.model_dump_json(exclude_defaults=True))
-            is_newer |= bool(image.boxes) or image.role != "support"
+            is_newer |= bool(image.boxes or line.metadata or line.class_metadata) or image.role != "support"
         header = json.dumps(
             {"format": "fewsight-export", "version": 2 if is_newer else 1, "episode": options}
         )

@@ -26,19 +26,30 @@ class NoLabelsError(LayoutError):
     """The file has no columns of files and of labels."""
 
 
+class _NoColumnError(Exception):
+    pass
+
+
+class GivenLabels(NamedTuple):
+    """A label file that the user has named, wherever it lies."""
+
+    file: File
+    root: Parts  # the data set's own path, with any end of which a row's may begin
+
+
 class Labels(NamedTuple):
     by_image: dict[Parts, str]
     unmatched: list[str]  # the paths of the rows that name no image
 
 
-def read_labels(file: File, images: Sequence[File], max_length: int) -> Labels:
+def read_labels(file: File, images: Sequence[File], max_length: int, root: Parts | None = None) -> Labels:
     """A row names an image by its path from the label file, or by any end of that which only one image has."""
     exact, by_end = {}, defaultdict(list)
     for image in images:
-        within = _parts("/".join(image.parts[len(file.parts) - 1 :]))
-        exact[within] = [image.parts]
-        for start in range(1, len(within)):
-            by_end[within[start:]].append(image.parts)
+        within = _parts("/".join(image.parts[len(file.parts) - 1 :] if root is None else image.parts))
+        exact[within], whole = [image.parts], _parts("/".join(root or ())) + within
+        for start in range(len(whole)):
+            by_end[whole[start:]].append(image.parts)
 
     labels = Labels({}, [])
     try:
@@ -53,10 +64,10 @@ def read_labels(file: File, images: Sequence[File], max_length: int) -> Labels:
                 if (earlier := labels.by_image.setdefault(found[0], label)) != label:
                     raise ValueError(f"{path!r} is labelled both {earlier!r} and {label!r}")
         if not labels.by_image:
-            raise ValueError("it labels none of the images beside it or below it")
+            raise ValueError("it labels none of the data set's images")
     except UnicodeDecodeError:
         raise LayoutError("bad_label_file", f"{file.path} is not UTF-8. Save it as CSV UTF-8.") from None
-    except LookupError as error:
+    except _NoColumnError as error:
         raise NoLabelsError("bad_label_file", f"{file.path} can't be used: {error}.") from None
     except (ValueError, RecursionError, csv.Error, ImageError) as error:
         raise LayoutError("bad_label_file", f"{file.path} can't be used: {error}.") from None
@@ -71,7 +82,7 @@ def _parts(path: str) -> Parts:
 def _rows(file: File) -> Iterator[tuple[str, str]]:
     """Each one's path and label."""
     name, text = file.parts[-1].lower(), file.read().decode("utf-8-sig")
-    if name.endswith(".csv"):
+    if file.suffix not in (".json", ".jsonl"):
         yield from _csv_rows(text, is_one_hot=name == "_classes.csv")
         return
     lines = filter(str.strip, text.split("\n"))
@@ -124,7 +135,7 @@ def _table(text: str) -> list[list[str]]:
             if len(header) > 1 and _FILE_COLUMNS.intersection(map(_key, header)):
                 rows = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
                 return [[_cell(cell) for cell in row] for row in rows]
-    raise LookupError("no header row names its columns. Begin it with file_name,label")
+    raise _NoColumnError("no header row names its columns. Begin it with file_name,label")
 
 
 def _cell(text: str) -> str:
@@ -151,5 +162,5 @@ def _column(header: Sequence[str] | dict[str, object], wanted: set[str]) -> int:
     if len(found) > 1:
         raise ValueError(f"any of {list(found.values())} could be the {usual}. Keep one")
     if not found:
-        raise LookupError(f"none of {list(header)[:12]} is named {usual}")
+        raise _NoColumnError(f"none of {list(header)[:12]} is named {usual}")
     return next(iter(found))

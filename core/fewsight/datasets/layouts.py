@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fewsight.datasets.label_files import NAMES, NoLabelsError, Parts, read_labels
+from fewsight.datasets.label_files import NAMES, GivenLabels, NoLabelsError, Parts, read_labels
 from fewsight.datasets.listing import File, LayoutError, clean_label, clean_name
 from fewsight.results import Notice, Role
 
@@ -19,16 +19,28 @@ class Layout(NamedTuple):
     warnings: list[Notice]
 
 
-def lay_out(images: Sequence[File], others: Sequence[File], max_length: int) -> Layout:
+def lay_out(
+    images: Sequence[File],
+    others: Sequence[File],
+    max_length: int,
+    given: GivenLabels | None = None,
+    *,
+    strays_to_pool: bool = False,
+) -> Layout:
     """Images that a split or a label file leaves without a label go to the pool."""
     layout, top = Layout({}, [], []), common_folder(images)
     tables = [file for file in others if file.parts[-1].lower() in NAMES]
-    splits = _splits(images, tables, len(top))
+    splits = _splits(images, [given.file] if given else tables, len(top))
+    of_the_given = _read(given.file, images, layout, max_length, given.root) if given else None
+    if given:
+        layout.label_files.extend(file for file in others if file.parts[-1] == given.file.parts[-1])
     for name, members in splits.items():
         role: Role = "holdout" if name.lower() in _HELD_OUT else "support"
         labels = _by_folder(members, len(top) + 1 if name else 0)
-        if labels_of_a_file := _by_file(members, images, tables, labels, layout, max_length):
-            labels = labels_of_a_file
+        if of_a_file := of_the_given or _by_file(members, images, tables, labels, layout, max_length):
+            labels = of_a_file
+        elif strays_to_pool:
+            labels = _without_strays(members, labels)
         elif labels or role == "support":
             _check_folders(members, labels, layout)
         for image in members:
@@ -103,15 +115,28 @@ def _by_file(
         )
     below = [image for image in everyone if image.parts[: len(file.parts) - 1] == file.parts[:-1]]
     try:
-        labels, unmatched = read_labels(file, below, max_length)
+        return _read(file, below, layout, max_length)
     except NoLabelsError as error:
         if not file.parts[-1].lower().startswith("metadata") or len(by_folder) < len(images):
             raise
         _note(layout, file, Notice("label_file_ignored", file.path, error.message))  # captions, perhaps
         return {}
+
+
+def _read(
+    file: File, images: Sequence[File], layout: Layout, max_length: int, root: Parts | None = None
+) -> dict[Parts, str]:
+    labels, unmatched = read_labels(file, images, max_length, root)
     message = f"In {file.path}, no image matches: {_some(unmatched)}."
     _note(layout, file, *[Notice("unmatched_rows", file.path, message)] * bool(unmatched))
-    return {image.parts: labels[image.parts] for image in images if image.parts in labels}
+    return labels
+
+
+def _without_strays(images: Sequence[File], labels: dict[Parts, str]) -> dict[Parts, str]:
+    """Images that lie beside two or more folders don't make one class of them all."""
+    depth = len(common_folder(images))
+    below = {image.parts: image.parts[depth] for image in images if len(image.parts) > depth + 1}
+    return below if len(set(below.values())) > 1 else labels
 
 
 def _note(layout: Layout, file: File, *warnings: Notice) -> None:

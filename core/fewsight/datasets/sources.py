@@ -2,42 +2,51 @@
 
 import io
 import os
-import sys
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import IO, Any
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from fewsight.datasets.folders import read_file, read_folder, read_zip
-from fewsight.datasets.listing import Entry, LayoutError, Listing, clean_boxes, clean_label, clean_name
+from fewsight.datasets.folders import DataSetReader, read_file
+from fewsight.datasets.label_files import GivenLabels
+from fewsight.datasets.listing import Entry, File, LayoutError, Listing, clean_boxes, clean_label, clean_name
 from fewsight.errors import ImageError
+from fewsight.images.deep import of_array
 from fewsight.images.rendering import flatten
 
-ImageSource = str | os.PathLike[str] | bytes | Image.Image | Entry
-
-Images = str | os.PathLike[str] | Mapping[str, Iterable[ImageSource]] | Iterable[ImageSource]
+PathLike = str | os.PathLike[str]
+ImageSource = PathLike | bytes | bytearray | memoryview | IO[bytes] | Image.Image | NDArray[Any] | Entry
+Images = PathLike | Mapping[Any, Iterable[ImageSource]] | Iterable[ImageSource]
 
 _LARGEST_COPY = (2048, 2048)
 
 
 @contextmanager
-def open_listing(path: Path, *, labelled: bool, zip_encoding: str | None = None) -> Iterator[Listing]:
+def open_listing(
+    path: Path, *, labelled: bool, zip_encoding: str | None = None, labels: PathLike | None = None
+) -> Iterator[Listing]:
     """A folder's or a zip's images, with paths that begin with `path`. A local zip may be of any size."""
+    reader = DataSetReader(labelled=labelled, encoding=zip_encoding)
+    if labels is not None:
+        table = Path(labels).expanduser()
+        file = File((table.name,), table.stat().st_size, partial(read_file, table))
+        reader.labels = GivenLabels(file, path.resolve().parts)
     with ExitStack() as stack:
         try:
             if path.is_dir():
-                listing = read_folder(path, labelled=labelled)
+                listing = reader.folder(path)
             else:
-                file = stack.enter_context(path.open("rb"))
-                if file.read(2) != b"PK":
+                archive = stack.enter_context(path.open("rb"))
+                if archive.read(2) != b"PK":
                     raise LayoutError("bad_zip", "This is neither a folder nor a zip.")
-                listing = read_zip(
-                    file, labelled=labelled, encoding=zip_encoding, max_unpacked=sys.maxsize, max_files=10**6
-                )
+                listing = reader.zip(archive)
         except LayoutError as error:
             raise type(error)(error.code, f"{clean_name(str(path))}: {error.message}") from None
 
@@ -55,19 +64,27 @@ def as_entry(image: ImageSource, label: str | None = None, name: str = "image") 
     if isinstance(image, str | os.PathLike):
         path = clean_name(os.fspath(image))
         return Entry(label, Path(path).name, path, 0, partial(read_file, image))
-    if isinstance(image, Image.Image):
-        try:
-            image = _snapshot(image)
-        except OSError as error:  # Pillow opens lazily, so a damaged file shows only now
-            return Entry(label, name, name, 0, partial(_fail, str(error)))
-    if not isinstance(image, bytes):
-        raise TypeError(f"An image is a path, bytes or a PIL image, not {type(image).__name__}.")
-    return Entry(label, name, name, len(image), partial(bytes, image))
+    if isinstance(path_of_a_file := getattr(image, "name", None), str):
+        name = clean_name(path_of_a_file)
+    try:
+        data = _bytes_of(image)
+    except OSError as error:  # Pillow opens lazily, so a damaged file shows only now
+        damage = ImageError("corrupt_image", f"The image is damaged or incomplete: {error}")
+        return Entry(label, name, name, 0, partial(_fail, damage))
+    except ImageError as error:
+        return Entry(label, name, name, 0, partial(_fail, error.detached()))
+    return Entry(label, Path(name).name if name == path_of_a_file else name, name, len(data), lambda: data)
 
 
 def several(images: Iterable[ImageSource]) -> Iterable[ImageSource]:
-    if isinstance(images, str | bytes | os.PathLike):
-        raise TypeError("Expected several images, such as a list of paths, but got one path or one file.")
+    """One image can often be iterated too: a file by its lines, and an array by its rows."""
+    is_one_array = (
+        isinstance(images, np.ndarray)
+        and images.dtype.kind in "buif"
+        and (images.ndim < 3 or images.shape[2:] in ((1,), (3,), (4,)))
+    )
+    if is_one_array or isinstance(images, str | bytes | bytearray | os.PathLike) or hasattr(images, "read"):
+        raise TypeError("Expected several images, such as a list of paths, but got one path, file or array.")
     return images
 
 
@@ -108,13 +125,28 @@ def with_boxes(entries: Sequence[Entry], boxes: Mapping[str, Sequence[Sequence[f
     return marked
 
 
+def _bytes_of(image: object) -> bytes:
+    """At once: a file may be closed later, and a camera writes each frame over the last."""
+    if isinstance(image, np.ndarray):
+        image = of_array(image)
+    if isinstance(image, Image.Image):
+        return _snapshot(image)
+    data = image.read() if hasattr(image, "read") and not isinstance(image, io.TextIOBase) else image
+    if not isinstance(data, bytes | bytearray | memoryview):
+        raise TypeError(
+            "An image is a path, bytes, a file opened with 'rb', a PIL image or a numpy array, "
+            f"not {type(image).__name__}."
+        )
+    return bytes(data)
+
+
 def _snapshot(image: Image.Image) -> bytes:
-    """As a file, for the one decoder; and at once, because the frames of a video share one object."""
+    """As a file, for the one decoder."""
     copy = flatten(ImageOps.exif_transpose(image))
     copy.thumbnail(_LARGEST_COPY)
     copy.save(buffer := io.BytesIO(), "TIFF", compression="raw", icc_profile=image.info.get("icc_profile"))
     return buffer.getvalue()
 
 
-def _fail(cause: str) -> bytes:
-    raise ImageError("corrupt_image", f"The image is damaged or incomplete: {cause}")
+def _fail(error: ImageError) -> bytes:
+    raise error.detached()

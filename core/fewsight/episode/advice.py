@@ -11,7 +11,6 @@ from torch import Tensor
 
 from fewsight.episode.state import FittedState
 from fewsight.heads import Heads
-from fewsight.heads.views import Mix, ViewMixer
 
 _SHARPNESS = 2
 _SURE_WEIGHT = 0.5  # what an image with a sure answer counts for, of an unsure one's 1
@@ -26,7 +25,8 @@ def labelling_order(heads: Heads, pool: Tensor, labelled: Tensor, state: FittedS
     """`pool` and `labelled` are embeddings. Gives the pool's places."""
     pool = pool.to(state.order.device) if state else pool
     doubt = _doubt(state, pool)
-    points = _points(heads, torch.cat([pool, labelled.to(pool)]).float())
+    everyone = torch.cat([pool, labelled.to(pool)]).float()
+    points = heads.views.before_any_class(everyone - everyone.mean(0))
     sample = torch.linspace(0, len(pool) - 1, min(_TARGETS, len(pool)), device=pool.device).long()
     likeness = torch.cat(
         [(some @ points[sample].T).relu() ** _SHARPNESS for some in points.split(_ROWS_AT_ONCE)]
@@ -58,16 +58,3 @@ def _doubt(state: FittedState | None, pool: Tensor) -> Tensor:  # [image], from 
         confidence = (state.temper * space.calibration.scale * scores).softmax(1).amax(1)
         doubts.append(1 - confidence * (4 * space.calibration.familiarity(scores.amax(1))).clamp_max(1))
     return torch.cat(doubts)
-
-
-def _points(heads: Heads, embeddings: Tensor) -> Tensor:
-    """Centred unit vectors, in which the views count as they do before any class is known."""
-    if not isinstance(heads.views, ViewMixer):
-        return F.normalize(embeddings - embeddings.mean(0), dim=1)
-    mix = Mix(
-        torch.tensor(heads.widths),
-        heads.views.prior.to(embeddings),
-        embeddings.mean(0),
-        embeddings.new_zeros(()),
-    )
-    return mix(embeddings)

@@ -68,25 +68,27 @@ def global_stage(
     heads: Heads, state: FittedState, queries: Features, options: Options, readings: Sequence[Reading] = ()
 ) -> Decision:
     """An episode with a normal class needs its inspector's reading of each query."""
-    space = state.space
+    space, excluded = state.space, state.excluded(options.classes)
+    competing = len(set(options.classes)) if options.classes else len(state.classes)
     projected = space.project(queries.embeddings)
     scores = space.scores(projected)
-    familiarity = space.calibration.familiarity(scores.amax(1))
+    familiarity = space.calibration.familiarity(scores.masked_fill(excluded, -math.inf).amax(1))
     logits = state.refined.logits(projected) if state.refined else space.calibration.scale * scores
     if options.transductive:
         mass = space.grouping.sum(space.votes)
         logits = transduce(projected, space.prototypes, mass, space.calibration)
     if options.method == "ipn":
-        chunks = zip(projected.split(_CHUNK), logits.split(_CHUNK), strict=True)
-        logits = torch.cat([_ipn_logits(heads, space, *chunk) for chunk in chunks])
+        chunks = zip(
+            projected.split(_CHUNK), logits.masked_fill(excluded, -math.inf).split(_CHUNK), strict=True
+        )
+        logits = torch.cat([_ipn_logits(heads, space, *chunk, competing) for chunk in chunks])
 
     logits = state.inspector.logits(readings, logits) if state.inspector else state.temper * logits
+    logits = logits.masked_fill(excluded, -math.inf)
 
-    top, contenders = logits.topk(min(2, len(state.classes)))
+    top, contenders = logits.topk(min(2, competing))
     margin = top[:, 0] - top[:, -1]
-    reliability = (
-        margin.double().exp().clamp_max(MOST_RELIABLE) if len(state.classes) > 1 else margin + math.inf
-    )
+    reliability = margin.double().exp().clamp_max(MOST_RELIABLE) if competing > 1 else margin + math.inf
     close = reliability < options.tau0
     leaders = cache(partial(leading_places, state))
     comparisons: list[Comparison | None] = [None] * len(queries)
@@ -136,10 +138,12 @@ def leading_places(state: FittedState, number: int) -> list[int]:
     return places
 
 
-def _ipn_logits(heads: Heads, space: ClassSpace, queries: Tensor, cosine_logits: Tensor) -> Tensor:
+def _ipn_logits(
+    heads: Heads, space: ClassSpace, queries: Tensor, cosine_logits: Tensor, competing: int
+) -> Tensor:
     if heads.ccmnet is None:
         raise FewsightError("This checkpoint has no head for the ipn method; `fewsight-train ipn` adds one.")
-    nearest, shortlist = cosine_logits.topk(min(SHORTLIST, space.grouping.way))
+    nearest, shortlist = cosine_logits.topk(min(SHORTLIST, competing))
     classes, places = shortlist.unique(return_inverse=True)
     memory = space.memory(classes)
     pairs = heads.ccmnet(queries, memory, space.calibration.scale)

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
+from fewsight.datasets.listing import LayoutError
 from fewsight.episode.binomial import interval
 from fewsight.episode.outcomes import Outcomes
 from fewsight.episode.state import FittedState
@@ -102,3 +103,11 @@ def _thresholds(confidence: Tensor, right: Tensor, images: int) -> list[Threshol
 
 def _share(part: int, whole: int) -> float | None:
     return part / whole if whole else None
+
+
+def measured_by(labels: Sequence[str], state: FittedState, classes: Sequence[str] | None) -> list[int]:
+    """The holdout's images that stand for queries among `classes`: those of these classes, and the strangers."""
+    excluded = set(state.classes).difference(classes or state.classes)
+    if not (places := [place for place, label in enumerate(labels) if label not in excluded]):
+        raise LayoutError("no_holdout", "The holdout has no image of these classes to measure by.")
+    return places

@@ -17,10 +17,12 @@ _EVIDENCE = 3
 def predictions(
     state: FittedState, decision: Decision, options: Options, promise: Promise | None = None
 ) -> list[Prediction]:
-    best, outcomes = decision.probabilities.sort(descending=True, stable=True), Outcomes.of(state, decision)
+    excluded, outcomes = state.excluded(options.classes), Outcomes.of(state, decision)
+    ranked = decision.probabilities.masked_fill(excluded, -1).sort(descending=True, stable=True)
+    best, ranks = (part[:, : int((~excluded).sum())] for part in ranked)
     columns = (
-        best.values[:, : options.top_k],
-        best.indices[:, : options.top_k],
+        best[:, : options.top_k],
+        ranks[:, : options.top_k],
         decision.reliability,
         outcomes.familiarity,
     )
@@ -33,7 +35,7 @@ def predictions(
             label=scores[0].label,
             confidence=scores[0].probability,
             scores=scores,
-            reliability=reliability if len(state.classes) > 1 else None,
+            reliability=reliability if best.shape[1] > 1 else None,
             stage="local" if reliability < options.tau0 else "global",
             unknown=familiarity < options.unknown_below,
             familiarity=familiarity,
@@ -43,7 +45,7 @@ def predictions(
             is_sure = bool(outcomes.sureness[query] >= promise.accept_from)
             prediction = replace(prediction, accepted=is_sure and not prediction.unknown)
         if promise and options.coverage is not None:
-            included = best.indices[query][log_odds(best.values[query, None])[0] >= promise.include_from]
+            included = ranks[query][log_odds(best[query, None])[0] >= promise.include_from]
             prediction = replace(prediction, labels=[state.classes[number] for number in included.tolist()])
         made.append(_with_regions(prediction, state, decision, query, numbers[0], options))
     return made

@@ -1,7 +1,8 @@
 """What `fit` learns of an episode: an immutable value that can be cached."""
 
 import json
-from dataclasses import dataclass, fields, is_dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, is_dataclass, replace
 from types import UnionType
 from typing import Any, Self, get_args, get_type_hints
 
@@ -10,6 +11,7 @@ import torch.nn.functional as F
 from safetensors.torch import load, save
 from torch import Tensor
 
+from fewsight.datasets.listing import LayoutError
 from fewsight.episode.inspector import Inspector
 from fewsight.heads.calibration import Calibration
 from fewsight.heads.ccmnet import Memory
@@ -95,6 +97,21 @@ class FittedState:
     @property
     def nbytes(self) -> int:
         return sum(tensor.nbytes for tensor in _flatten(self).values())
+
+    def excluded(self, classes: Sequence[str] | None) -> Tensor:  # [class], bool
+        """Those that don't compete when only `classes` do."""
+        if classes is None:
+            return self.order.new_zeros(len(self.classes), dtype=torch.bool)
+        if unknown := (wanted := set(classes)).difference(self.classes):
+            raise LayoutError(
+                "class_not_found", f"`classes` names {min(unknown)[:200]!r}, and there is no such class."
+            )
+        return self.order.new_tensor([label not in wanted for label in self.classes], dtype=torch.bool)
+
+    def named(self, labels: Sequence[str]) -> Self:
+        """Under the labels that its support has now. Nothing else depends on them."""
+        firsts = self.order[self.space.grouping.starts].tolist()
+        return replace(self, classes=tuple(labels[place] for place in firsts))
 
     def more_like(self) -> list[str | None]:  # [image]
         return [None if number < 0 else self.classes[number] for number in self.rival.tolist()]

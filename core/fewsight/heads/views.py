@@ -57,6 +57,9 @@ class SingleView(nn.Module):
             widths, embeddings.new_ones(1), torch.zeros_like(embeddings[0]), significance.new_zeros(())
         )
 
+    def before_any_class(self, embeddings: Tensor) -> Tensor:
+        return F.normalize(embeddings, dim=1)
+
 
 class ViewMixer(nn.Module):
     prior: Tensor  # [view]
@@ -69,6 +72,11 @@ class ViewMixer(nn.Module):
         self.preference = nn.Parameter(self.prior.log() / 2)
         self.centring = nn.Parameter(torch.full((len(widths),), 2.0))
         self.adjust = mlp(2 * _STATISTICS + 4, 16, 1)
+
+    def before_any_class(self, embeddings: Tensor) -> Tensor:
+        """Unit vectors, in which each view has its prior share."""
+        origin = torch.zeros_like(embeddings[0])
+        return Mix(torch.tensor(self.widths), self.prior.to(embeddings), origin, origin[0])(embeddings)
 
     def forward(self, embeddings: Tensor, significance: Tensor, grouping: Grouping, *, vetted: bool) -> Mix:
         """Until the labels are `vetted` they are no evidence: wrong ones make the sharpest view look worst."""

@@ -1,6 +1,7 @@
 """Bytes to upright RGB, for serving and training alike."""
 
-from fewsight.images.decoder import IMAGE_SUFFIXES, Decoder, ImageLimits, Pixels, resized, square
+from fewsight.images.decoder import Decoder, ImageLimits, Pixels, resized, square
+from fewsight.images.formats import IMAGE_SUFFIXES
 from fewsight.images.pictures import DETAILED, PLAIN, PictureSize, is_detailed, media_type, picture_size
 
 __all__ = [

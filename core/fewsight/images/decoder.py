@@ -1,6 +1,7 @@
 """Bytes to upright RGB: the only decoder, for serving and training alike."""
 
 import io
+import math
 import struct
 import threading
 import warnings
@@ -14,19 +15,19 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from fewsight.errors import ImageError
+from fewsight.images import mending, tiff
+from fewsight.images.deep import ARRAY_MAGIC, DeepImage, as_deep, open_array
+from fewsight.images.formats import foreign_bytes, unsupported
 from fewsight.images.pictures import PLAIN, PictureSize, compress, is_bare, reduced
 from fewsight.images.rendering import flatten, to_srgb, upright_turn
 
 Pixels = NDArray[np.uint8]  # [row, column, 3]
 
-IMAGE_SUFFIXES = frozenset(
-    f".{suffix}"
-    for suffix in "jpg jpeg jpe jfif mpo png apng webp gif bmp dib tif tiff avif heic heif hif".split()  # noqa: SIM905
-)
 _PEAK_BYTES_PER_PIXEL = 12  # the decoder's buffer, Pillow's image and one converted copy
+_PEAK_BYTES_PER_SAMPLE = 20  # of a deep image, whose range is found in floats
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 
-_FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF"]
+_FORMATS = ["JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM", "JPEG2000"]
 if find_spec("pillow_heif"):
     import pillow_heif
 
@@ -54,7 +55,7 @@ class Decoder:
     def decode(self, data: bytes, pixels: int = PLAIN.pixels) -> Image.Image:
         """The first frame as a viewer shows it, reduced to so many pixels at most."""
         with self._open(data) as image:
-            return self._render(image, pixels)
+            return self._render(image, data, pixels)
 
     def pixels(self, data: bytes, size: int) -> Pixels:
         """What the encoder takes."""
@@ -67,18 +68,18 @@ class Decoder:
         """
         with self._open(data) as image:
             declared = image.size
-            shown = self._render(image, size.pixels)
-            is_kept = shown.size == declared and len(data) <= size.bytes and is_bare(image, data)
+            shown = self._render(image, data, size.pixels)
+            fits = shown.size == declared and len(data) <= size.bytes
+            is_kept = fits and not isinstance(image, DeepImage) and is_bare(image, data)
             return data if is_kept else compress(shown, size)
 
     @contextmanager
-    def _open(self, data: bytes) -> Iterator[Image.Image]:
+    def _open(self, data: bytes) -> Iterator[Image.Image | DeepImage]:
         if not data:
             raise ImageError("empty_file", "The file is empty.")
         _check_size(len(data), self.limits.max_bytes, "bytes")
         try:
-            with _identify(data) as image:
-                yield image
+            yield _identify(data)
         except ImageError:
             raise
         except Image.DecompressionBombError as error:
@@ -86,12 +87,19 @@ class Decoder:
         except Exception as error:  # the decoders raise a dozen types between them
             raise ImageError("corrupt_image", f"The image is damaged or incomplete: {error}") from error
 
-    def _render(self, image: Image.Image, pixels: int) -> Image.Image:
-        _check_size(image.width * image.height, self.limits.max_declared_pixels, "pixels")
-        image.draft(None, reduced(image.size, pixels))
-        _check_size(image.width * image.height, self.limits.max_decoded_pixels, "pixels to decode")
-        with self._reserve(image.width * image.height * _PEAK_BYTES_PER_PIXEL):
-            image.load()
+    def _render(self, image: Image.Image | DeepImage, data: bytes, pixels: int) -> Image.Image:
+        _check_size(math.prod(image.size), self.limits.max_declared_pixels, "pixels")
+        wanted = reduced(image.size, pixels)
+        if isinstance(image, DeepImage):
+            decoded = math.prod(image.size) * max(3, image.bands) // 3
+            peak = math.prod(image.size) * image.bands * _PEAK_BYTES_PER_SAMPLE
+        else:
+            image.draft(None, wanted)
+            decoded = math.prod(image.size)
+            peak = decoded * _PEAK_BYTES_PER_PIXEL
+        _check_size(decoded, self.limits.max_decoded_pixels, "pixels to decode")
+        with self._reserve(peak):
+            image = image.read() if isinstance(image, DeepImage) else _loaded(image, data, wanted)
             small = flatten(image).resize(
                 reduced(image.size, pixels), Image.Resampling.BICUBIC, reducing_gap=2.0
             )
@@ -128,26 +136,41 @@ def _check_size(size: int, limit: int, unit: str) -> None:
         raise ImageError("image_too_large", f"The image has {size:,} {unit}; the limit is {limit:,}.")
 
 
-def _identify(data: bytes) -> Image.Image:
+def _loaded(image: Image.Image, data: bytes, size: tuple[int, int]) -> Image.Image:
+    if image.format in ("JPEG", "MPO") and mending.lacks_its_end(data):
+        return mending.without_its_end(data, size)
+    image.load()
+    return image
+
+
+def _identify(data: bytes) -> Image.Image | DeepImage:
     """`Image.open`, less its size check, which can be lifted only for the whole process.
 
     `ImageLimits` takes its place, and tells declared from decoded pixels: a huge JPEG is decoded at an eighth.
     """
+    if data.startswith(ARRAY_MAGIC):
+        return open_array(data)
+    if data.startswith(mending.PNG_MAGIC):
+        return as_deep(png := mending.open_png(data), data) or png
+    if data.startswith(tiff.MAGICS):
+        if kind := foreign_bytes(data):  # which begins as a TIFF does
+            raise unsupported(kind)
+        if deep := tiff.open_tiff(data):
+            return deep
     for name in _FORMATS:
-        if name in Image.OPEN:
-            factory, accepts = Image.OPEN[name]
-            if accepts and accepts(data[:16]) is True:
-                with suppress(
-                    SyntaxError, IndexError, TypeError, struct.error
-                ):  # a plugin's ways to say "not mine"
-                    return factory(io.BytesIO(data), "")
+        factory, accepts = Image.OPEN.get(name, (None, None))
+        if factory and accepts and accepts(data[:16]) is True:
+            with suppress(SyntaxError, IndexError, TypeError, struct.error):  # a plugin's "not mine"
+                return as_deep(image := factory(io.BytesIO(data), ""), data) or image
     raise _unidentified(data)
 
 
 def _unidentified(data: bytes) -> ImageError:
+    if kind := foreign_bytes(data):
+        return unsupported(kind)
     if "HEIF" not in _FORMATS and data[4:8] == b"ftyp" and data[8:12] in _HEIC_BRANDS:
         return ImageError("unsupported_format", "Reading HEIC needs the `heic` extra: fewsight[heic].")
     return ImageError(
         "unsupported_format",
-        "The file is not a readable JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF or HEIC image.",
+        "The file is not a readable JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF, HEIC, PNM or JPEG 2000 image.",
     )

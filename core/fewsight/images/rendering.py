@@ -6,6 +6,8 @@ from contextlib import suppress
 import numpy as np
 from PIL import ExifTags, Image, ImageCms
 
+from fewsight.images.tones import shown
+
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -51,16 +53,7 @@ def to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
 
 
 def _stretch(image: Image.Image) -> Image.Image:
-    """High-depth grey by its own range: a sensor often fills only a sliver of 16 bits."""
-    values = np.array(image, dtype=np.float32)
-    shown = np.isfinite(values)
+    samples = np.atleast_3d(image)
     if (key := image.info.get("transparency")) is not None:
-        shown &= values != key
-    low = float(values.min(where=shown, initial=np.inf))
-    high = float(values.max(where=shown, initial=-np.inf))
-    if low >= high:
-        low, high = 0.0, 1.0 if image.mode == "F" else 65535.0
-    values[~shown] = high
-    values *= 255 / (high - low)
-    values -= low * 255 / (high - low) - 0.5
-    return Image.fromarray(values.clip(0, 255, out=values).astype(np.uint8))
+        samples = np.where(samples == key, np.float32("nan"), samples)
+    return shown(samples)

@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
+import torch
+
 from fewsight.datasets.listing import Entry, digest_of
 from fewsight.encoder.features import Features, Surface
 from fewsight.encoder.scanning import Scan, look, scan, scans_for, surface
@@ -35,7 +37,7 @@ class Embedded(NamedTuple):
 
     digest: str
     features: Features
-    picture: bytes = b""  # kept for inspection only
+    picture: bytes
 
 
 class Embedder:
@@ -72,15 +74,13 @@ class Embedder:
             return list(pool.map(lambda image: self.inspect(image.picture, inspector), images))
 
     def support(self, entries: Iterable[Entry]) -> Iterator[Embedded | ImageError]:
-        def prepare(entry: Entry) -> tuple[str, str, Tensors | Pixels]:
+        def prepare(entry: Entry) -> tuple[str, str, bytes, Tensors | Pixels]:
             data, size = entry.read(), picture_size(inspects=False, exported=bool(entry.digest))
-            key = f"{(digest := digest_of(data))}-{size.pixels}"
-            return (
-                digest,
-                key,
-                self._cache.get(key)
-                or self._decoder.pixels(self._decoder.picture(data, size), self._encoder.size),
-            )
+            key = f"{(digest := digest_of(data))}-{size.pixels}-pictured"
+            if found := self._cache.get(key):
+                return digest, key, found.pop("picture").numpy().tobytes(), found
+            picture = self._decoder.picture(data, size)
+            return digest, key, picture, self._decoder.pixels(picture, self._encoder.size)
 
         for window in self._windows(prepare, entries):
             readable = (item for item in window if not isinstance(item, ImageError))
@@ -89,9 +89,13 @@ class Embedder:
                 if isinstance(item, ImageError):
                     yield item
                     continue
-                digest, key, found = item
-                kept = found if isinstance(found, dict) else self._cache.put(key, vars(next(embedded)))
-                yield Embedded(digest, Features(**kept))
+                digest, key, picture, found = item
+                if not isinstance(found, dict):
+                    found = vars(next(embedded).to("cpu"))
+                    self._cache.put(
+                        key, found | {"picture": torch.frombuffer(bytearray(picture), dtype=torch.uint8)}
+                    )
+                yield Embedded(digest, Features(**found), picture)
 
     def framed_support(self, entries: Iterable[Entry]) -> Iterator[Embedded | ImageError]:
         """`support` for an episode with a normal class: each image in its own proportions."""
@@ -137,7 +141,7 @@ class Embedder:
             try:
                 return prepare(entry)
             except ImageError as error:
-                return ImageError(error.code, error.message)  # its traceback would keep the file in memory
+                return error.detached()
 
         encoder = self._model.encoder
         length = max(32, 4 * encoder.streams * encoder.max_batch)

@@ -59,6 +59,11 @@ class Model:
         for batch in self.encoder.stream(self.encoder.encode, pixels):
             yield from (batch[index : index + 1] for index in range(len(batch)))
 
+    def vector(self, image: Features) -> list[float]:
+        """Of unit length, for use outside any episode: a dot product says how alike two images are."""
+        unit = self.heads.views.before_any_class(image.embeddings.float().cpu())
+        return [round(value, 6) for value in unit[0].tolist()]
+
     def fit(
         self,
         embeddings: Tensor,

@@ -1,18 +1,19 @@
 """A set of images that has been read and embedded: a support, a holdout, a pool or the rejects."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 from fewsight.datasets.duplicates import Identity, across_classes, first_in_class
+from fewsight.datasets.export import Exported
 from fewsight.datasets.listing import Entry
 from fewsight.encoder.features import Features
 from fewsight.episode.evaluation import Labelled
 from fewsight.episode.leaks import Identified
 from fewsight.errors import ImageError
 from fewsight.model.embedding import Embedded, Embedder
-from fewsight.results import Notice
+from fewsight.results import Notice, Role
 
 UNREADABLE = "unreadable_image"
 _NAMED_IN_AN_ERROR = 5
@@ -53,13 +54,42 @@ class ImageSet:
             raise ImageError(
                 UNREADABLE, " ".join([count, *(each.message for each in unreadable[:_NAMED_IN_AN_ERROR])])
             )
+        return cls._without_duplicates(readable, unreadable, role)
+
+    @classmethod
+    def _without_duplicates(
+        cls, pairs: Sequence[tuple[Entry, Embedded]], warnings: list[Notice], role: str
+    ) -> Self:
         identities = [
-            Identity(entry.label or role, entry.path, entry.digest or image.digest)
-            for entry, image in readable
+            Identity(entry.label or role, entry.path, entry.digest or image.digest) for entry, image in pairs
         ]
         kept, skipped = first_in_class(identities)
-        warnings = [*unreadable, *skipped, *across_classes(identities[place] for place in kept)]
-        return cls([readable[place][0] for place in kept], [readable[place][1] for place in kept], warnings)
+        warnings = [
+            *dict.fromkeys([*warnings, *skipped, *across_classes(identities[place] for place in kept)])
+        ]
+        # An entry's reader may hold a whole file, and the picture is all that is needed from now on.
+        entries = [replace(pairs[place][0], read=partial(bytes, pairs[place][1].picture)) for place in kept]
+        return cls(entries, [pairs[place][1] for place in kept], warnings)
+
+    def extended(self, more: Self, role: str) -> Self:
+        pairs = list(zip(self.entries + more.entries, self.images + more.images, strict=True))
+        return self._without_duplicates(pairs, self.warnings + more.warnings, role)
+
+    def exported(self, role: Role, class_metadata: Mapping[str, str]) -> Iterator[Exported]:
+        for entry, image in zip(self.entries, self.images, strict=True):
+            label, digest = entry.label or "", entry.digest or image.digest
+            of_its_class = class_metadata.get(label, "")
+            yield Exported(
+                label,
+                entry.name,
+                digest,
+                image.picture,
+                entry.id,
+                entry.boxes,
+                role,
+                entry.metadata,
+                of_its_class,
+            )
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -74,6 +104,9 @@ class ImageSet:
         return Features.join(
             [replace(image.features, patches=image.features.patches[:, :0]) for image in self.images]
         )
+
+    def subset(self, places: Sequence[int]) -> Self:
+        return type(self)([self.entries[at] for at in places], [self.images[at] for at in places], [])
 
     def identified(self) -> Identified:
         assert self.whole.sketches is not None

@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field
 
 from fewsight.errors import ImageError
-from fewsight.results import Prediction, Region
+from fewsight.results import Metadata, Prediction, Region
 
 
 class Score(BaseModel):
@@ -64,6 +64,7 @@ class Answer(BaseModel):
     labels: list[str] | None = Field(
         default=None, description="With `coverage`: most probable first; perhaps none."
     )
+    metadata: Metadata | None = Field(default=None, description="Its class's.")
     id: str | None = Field(default=None, description="With `keep`: its id in the pool, if it was kept.")
     error: Failure | None = None
 
@@ -93,4 +94,5 @@ class Answer(BaseModel):
             regions=prediction.regions,
             accepted=prediction.accepted,
             labels=prediction.labels,
+            metadata=prediction.metadata,
         )

@@ -8,7 +8,17 @@ from fewsight_service import web
 from fewsight_service.api.http import errors, openapi
 from fewsight_service.api.http.context import Service
 from fewsight_service.api.http.observer import Observer
-from fewsight_service.api.routes import classify, episodes, images, operations, support, versions
+from fewsight_service.api.http.prefix import Prefix
+from fewsight_service.api.routes import (
+    classify,
+    episodes,
+    images,
+    jobs,
+    layouts,
+    operations,
+    support,
+    versions,
+)
 from fewsight_service.episodes import UseCases
 from fewsight_service.settings import Settings
 from fewsight_service.telemetry import metrics
@@ -36,6 +46,7 @@ def create_app(settings: Settings, use_cases: UseCases) -> FastAPI:
                 "Holdout, pool and rejects",
                 "Versions",
                 "Classify",
+                "Uploads",
                 "Operations",
             )
         ],
@@ -48,6 +59,7 @@ def create_app(settings: Settings, use_cases: UseCases) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.service = Service(settings, use_cases)
+    app.add_middleware(Prefix, setting=settings.root_path)
     app.add_middleware(Observer)
     for router in (
         episodes.router,
@@ -55,6 +67,8 @@ def create_app(settings: Settings, use_cases: UseCases) -> FastAPI:
         images.router,
         versions.router,
         classify.router,
+        jobs.router,
+        layouts.router,
         operations.router,
         web.router,
     ):

@@ -6,7 +6,7 @@ from fastapi import Query
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fewsight.datasets.listing import EPISODE_NAME, MAX_NAME_LENGTH
-from fewsight.results import Detail, Method, Options, Role
+from fewsight.results import Detail, Metadata, Method, Options, Role
 from fewsight_service.records import Header
 
 _DEFAULTS = Options()
@@ -17,6 +17,7 @@ Label = Annotated[
 Name = Annotated[str, Field(max_length=MAX_NAME_LENGTH, pattern=EPISODE_NAME)]
 _NORMAL = "The class in which nothing is wrong. The others are then told apart by their regions too."
 _DETAIL = "How finely an episode with `normal` looks: about 256 or 1,024 patches."
+_METADATA = "Your own JSON object, of at most 4 KB."
 TAG_PATTERN = r"^[A-Za-z][A-Za-z0-9._-]{0,63}$"
 VERSION_PATTERN = r"^([0-9]{1,15}|[A-Za-z][A-Za-z0-9._-]{0,63})$"
 VersionName = Annotated[str, Field(pattern=VERSION_PATTERN)]
@@ -62,8 +63,11 @@ class AddParameters(SupportParameters):
     replace: bool = Field(False, description="Replace the classes sent, instead of adding to them.")
 
 
-class ClassParameters(Parameters):
+class LabelParameters(Parameters):
     label: Label
+
+
+class ClassParameters(LabelParameters):
     retire: bool = Field(False, description="Keep its images as rejects.")
 
 
@@ -86,6 +90,7 @@ class SupportListParameters(ListParameters, VersionParameters):
 
 
 class AnswerParameters(VersionParameters):
+    classes: list[Label] = Field([], description="Only these compete. Repeat it for each.")
     use_pool: bool = Field(False, description="Let the unlabelled pool refine the classes.")
     tau0: float = Field(
         _DEFAULTS.tau0, ge=1, description="The local stage decides when τ is less. 1 turns it off."
@@ -113,6 +118,7 @@ class Body(BaseModel):
 class EncodedImage(Body):
     label: Label | None = Field(None, description="For support images, unless `?label=` is given.")
     name: str | None = None
+    metadata: Metadata | None = Field(None, description=_METADATA)
     data: str = Field(description="The file in base64, or a base64 `data:` URL.")
 
 
@@ -135,7 +141,7 @@ class EpisodePatch(Body):
 
 
 class ImagePatch(Body):
-    """One of the two, or both."""
+    """At least one of these."""
 
     model_config = ConfigDict(json_schema_extra={"minProperties": 1})
 
@@ -144,12 +150,28 @@ class ImagePatch(Body):
         default_factory=list,
         description="Where its defects are: [x0, y0, x1, y1], in fractions of its size. [] clears them.",
     )
+    metadata: Metadata | None = Field(None, description=f"{_METADATA} Null clears it.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.model_fields_set:
-            raise ValueError("give a label, boxes or both")
+            raise ValueError("give a label, boxes or metadata")
         return self
+
+
+class ClassPatch(Body):
+    metadata: Metadata | None = Field(description=f"{_METADATA} Null clears it.")
+
+
+class FileList(Body):
+    paths: list[str] = Field(
+        min_length=1, fail_fast=True, description="Of every file, with / between folders."
+    )
+    texts: dict[str, str] = Field({}, description="The label files among them, by path, each in base64.")
+    labels: str | None = Field(None, description="One of `texts`, to read the labels from wherever it lies.")
+    root: str = Field("", description="The folder's own path, with which the rows of `labels` may begin.")
+    labelled: bool = Field(True, description="If false, every image goes to the pool.")
+    strays_to_pool: bool = Field(False, description="Take an image outside any class as unlabelled.")
 
 
 class ImageMove(Body):

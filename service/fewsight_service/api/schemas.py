@@ -7,23 +7,26 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field
 
+from fewsight.datasets.listing import metadata_of
 from fewsight.episode.notices import notices as of_the_fit
-from fewsight.results import Box, Detail, Evaluation, Method, Notice
-from fewsight_service.api.answers import Answer
+from fewsight.results import Box, Detail, Evaluation, Metadata, Method, Notice, Role
+from fewsight_service.api.answers import Answer, Failure
 from fewsight_service.episodes.edits import duplicates_across_classes
 from fewsight_service.episodes.reader import LoadedEpisode
 from fewsight_service.problems import BadImage
-from fewsight_service.records import Header, Version, Versions, labels_of
+from fewsight_service.records import Header, JobState, Version, Versions, labels_of
 from fewsight_service.settings import Limits
 
 
 class SupportImage(BaseModel):
     id: str
     name: str
+    digest: str = Field(description="The SHA-256 of the file that was sent.")
     significance: float = Field(description="AIRN's output, from 0 to 1.")
     weight: float = Field(description="Its share of the class's prototype.")
     suspect: bool = Field(description="It probably doesn't belong in the class.")
     boxes: tuple[Box, ...] = Field(description="The user's own marks of its defects.")
+    metadata: Metadata | None
 
 
 class ListedSupportImage(SupportImage):
@@ -43,8 +46,10 @@ class ListedSupportImage(SupportImage):
             cls(
                 id=image.id,
                 name=image.name,
+                digest=image.digest,
                 label=label,
                 boxes=image.boxes,
+                metadata=metadata_of(image.metadata),
                 more_like=rival,
                 significance=significance,
                 weight=weight,
@@ -58,10 +63,12 @@ class ListedSupportImage(SupportImage):
 class ListedImage(BaseModel):
     id: str
     name: str
+    digest: str | None = Field(None, description="The SHA-256 of the file that was sent. Null in the pool.")
     label: str | None = Field(
         description="In the pool, the current guess. Of a reject, the class that it was in."
     )
     confidence: float | None = Field(None, description="Of the guess.")
+    metadata: Metadata | None = None
 
 
 class Page(BaseModel):
@@ -78,6 +85,7 @@ class ImagePage(Page):
 
 class EpisodeClass(BaseModel):
     label: str
+    metadata: Metadata | None
     support: list[SupportImage]
 
 
@@ -133,7 +141,11 @@ class Episode(EpisodeSummary):
             warnings += of_the_fit(state, lambda place: episode.support.images[place].name)
         for image in ListedSupportImage.of(episode):
             classes[image.label].append(image)
-        groups = [EpisodeClass(label=label, support=support) for label, support in classes.items()]
+        metadata = episode.support.snapshot.metadata
+        groups = [
+            EpisodeClass(label=label, metadata=metadata_of(metadata.get(label, "")), support=support)
+            for label, support in classes.items()
+        ]
         return cls.from_header(id_, model, episode.header, classes=groups, warnings=warnings, added=added)
 
 
@@ -205,6 +217,30 @@ class Activity(BaseModel):
     drift: bool = Field(description="Whether recent queries have become unfamiliar.")
 
 
+class Embedding(BaseModel):
+    name: str
+    vector: list[float] | None = Field(
+        description="Of unit length: a dot product says how alike two images are."
+    )
+    error: Failure | None
+
+
+class Embeddings(BaseModel):
+    model: str = Field(description="The checkpoint's fingerprint. Vectors compare only under the same one.")
+    embeddings: list[Embedding] = Field(description="One for each image, in the order sent.")
+
+
+class PlacedFile(BaseModel):
+    path: str
+    role: Role
+    label: str | None
+
+
+class Layout(BaseModel):
+    images: list[PlacedFile]
+    warnings: list[Notice]
+
+
 class ModelInfo(BaseModel):
     fingerprint: str
     backbone: str
@@ -227,6 +263,16 @@ class Problem(BaseModel):
     code: str = Field(description="Stable, and meant for programs.")
     detail: str = Field(description="The cause, in words.")
     errors: list[BadImage] | None = Field(None, description="Each image that can't be read.")
+
+
+class Job(BaseModel):
+    id: str
+    episode_id: str
+    state: JobState
+    done: int = Field(description="About how many of its images have been dealt with.")
+    total: int
+    result: Episode | None = Field(description="Once it has succeeded: what the upload would have answered.")
+    problem: Problem | None = Field(description="Once it has failed: why.")
 
 
 def _moment(milliseconds: int) -> datetime:

@@ -13,14 +13,16 @@ from fewsight_service.cli.evaluate import evaluate
 from fewsight_service.cli.example import example
 from fewsight_service.cli.inspect import inspect
 from fewsight_service.cli.output import warn
+from fewsight_service.cli.remote import export, list_episodes, push, tag
 from fewsight_service.cli.serve import serve
 from fewsight_service.cli.suggest import suggest
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (serve, classify, inspect, evaluate, suggest, example):
+for command in (serve, classify, inspect, evaluate, suggest, example, push, export, tag):
     app.command()(command)
+app.command("list")(list_episodes)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,47 +1,48 @@
 """`fewsight classify`."""
 
-import json
-from collections.abc import Callable
+import os
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from fewsight.datasets.listing import Entry
-from fewsight.errors import ImageError
-from fewsight.results import Highlights, Options, Prediction
-from fewsight_service.cli.output import csv_line, progress_bar, start, table_line, warn, width
+from fewsight.errors import FewsightError
+from fewsight.results import Highlights, Options
+from fewsight_service.cli import remote
+from fewsight_service.cli.answers import begin
+from fewsight_service.cli.output import progress_bar, warn
 from fewsight_service.cli.support import (
     Boxes,
     Checkpoint,
+    Classes,
     DetailOption,
     Device,
     Format,
     Heatmaps,
+    Labels,
     MethodOption,
     Normal,
     Pool,
     Rejects,
-    Support,
     Tau0,
     UnknownBelow,
     ZipEncoding,
     learn,
 )
 
-if TYPE_CHECKING:
-    from fewsight import Classifier
-
-_CSV_COLUMNS = ("name", "label", "confidence", "unknown", "familiarity", "error")
-
-Outcome = Prediction | ImageError
-
 
 def classify(
-    support: Support,
-    queries: Annotated[list[Path], typer.Argument(help="Images, folders or zips.", show_default=False)],
+    paths: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="[SUPPORT] QUERY...",
+            help="A folder or a zip of class folders, unless --episode is given; then images, folders or zips.",
+            show_default=False,
+        ),
+    ],
     format: Format = "table",
     method: MethodOption = None,
     top_k: Annotated[int, typer.Option(help="How many classes' scores jsonl holds.")] = Options.top_k,
@@ -66,13 +67,32 @@ def classify(
     coverage: Annotated[
         float | None, typer.Option(help="Add a set of labels that is right this often.", show_default=False)
     ] = None,
+    classes: Classes = None,
+    labels: Labels = None,
     checkpoint: Checkpoint = "default",
     device: Device = "auto",
     zip_encoding: ZipEncoding = None,
+    episode: Annotated[
+        str | None, typer.Option(help="Ask this episode on a server.", show_default=False)
+    ] = None,
+    url: Annotated[
+        str | None, typer.Option(help="The server.", show_default="$FEWSIGHT_URL, or localhost:8000")
+    ] = None,
+    api_key: remote.ApiKey = None,
+    version: remote.Version = None,
 ) -> None:
-    """Classify images by the classes in SUPPORT. Exits with 1 if some were unreadable."""
+    """Classify images by the classes in SUPPORT, or by a server's episode. Exits with 1 if some were unreadable."""
+    from fewsight_service.api.answers import Answer
     from fewsight_service.cli.heatmaps import Overlays
 
+    if episode and any((method, normal, detail, boxes, rejects, pool, holdout, labels)):
+        raise FewsightError(
+            "With --episode, the method, the normal class and all images but the queries are the episode's own."
+        )
+    if not episode and (url or version):
+        raise FewsightError("--url and --version need --episode.")
+    if not (queries := paths if episode else paths[1:]):
+        raise FewsightError("Give the images to classify after SUPPORT.")
     options = Options(
         method=method or Options.method,
         top_k=top_k,
@@ -83,44 +103,52 @@ def classify(
         max_error=max_error,
         coverage=coverage,
         use_pool=bool(pool),
+        classes=tuple(classes) if classes else None,
     )
     with ExitStack() as stack:
         entries = [entry for path in queries for entry in _find(path, zip_encoding, stack)]
         overlays = Overlays(heatmaps) if heatmaps else None
-        classifier, _, all_read = learn(
-            support,
-            zip_encoding,
-            boxes,
-            stack,
-            checkpoint=checkpoint,
-            device=device,
-            normal=normal,
-            detail=detail,
-            rejects=rejects,
-            holdout=holdout,
-            pool=pool,
-        )
-        asked = asdict(replace(options, method=method or classifier.method))
-        outcomes = classifier.classify_many(entries, **asked)
-        for notice in classifier.promise_warnings(**asked) if options.promises else ():
-            warn(notice.message)
+        if episode:
+            address = url or os.environ.get("FEWSIGHT_URL") or remote.DEFAULT_URL
+            handle = stack.enter_context(remote.connect(address, api_key)).episode(episode)
+            info, all_read = handle.info(version=version), True
+            names, normal = tuple(group.label for group in info.classes), info.normal
+            asked = {name: value for name, value in asdict(options).items() if name != "method"}
+            answers = remote.answers(handle, entries, asked | {"version": version})
+        else:
+            classifier, _, all_read = learn(
+                paths[0],
+                zip_encoding,
+                labels,
+                boxes,
+                stack,
+                checkpoint=checkpoint,
+                device=device,
+                normal=normal,
+                detail=detail,
+                rejects=rejects,
+                holdout=holdout,
+                pool=pool,
+            )
+            names, normal = classifier.classes, classifier.normal
+            asked = asdict(replace(options, method=method or classifier.method))
+            answers = (
+                Answer.of(entry.path, outcome, lambda index: (None, classifier.support[index].name))
+                for entry, outcome in zip(entries, classifier.classify_many(entries, **asked), strict=True)
+            )
+            for notice in classifier.promise_warnings(**asked) if options.promises else ():
+                warn(notice.message)
 
-        wanted = {"anomaly": classifier.normal, "accepted": max_error, "labels": coverage}
-        extras = [name for name in wanted if wanted[name]]
-        start(format, (*_CSV_COLUMNS, *extras))
-        line = (
-            _jsonl(classifier)
-            if format == "jsonl"
-            else {"table": _table, "csv": _csv}[format](classifier, extras)
-        )
+        wanted = {"anomaly": normal, "accepted": max_error, "labels": coverage}
+        line = begin(format, names, [name for name in wanted if wanted[name]])
         progress = stack.enter_context(progress_bar("Classifying"))
         progress(0, len(entries))
         failures = 0
-        for done, (entry, outcome) in enumerate(zip(entries, outcomes, strict=True), 1):
-            print(line(entry.path, outcome))
-            if overlays and isinstance(outcome, Prediction):
-                overlays.write(entry, Highlights(outcome.heatmap or [], outcome.regions or []))
-            failures += isinstance(outcome, ImageError)
+        for done, (entry, answer) in enumerate(zip(entries, answers, strict=True), 1):
+            print(line(answer))
+            if overlays and not answer.error:
+                overlays.write(entry, Highlights(answer.heatmap or [], answer.regions or []))
+            failures += bool(answer.error)
             progress(done, len(entries))
     if failures:
         warn(f"{failures:,} of {len(entries):,} queries could not be read.")
@@ -137,46 +165,3 @@ def _find(path: Path, zip_encoding: str | None, stack: ExitStack) -> list[Entry]
     for notice in listing.warnings:
         warn(notice.message)
     return listing.entries
-
-
-def _table(classifier: "Classifier", extras: list[str]) -> Callable[[str, Outcome], str]:
-    measures = ("confidence", *extras)
-    widths = (width(["label", *classifier.classes]), *map(len, measures), len("unknown"))
-    print(table_line(("label", *measures, "note", "name"), widths))
-
-    def line(name: str, outcome: Outcome) -> str:
-        if isinstance(outcome, ImageError):
-            return table_line(("-", *["-"] * len(measures), "error", f"{name}: {outcome.message}"), widths)
-        shown = {
-            "anomaly": f"{outcome.anomaly or 0:.2f}",
-            "accepted": "yes" if outcome.accepted else "no",
-            "labels": "|".join(outcome.labels or "-"),
-        }
-        values = [f"{outcome.confidence:.1%}", *(shown[extra] for extra in extras)]
-        return table_line((outcome.label, *values, "unknown" if outcome.unknown else "", name), widths)
-
-    return line
-
-
-def _csv(_: "Classifier", extras: list[str]) -> Callable[[str, Outcome], str]:
-    def line(name: str, outcome: Outcome) -> str:
-        if isinstance(outcome, ImageError):
-            return csv_line((name, None, None, None, None, outcome.message, *[None] * len(extras)))
-        labels = json.dumps(outcome.labels, ensure_ascii=False)  # since a label may hold any separator
-        cells = (labels if extra == "labels" else getattr(outcome, extra) for extra in extras)
-        return csv_line(
-            (name, outcome.label, outcome.confidence, outcome.unknown, outcome.familiarity, None, *cells)
-        )
-
-    return line
-
-
-def _jsonl(classifier: "Classifier") -> Callable[[str, Outcome], str]:
-    from fewsight_service.api.answers import Answer
-
-    def line(name: str, outcome: Outcome) -> str:
-        return Answer.of(
-            name, outcome, lambda index: (None, classifier.support[index].name)
-        ).model_dump_json()
-
-    return line

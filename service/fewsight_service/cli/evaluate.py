@@ -13,8 +13,10 @@ from fewsight_service.cli.output import percent, print_table, start
 from fewsight_service.cli.support import (
     Boxes,
     Checkpoint,
+    Classes,
     DetailOption,
     Device,
+    Labels,
     MethodOption,
     Normal,
     Pool,
@@ -41,6 +43,8 @@ def evaluate(
     boxes: Boxes = None,
     rejects: Rejects = None,
     pool: Pool = None,
+    classes: Classes = None,
+    labels: Labels = None,
     checkpoint: Checkpoint = "default",
     device: Device = "auto",
     zip_encoding: ZipEncoding = None,
@@ -50,6 +54,7 @@ def evaluate(
         classifier, _, all_read = learn(
             support,
             zip_encoding,
+            labels,
             boxes,
             stack,
             checkpoint=checkpoint,
@@ -61,7 +66,11 @@ def evaluate(
             pool=pool,
         )
     scores = classifier.evaluate(
-        method=method or classifier.method, tau0=tau0, unknown_below=unknown_below, use_pool=bool(pool)
+        method=method or classifier.method,
+        tau0=tau0,
+        unknown_below=unknown_below,
+        use_pool=bool(pool),
+        classes=classes or None,
     )
     start(format, ())
     if format == "json":

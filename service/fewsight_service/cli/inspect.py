@@ -17,6 +17,7 @@ from fewsight_service.cli.support import (
     Device,
     Format,
     Heatmaps,
+    Labels,
     Normal,
     Support,
     ZipEncoding,
@@ -37,6 +38,7 @@ def inspect(
         Literal["significance", "doubt"],
         typer.Option(help="doubt also names the class that each is more like."),
     ] = "significance",
+    labels: Labels = None,
     checkpoint: Checkpoint = "default",
     device: Device = "auto",
     zip_encoding: ZipEncoding = None,
@@ -49,6 +51,7 @@ def inspect(
         classifier, entries, all_read = learn(
             support,
             zip_encoding,
+            labels,
             boxes,
             stack,
             checkpoint=checkpoint,

@@ -31,7 +31,15 @@ def suggest(
     with ExitStack() as stack:
         if support:
             classifier, _, all_read = learn(
-                support, None, None, stack, checkpoint=checkpoint, device=device, normal=normal, pool=pool
+                support,
+                None,
+                None,
+                None,
+                stack,
+                checkpoint=checkpoint,
+                device=device,
+                normal=normal,
+                pool=pool,
             )
             images = classifier.suggest()
         else:

@@ -51,6 +51,13 @@ Rejects = Annotated[
 Pool = Annotated[
     Path | None, typer.Option(help="Unlabelled images that refine the classes.", show_default=False)
 ]
+Labels = Annotated[
+    Path | None,
+    typer.Option(help="A CSV or JSON file that gives SUPPORT's images their labels.", show_default=False),
+]
+Classes = Annotated[
+    list[str] | None, typer.Option(help="Only this class competes. Repeat it for each.", show_default=False)
+]
 Heatmaps = Annotated[
     Path | None,
     typer.Option(help="A folder for each image with its heat map drawn on it.", show_default=False),
@@ -60,6 +67,7 @@ Heatmaps = Annotated[
 def learn(
     support: Path,
     zip_encoding: str | None,
+    labels: Path | None,
     boxes_file: Path | None,
     stack: ExitStack,
     **options: "Unpack[FitKeywords]",
@@ -68,7 +76,9 @@ def learn(
     from fewsight.datasets.sources import open_listing
 
     options["boxes"] = _read_boxes(boxes_file) if boxes_file else None
-    listing = stack.enter_context(open_listing(support, labelled=True, zip_encoding=zip_encoding))
+    listing = stack.enter_context(
+        open_listing(support, labelled=True, zip_encoding=zip_encoding, labels=labels)
+    )
     from fewsight.library import Classifier  # only now: a mistake is told without waiting
     from fewsight.model.sets import UNREADABLE
 

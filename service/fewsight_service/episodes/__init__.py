@@ -10,6 +10,7 @@ from fewsight_service.episodes.exporter import Exporter
 from fewsight_service.episodes.features import SupportFeatures
 from fewsight_service.episodes.health import Health
 from fewsight_service.episodes.importer import Importer
+from fewsight_service.episodes.jobs import Jobs
 from fewsight_service.episodes.measurer import Measurer
 from fewsight_service.episodes.predictor import Predictor
 from fewsight_service.episodes.reader import Reader
@@ -37,12 +38,14 @@ class UseCases:
         self.measurer = Measurer(engine, stages, self.reader, settings)
         self.watcher = Watcher(store, self.reader)
         self.predictor = Predictor(engine, self.reader, stages, self.measurer, self.importer, self.watcher)
+        self.jobs = Jobs(store, settings)
         self.health = Health(self._redis, engine)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         loops = [asyncio.create_task(each.watch()) for each in (self.health, self.watcher)]
         yield
+        await self.jobs.close()
         await self.watcher.write()
         for loop in loops:
             loop.cancel()

@@ -1,14 +1,14 @@
 """A change that is under way: its hold on the ledger and its staged images, kept alive until it ends."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from fewsight_service.episodes.features import Gathered, SupportFeatures, View
+from fewsight_service.episodes.plans import Change
 from fewsight_service.problems import ServiceError
 from fewsight_service.records import Address, StoredEpisode, new_token
 from fewsight_service.settings import Settings
-from fewsight_service.spool import Read
 from fewsight_service.store import Store
 from fewsight_service.tasks import chunks, each
 
@@ -19,14 +19,15 @@ class Draft:
     def __init__(
         self,
         address: Address,
-        pictures: Mapping[str, Read],
+        change: Change,
         store: Store,
         features: SupportFeatures,
         settings: Settings,
     ) -> None:
         self.gathered = Gathered()
         self._address = address
-        self._pictures = pictures
+        self._pictures = change.pictures
+        self._progress = change.progress
         self._store = store
         self._features = features
         self._quota = settings.quota(address.tenant)
@@ -58,11 +59,13 @@ class Draft:
                 self._address, {id_: {"picture": pictures[id_], **features[id_]} for id_ in ids}, self._lease
             )
             self._staged.update(ids)
+            self._progress.embedded += len(ids)
             self.gathered[view].update((id_, features[id_][self._features.field(view)]) for id_ in ids)
 
         await each(chunks(image_ids, self._features.window // 2), stage_some, 3)
 
     async def commit(self, old: StoredEpisode | None, new: StoredEpisode | None) -> bool:
+        await self._progress.before_commit()
         self._in_doubt = True
         outcome = await self._store.truth.commit(self._address, old, new)
         self._in_doubt = False

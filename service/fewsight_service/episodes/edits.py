@@ -1,10 +1,10 @@
 """Each way to change a manifest, as a pure function. After losing a race, a change applies it again."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fewsight.datasets.duplicates import Identity, across_classes, first_in_class
-from fewsight.results import Box, Notice
+from fewsight.results import Notice
 from fewsight_service.problems import ConflictError, InvalidError, NotFoundError, TooLargeError
 from fewsight_service.records import Manifest, StoredImage
 
@@ -41,7 +41,8 @@ def replace_all(manifest: Manifest, images: Sequence[Incoming]) -> Edited:
 
     def held_or(label: str, new: StoredImage) -> StoredImage:
         old = held.get((label, new.digest), new)
-        return old._replace(name=new.name) if old.detailed >= new.detailed else new._replace(boxes=old.boxes)
+        kept = old if old.detailed >= new.detailed else new
+        return kept._replace(name=new.name, boxes=old.boxes, metadata=new.metadata or old.metadata)
 
     return extend({}, ((label, new if id_ else held_or(label, new)) for label, new, id_ in images))
 
@@ -87,10 +88,10 @@ def relabel(manifest: Manifest, image_id: str, label: str) -> Edited:
     return manifest | {label: [*(other for other in members if other.digest != image.digest), image]}, notices
 
 
-def mark(manifest: Manifest, image_id: str, boxes: tuple[Box, ...]) -> Edited:
+def amend(manifest: Manifest, image_id: str, **fields: Any) -> Edited:
     label, image = find(manifest, image_id)
     return manifest | {
-        label: [image._replace(boxes=boxes) if each is image else each for each in manifest[label]]
+        label: [image._replace(**fields) if each is image else each for each in manifest[label]]
     }, []
 
 

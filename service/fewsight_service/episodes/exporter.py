@@ -30,7 +30,9 @@ class Exporter:
             if version is None:
                 return episode
             snapshot = await self._reader.snapshot(address, version)
-            return StoredEpisode(snapshot.header, moves.restore(episode, snapshot)[0])
+            return StoredEpisode(
+                snapshot.header, moves.restore(episode, snapshot)[0], metadata=snapshot.metadata
+            )
 
         async def fetch(episode: StoredEpisode) -> StoredEpisode:
             lacking = [image_id for image_id in episode.image_ids if image_id not in pictures]
@@ -42,9 +44,19 @@ class Exporter:
             return episode
 
         with closing(Spool()) as fetched:
-            header, contents, *_ = await consistently(current, fetch)
+            header, contents, *_, metadata = await consistently(current, fetch)
             images = (
-                Exported(label, image.name, image.digest, pictures[image.id](), image.id, image.boxes, role)
+                Exported(
+                    label,
+                    image.name,
+                    image.digest,
+                    pictures[image.id](),
+                    image.id,
+                    image.boxes,
+                    role,
+                    image.metadata,
+                    metadata.get(label, ""),
+                )
                 for role, manifest in contents.items()
                 for label, members in manifest.items()
                 for image in members

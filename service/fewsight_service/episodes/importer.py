@@ -17,6 +17,7 @@ from fewsight_service.episodes import edits, moves
 from fewsight_service.episodes.edits import Incoming
 from fewsight_service.episodes.features import SupportFeatures
 from fewsight_service.episodes.plans import Change, ChangedOptions
+from fewsight_service.episodes.progress import Progress
 from fewsight_service.episodes.writer import Changed, Writer
 from fewsight_service.problems import ServiceError, unreadable
 from fewsight_service.records import ROLES, UNLABELLED, Address, Header, StoredImage, now
@@ -45,7 +46,12 @@ class Importer:
         self._limits = limits
 
     async def put(
-        self, address: Address, listing: Listing, given: ChangedOptions, if_match: str | None
+        self,
+        address: Address,
+        listing: Listing,
+        given: ChangedOptions,
+        if_match: str | None,
+        progress: Progress,
     ) -> Imported:
         """Creates the episode, or replaces its support and options. An export replaces its other images too."""
         options, notices = cast(ChangedOptions, {**_DEFAULTS, **(listing.options or {}), **given}), []
@@ -60,12 +66,17 @@ class Importer:
             role: listing.others.get(role, [])
             for role in (listing.others if listing.options is None else ROLES)
         }
+        of_its_classes = {
+            str(entry.label): listing.metadata.get(str(entry.label), "") for entry in listing.entries
+        }
         change = Change(
             f"Uploaded {_images(listing)}",
             options=options,
             may_create=True,
+            metadata={} if listing.options is None else of_its_classes,
             always_a_version=True,
             if_match=if_match,
+            progress=progress,
         )
         imported = await self._apply(
             address, entries | {"support": listing.entries}, edits.replace_all, change, inspects=bool(normal)
@@ -78,13 +89,17 @@ class Importer:
         header: Header,
         role: Role,
         listing: Listing,
+        if_match: str | None,
+        progress: Progress,
         *,
         replacing: bool = False,
-        if_match: str | None = None,
     ) -> Imported:
         verb = "Replaced classes with" if replacing else "Rejected" if role == "reject" else "Added"
         summary = f"{verb} {_images(listing)}"
-        edit, change = edits.replace_classes if replacing else edits.add, Change(summary, if_match=if_match)
+        edit, change = (
+            edits.replace_classes if replacing else edits.add,
+            Change(summary, if_match=if_match, progress=progress),
+        )
         imported = await self._apply(
             address, listing.adding_to(role), edit, change, inspects=bool(header.normal)
         )
@@ -126,7 +141,7 @@ class Importer:
         with closing(Spool()) as spool:
             images, pictures = {}, dict[str, Read]()
             for role, some in entries.items():
-                images[role], read = await self._reduce(some, spool, inspects=inspects)
+                images[role], read = await self._reduce(some, spool, change.progress, inspects=inspects)
                 pictures |= read
             change = replace(change, edit=partial(moves.upload, images=images, edit=edit), pictures=pictures)
             changed = await self._writer.apply(address, change)
@@ -144,7 +159,7 @@ class Importer:
         )
 
     async def _reduce(
-        self, entries: Sequence[Entry], spool: Spool, *, inspects: bool
+        self, entries: Sequence[Entry], spool: Spool, progress: Progress, *, inspects: bool
     ) -> tuple[list[Incoming], dict[str, Read]]:
         """The pictures wait in `spool`, by id. Raises an error that names every image that can't be read."""
         engine = self._engine
@@ -156,7 +171,7 @@ class Importer:
                     data, picture_size(inspects=inspects, exported=bool(entry.digest))
                 )
             except ImageError as error:
-                return ImageError(error.code, error.message)  # without the traceback, which holds the bytes
+                return error.detached()
             size = len(picture) + self._features.bytes_per_image
             image = StoredImage(
                 f"img_{secrets.token_hex(10)}",
@@ -165,10 +180,16 @@ class Importer:
                 size,
                 entry.boxes,
                 inspects and is_detailed(picture),
+                metadata=entry.metadata,
             )
             return Incoming(entry.label or UNLABELLED, image, entry.id), spool.append(picture)
 
-        results = await each(entries, lambda entry: engine.decode(lambda: reduce(entry)), engine.window)
+        async def counted(entry: Entry) -> tuple[Incoming, Read] | ImageError:
+            result = await engine.decode(partial(reduce, entry))
+            progress.read += 1
+            return result
+
+        results = await each(entries, counted, engine.window)
         reduced = [result for result in results if not isinstance(result, ImageError)]
         if len(reduced) < len(entries):
             raise unreadable(entries, results)

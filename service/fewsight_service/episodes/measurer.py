@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from cachetools import LRUCache
 
+from fewsight.datasets.listing import metadata_of
 from fewsight.episode.advice import labelling_order
-from fewsight.episode.evaluation import Labelled, Scored, evaluation
+from fewsight.episode.evaluation import Labelled, Scored, evaluation, measured_by
 from fewsight.episode.fit import with_pool
 from fewsight.episode.leaks import Identified, find_leaks
 from fewsight.episode.promise import Promise, promise
@@ -94,7 +95,7 @@ class Measurer:
         return replace(
             state,
             refined=await self._once(
-                (address, header.support, header.pool, "refined"), work, state.space.prototypes.nbytes
+                (address, header.fit, header.pool, "refined"), work, state.space.prototypes.nbytes
             ),
         )
 
@@ -107,20 +108,25 @@ class Measurer:
                 return [], len(pool)
             episode = await self._reader.load(address, today.snapshot, Gathered())
             order = await self._once(
-                (address, header.support, header.pool, "order"),
+                (address, header.fit, header.pool, "order"),
                 partial(self._order, address, episode, pool),
                 40 * len(pool),
             )
             images = [pool[place] for place in order[start : start + limit]]
             if not (state := episode.support.state):
-                return [PoolImage(image.id, image.name, None, None) for image in images], len(pool)
+                return [
+                    PoolImage(image.id, image.name, None, None, metadata_of(image.metadata))
+                    for image in images
+                ], len(pool)
             embeddings, _ = await self._stages.whole(address, header, images)
             guessed = await self._stages.outcomes(
                 address, episode, state, images, (), embeddings, self._stages.options_for(episode, Options())
             )
             rows = zip(images, guessed.predicted.tolist(), guessed.confidence.tolist(), strict=True)
             return [
-                PoolImage(image.id, image.name, state.classes[number], confidence)
+                PoolImage(
+                    image.id, image.name, state.classes[number], confidence, metadata_of(image.metadata)
+                )
                 for image, number, confidence in rows
             ], len(pool)
 
@@ -130,7 +136,7 @@ class Measurer:
         await self._work.cancel()
 
     async def _order(self, address: Address, episode: LoadedEpisode, pool: list[StoredImage]) -> list[int]:
-        labelled = images_of(episode.manifest, episode.support.rejects)
+        labelled = images_of(episode.manifest, episode.support.snapshot.rejects)
         embeddings, _ = await self._stages.whole(address, episode.header, pool + labelled)
         order = partial(
             labelling_order,
@@ -150,6 +156,9 @@ class Measurer:
                 )
             # A past version knows its classes by the names that they had then.
             names = history.renames(today.contents["support"], episode.manifest)
+            labels = [names.get(label, label) for label in holdout]
+            classes = list(holdout.items())
+            holdout = dict(classes[at] for at in measured_by(labels, episode.state, options.classes))
             tested, known = (
                 await self._identified(address, episode.header, holdout, names),
                 await self._identified(address, episode.header, episode.manifest, {}),
@@ -164,7 +173,7 @@ class Measurer:
             )
             return Scored.without(leaks, tested.images, outcomes)
 
-        options = Options(method=options.method, tau0=options.tau0, use_pool=options.use_pool)
+        options = options.deciding
         work = partial(consistently, partial(self._reader.stored, address), score)
         return await self._once(
             (address, _scoring_key(episode.header, options)),
@@ -197,4 +206,4 @@ class Measurer:
 
 
 def _scoring_key(header: Header, options: Options) -> Hashable:
-    return header.support, header.holdout, options.use_pool and header.pool, options.method, options.tau0
+    return header.support, header.holdout, options.use_pool and header.pool, options.deciding

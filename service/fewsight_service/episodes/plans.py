@@ -9,9 +9,11 @@ from fewsight.episode.study import check_normal, studied_of
 from fewsight.results import PATCHES, Notice, Role
 from fewsight_service.episodes import history, moves
 from fewsight_service.episodes.edits import check_count
+from fewsight_service.episodes.progress import Progress
 from fewsight_service.problems import ConflictError, StaleError
 from fewsight_service.records import (
     ROLES,
+    ClassMetadata,
     Contents,
     Header,
     Manifest,
@@ -47,11 +49,13 @@ class Change:
     options: ChangedOptions = field(default_factory=ChangedOptions)
     pictures: Mapping[str, Read] = field(default_factory=dict)  # of the images that `edit` may add
     renames: Mapping[str, str] = field(default_factory=dict)  # that `edit` makes, and that `normal` follows
+    metadata: ClassMetadata = field(default_factory=dict)  # of these classes; "" clears one's
     edit_versions: Callable[[Versions], Versions] = lambda versions: versions
     may_create: bool = False
     always_a_version: bool = False
     by_a_query: bool = False  # such a change makes no user's view stale
     if_match: str | None = None
+    progress: Progress = field(default_factory=Progress)
 
 
 class Plan(NamedTuple):
@@ -86,12 +90,10 @@ def plan(old: StoredEpisode | None, change: Change, limits: Limits, bytes_per_to
     (contents, notices), versions = change.edit(base), change.edit_versions(base.versions)
     header = _with_options(base.header, change, contents["support"])
     changed = {role for role in ROLES if list(contents[role].items()) != list(base.contents[role].items())}
-    refits = (
-        not old
-        or bool(changed & {"support", "reject"})
-        or (header.normal, header.detail) != (base.header.normal, base.header.detail)
-    )
-    is_version = refits or header != base.header or change.always_a_version
+    metadata = _class_metadata(base.metadata, change, contents["support"])
+    refits = not old or _fit_inputs(header, contents) != _fit_inputs(base.header, base.contents)
+    relabels = bool(changed & {"support", "reject"}) or metadata != base.metadata
+    is_version = refits or relabels or header != base.header or change.always_a_version
     if old and not (is_version or changed or versions != base.versions):
         return Plan(old, old, notices)
 
@@ -101,7 +103,7 @@ def plan(old: StoredEpisode | None, change: Change, limits: Limits, bytes_per_to
         header,
         version=header.version + is_version,
         revision=revision,
-        support=revision if refits else header.support,
+        support=revision if refits else header.fit + revision if relabels else header.support,
         holdout=revision if "holdout" in changed else header.holdout,
         pool=revision if "pool" in changed else header.pool,
         edited=(header.edited or header.revision) if change.by_a_query else "",
@@ -114,14 +116,36 @@ def plan(old: StoredEpisode | None, change: Change, limits: Limits, bytes_per_to
     versions = history.pruned(
         versions, limits.max_versions, Version(header, now(), change.summary) if is_version else None
     )
-    new = StoredEpisode(header, contents, versions)
+    new = StoredEpisode(header, contents, versions, metadata=metadata)
     new = new._replace(holdings=history.held(base.holdings, versions, base.snapshot, new.snapshot))
     size = (
         _EPISODE_BYTES
         + sum(new.sizes.values())
+        + sum(map(len, metadata.values()))
+        + sum(len(image.metadata) for image in images_of(*contents.values()))
         + bytes_per_token * _studied_tokens(header, contents["support"])
     )
     return Plan(old, new._replace(header=replace(header, size=size)), notices)
+
+
+def _fit_inputs(header: Header, contents: Contents) -> object:
+    """All that a fit depends on, which no label is."""
+    classes = [
+        (label == header.normal, [(image.id, image.digest, image.boxes) for image in images])
+        for label, images in contents["support"].items()
+    ]
+    return classes, [(image.id, image.digest) for image in images_of(contents["reject"])], header.detail
+
+
+def _class_metadata(before: ClassMetadata, change: Change, support: Manifest) -> ClassMetadata:
+    """It follows a rename, and goes with its class. In a merge, that of the class that keeps its label wins."""
+    renamed = {change.renames[label]: text for label, text in before.items() if label in change.renames}
+    staying = {label: text for label, text in before.items() if label not in change.renames}
+    return {
+        label: text
+        for label, text in {**renamed, **staying, **change.metadata}.items()
+        if text and label in support
+    }
 
 
 def _with_options(header: Header, change: Change, support: Manifest) -> Header:

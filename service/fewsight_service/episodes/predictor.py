@@ -84,6 +84,22 @@ class Predictor:
             return done._replace(warnings=done.warnings + warnings, kept=dict(zip(places, ids, strict=True)))
         return done
 
+    async def vectors(self, entries: Sequence[Entry]) -> list[list[float] | ImageError]:
+        urgent = len(entries) <= _INTERACTIVE
+
+        async def vector(entry: Entry) -> list[float] | ImageError:
+            if isinstance(query := await self._embed(None, urgent, entry), ImageError):
+                return query
+            return await self._engine.predict(
+                partial(self._engine.model.vector, query.features), urgent=urgent
+            )
+
+        async with self._large if len(entries) > _LARGE else nullcontext():
+            vectors = await each(entries, vector, self._engine.window)
+        if all(isinstance(item, ImageError) for item in vectors):
+            raise unreadable(entries, vectors)
+        return vectors
+
     async def regions(self, address: Address, image_id: str) -> Highlights:
         """Which part of a support image its class was learned from."""
 
@@ -137,7 +153,7 @@ class Predictor:
         try:
             return await self._engine.query(entry.read, inspector, urgent=urgent)
         except ImageError as error:
-            return ImageError(error.code, error.message)  # without the traceback, which holds the bytes
+            return error.detached()
 
 
 def _is_unsure(prediction: Prediction) -> bool:

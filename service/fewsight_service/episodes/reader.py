@@ -20,14 +20,15 @@ from fewsight_service.episodes.lru import lru
 from fewsight_service.problems import ConflictError, NotFoundError, ServiceError
 from fewsight_service.records import (
     Address,
+    ClassMetadata,
     Header,
     Manifest,
     Snapshot,
     StoredEpisode,
     StoredImage,
     Versions,
-    ids_of,
     images_of,
+    labels_of,
 )
 from fewsight_service.settings import Settings
 from fewsight_service.store import Store
@@ -55,18 +56,17 @@ _LARGE_STATE_BYTES = 8 << 20  # the answer doesn't wait for Redis to write so mu
 class LoadedSupport:
     """One revision of the support, and what this checkpoint makes of it."""
 
-    revision: str
-    manifest: Manifest
-    rejects: Manifest
+    snapshot: Snapshot
     state: FittedState | None  # None without images
     swept_at: float = float("-inf")
 
     @cached_property
     def images(self) -> list[StoredImage]:
-        return images_of(self.manifest)
+        return images_of(self.snapshot.manifest)
 
     def size(self) -> int:
-        return (self.state.nbytes if self.state else 0) + _BYTES_PER_IMAGE * (1 + len(self.images))
+        of_users = _metadata_bytes(self.images, self.snapshot.metadata)
+        return (self.state.nbytes if self.state else 0) + _BYTES_PER_IMAGE * (1 + len(self.images)) + of_users
 
 
 class LoadedEpisode(NamedTuple):
@@ -75,11 +75,11 @@ class LoadedEpisode(NamedTuple):
 
     @property
     def manifest(self) -> Manifest:
-        return self.support.manifest
+        return self.support.snapshot.manifest
 
     @property
     def image_ids(self) -> list[str]:
-        return ids_of(self.support.manifest, self.support.rejects)
+        return self.support.snapshot.image_ids
 
     @property
     def state(self) -> FittedState:
@@ -90,9 +90,13 @@ class LoadedEpisode(NamedTuple):
 
 def _size_in_memory(episode: StoredEpisode) -> int:
     header = episode.header
-    return _BYTES_PER_IMAGE * (
+    return _metadata_bytes(images_of(*episode.contents.values()), episode.metadata) + _BYTES_PER_IMAGE * (
         50 + len(episode.holdings.images) + header.image_count + header.holdout_count + header.pool_count
     )
+
+
+def _metadata_bytes(images: list[StoredImage], of_classes: ClassMetadata) -> int:
+    return sum(len(image.metadata) for image in images) + sum(map(len, of_classes.values()))
 
 
 def not_found(address: Address) -> NotFoundError:
@@ -180,10 +184,12 @@ class Reader:
         """That very revision. Raises VanishedError if one of its images has gone."""
 
         async def load() -> LoadedSupport:
-            shared = await self._store.caches.state(address, episode.header.support)
+            if (last := self._cache.get(address)) and last.snapshot.header.fit == episode.header.fit:
+                return self._keep(address, episode, last.state, is_past=is_past)
+            shared = await self._store.caches.state(address, episode.header.fit)
             metrics.CACHE_LOOKUPS.labels("stored_state", "hit" if shared else "miss").inc()
             if shared:
-                return await self._keep(address, episode, shared, is_past=is_past)
+                return self._keep(address, episode, await self._engine.load_state(shared), is_past=is_past)
             return await self._fit(
                 address, await FitInputs.gather(self._features, address, episode, gathered), is_past=is_past
             )
@@ -198,6 +204,10 @@ class Reader:
         header, fit = inputs.episode.header, partial(self._fit, address, inputs)
         return LoadedEpisode(header, await self._loads.join((address, header.support), fit, anew=True))
 
+    def relabelled(self, address: Address, episode: Snapshot, earlier: LoadedSupport) -> LoadedEpisode:
+        """For a revision just committed, which is fitted as `earlier` is."""
+        return LoadedEpisode(episode.header, self._keep(address, episode, earlier.state, is_past=False))
+
     async def report(self, address: Address, version: str | None) -> Report:
         state = (await self.loaded(address, version)).support.state
         return await asyncio.to_thread(report, state) if state else Report(None, [], [])
@@ -206,7 +216,7 @@ class Reader:
         """A picture outlives its image's removal, so the manifest decides what is there."""
         contents = (await self.stored(address)).contents
         if version is not None:
-            _, support, rejects = await self.snapshot(address, version)
+            _, support, rejects, _ = await self.snapshot(address, version)
             contents = contents | {"support": support, "reject": rejects}
         find(contents[role], image_id[:80])
         with suppress(VanishedError):
@@ -223,7 +233,7 @@ class Reader:
 
     def _warm(self, address: Address, header: Header) -> LoadedSupport | None:
         support = self._cache.get((address, header.support)) or self._cache.get(address)
-        if not support or support.revision != header.support:
+        if not support or support.snapshot.header.support != header.support:
             return None
         self._sweep_if_due(address, support)
         return support
@@ -231,26 +241,25 @@ class Reader:
     async def _fit(self, address: Address, inputs: FitInputs, *, is_past: bool = False) -> LoadedSupport:
         episode = inputs.episode
         if not episode.manifest:
-            return await self._keep(address, episode, None, is_past=is_past)
+            return self._keep(address, episode, None, is_past=is_past)
         state = await self._engine.fit(inputs.unpack)
-        support = await self._keep(address, episode, state, is_past=is_past)
+        support = self._keep(address, episode, await self._engine.load_state(state), is_past=is_past)
 
         async def share() -> None:
             with suppress(ServiceError):  # another replica can fit for itself
-                await self._store.caches.put_state(address, episode.header.support, state)
+                await self._store.caches.put_state(address, episode.header.fit, state)
 
         sharing = self._chores.start((address, episode.header.support), share)
         if len(state) < _LARGE_STATE_BYTES:
             await asyncio.wait([sharing])
         return support
 
-    async def _keep(
-        self, address: Address, episode: Snapshot, shared: bytes | None, *, is_past: bool
+    def _keep(
+        self, address: Address, episode: Snapshot, state: FittedState | None, *, is_past: bool
     ) -> LoadedSupport:
         """The current revision takes the last one's place, and each past one has its own."""
-        state = await self._engine.load_state(shared) if shared else None
-        support = LoadedSupport(episode.header.support, episode.manifest, episode.rejects, state)
-        self._cache[(address, support.revision) if is_past else address] = support
+        support = LoadedSupport(episode, state and state.named(labels_of(episode.manifest)))
+        self._cache[(address, episode.header.support) if is_past else address] = support
         self._sweep_if_due(address, support)
         return support
 

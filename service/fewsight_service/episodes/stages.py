@@ -41,6 +41,8 @@ class Stages:
             raise ConflictError(
                 "method_unavailable", f"This checkpoint has no heads for the method {method}."
             )
+        if options.classes:
+            episode.state.excluded(options.classes)  # an unknown one is told before any image is read
         try:
             return replace(options, method=method)
         except FewsightError as error:

@@ -35,7 +35,7 @@ class Watcher:
         self._writing = asyncio.Lock()
 
     def count(self, address: Address, header: Header, predictions: Sequence[Prediction]) -> None:
-        tally = self._pending[address, header.created_at, header.support, _today()]
+        tally = self._pending[address, header.created_at, header.fit, _today()]
         tally.queries += len(predictions)
         tally.labels.update(each.label for each in predictions)
         tally.surprises += surprises(each.familiarity for each in predictions)
@@ -52,7 +52,7 @@ class Watcher:
         """By day, and whether the queries to the current version, or to a tagged one, drift."""
         await self.write()
         _, versions = await self._reader.versions(address)
-        return await self._store.activity.read(address, _today(), sorted(versions.supports_in_use))
+        return await self._store.activity.read(address, _today(), sorted(versions.fits_in_use))
 
     def forget(self, address: Address) -> None:
         self._drifting.pop(address, None)

@@ -1,7 +1,7 @@
 """Changes episodes. A change is a function of the current episode, committed only if that still stands."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import NamedTuple
@@ -19,7 +19,6 @@ from fewsight_service.episodes.reader import LoadedEpisode, Reader, not_found
 from fewsight_service.problems import InvalidError, UnavailableError
 from fewsight_service.records import Address, StoredEpisode, ids_of
 from fewsight_service.settings import Settings
-from fewsight_service.spool import Read
 from fewsight_service.store import Store
 from fewsight_service.telemetry import metrics
 
@@ -76,7 +75,7 @@ class Writer:
                 return Changed(episode, planned)
             return unstaged, view_of(new.header)
 
-        async with self._draft(address, change.pictures) as draft:
+        async with self._draft(address, change) as draft:
             for _ in range(_ATTEMPTS):
                 async with lock:
                     outcome = await consistently(current, attempt, _ATTEMPTS)
@@ -100,16 +99,22 @@ class Writer:
         options = ChangedOptions(
             name=header.name, method=header.method, normal=header.normal, detail=header.detail
         )
+        metadata = {label: snapshot.metadata.get(label, "") for label in snapshot.manifest}
         return await self.apply(
             address,
             Change(
-                f"Restored version {header.version}", edit, options, always_a_version=True, if_match=if_match
+                f"Restored version {header.version}",
+                edit,
+                options,
+                metadata=metadata,
+                always_a_version=True,
+                if_match=if_match,
             ),
         )
 
     async def delete(self, address: Address, if_match: str | None = None) -> None:
         lock = self._locks.setdefault(address, asyncio.Lock())
-        async with self._draft(address, {}) as draft, lock:
+        async with self._draft(address, Change("")) as draft, lock:
             for attempt in range(_ATTEMPTS):
                 if not (old := await self._reader.find(address)):
                     if attempt == 0:
@@ -127,7 +132,7 @@ class Writer:
         self, address: Address, old: StoredEpisode | None, new: StoredEpisode, change: Change, draft: Draft
     ) -> LoadedEpisode | None:
         """All that the answer needs from the store is read first, so a change that has landed isn't a 503."""
-        if old and new.header.support == old.header.support:
+        if old and new.header.fit == old.header.fit:
             support = (await self._reader.load(address, old.snapshot, draft.gathered)).support
             fit = None
         else:
@@ -142,7 +147,7 @@ class Writer:
             return None
         self._reader.remember(address, new)
         if not fit:
-            return LoadedEpisode(new.header, support)
+            return self._reader.relabelled(address, new.snapshot, support)
         episode, held = await fit(), set(ids_of(old.contents["support"]) if old else ())
         if added := [place for place, id_ in enumerate(ids_of(episode.manifest)) if id_ not in held]:
             metrics.SUPPORT_IMAGES.inc(len(added))
@@ -150,8 +155,8 @@ class Writer:
         return episode
 
     @asynccontextmanager
-    async def _draft(self, address: Address, pictures: Mapping[str, Read]) -> AsyncIterator[Draft]:
-        draft = Draft(address, pictures, self._store, self._features, self._settings)
+    async def _draft(self, address: Address, change: Change) -> AsyncIterator[Draft]:
+        draft = Draft(address, change, self._store, self._features, self._settings)
         try:
             yield draft
         finally:

@@ -3,6 +3,7 @@
 from fewsight_service.store.activity import Activity
 from fewsight_service.store.caches import Caches
 from fewsight_service.store.connection import Connection
+from fewsight_service.store.jobs import JobRecords
 from fewsight_service.store.ledger import Ledger
 from fewsight_service.store.truth import Truth
 
@@ -14,4 +15,5 @@ class Store:
         self.truth = Truth(redis)
         self.caches = Caches(redis, model=model, encoder=encoder)
         self.activity = Activity(redis)
+        self.jobs = JobRecords(redis)
         self.ledger = Ledger(redis, self.truth)

@@ -19,7 +19,7 @@ end
 
 _PUT_STATE = """#!lua
 local head, versions = unpack(redis.call('HMGET', KEYS[1], 'head', 'versions'))
-if head and (head .. (versions or '')):find('"' .. ARGV[1] .. '"', 1, true) then
+if head and (head .. (versions or '')):find('"' .. ARGV[1], 1, true) then
   redis.call('HSET', KEYS[1], ARGV[2], ARGV[3])
 end
 """

@@ -31,7 +31,7 @@ MANIFEST_FIELDS: dict[Role, str] = {
     "holdout": "holdout",
     "pool": "pool",
 }
-EPISODE_FIELDS = ("head", "versions", "holdings", *MANIFEST_FIELDS.values())
+EPISODE_FIELDS = ("head", "versions", "holdings", "metadata", *MANIFEST_FIELDS.values())
 
 # Exactly these, since the release that wrote format 1 refuses any other.
 _OF_FORMAT_1 = (
@@ -69,14 +69,19 @@ def changed_fields(old: StoredEpisode | None, new: StoredEpisode) -> dict[str, b
             rows = _rows(new.contents[role], has_extras=format_ > 1)
             written[name] = _compact(rows) if rows or role == "support" else b""
 
+    if new.metadata != (old.metadata if old else {}):
+        written["metadata"] = _compact(new.metadata) if new.metadata else b""
+
     before = old.holdings if old else Holdings()
     if new.holdings != before:
         written["holdings"] = zlib.compress(_compact([new.holdings.bits, new.holdings.images]), 1)
         written |= {snapshot_field(support): b"" for support in before.bits.keys() - new.holdings.bits.keys()}
         for each in (episode for episode in (old, new) if episode):
             if each.header.support in new.holdings.bits.keys() - before.bits.keys():
-                manifests = [_rows(manifest, has_extras=True) for manifest in each.snapshot[1:]]
-                written[snapshot_field(each.header.support)] = zlib.compress(_compact(manifests), 1)
+                manifests = [_rows(manifest, has_extras=True) for manifest in each.snapshot[1:3]]
+                written[snapshot_field(each.header.support)] = zlib.compress(
+                    _compact([*manifests, each.metadata]), 1
+                )
     return written
 
 
@@ -108,11 +113,13 @@ def episode_from_fields(stored: Mapping[str, Any]) -> StoredEpisode:
         {role: manifest_from_json(stored[name]) for role, name in MANIFEST_FIELDS.items()},
         versions_from_json(header, stored["versions"]),
         Holdings(bits, {image_id: tuple(held[:3]) for image_id, held in images.items()}),
+        json.loads(stored["metadata"] or "{}"),
     )
 
 
 def snapshot_from_field(header: Header, data: bytes) -> Snapshot:
-    return Snapshot(header, *map(_manifest, json.loads(zlib.decompress(data))[:2]))
+    support, rejects, *rest = json.loads(zlib.decompress(data))
+    return Snapshot(header, _manifest(support), _manifest(rejects), *rest[:1])
 
 
 def manifest_from_json(data: bytes | None) -> Manifest:
@@ -122,12 +129,11 @@ def manifest_from_json(data: bytes | None) -> Manifest:
 def _format_of(episode: StoredEpisode) -> int:
     header, contents = episode.header, episode.contents
     is_plain = not (header.normal or header.detail != "standard" or header.edited or episode.versions.tags)
-    is_plain &= not any(contents[role] for role in contents if role != "support")
-    return (
-        1
-        if is_plain and not any(image.boxes or image.pooled for image in images_of(contents["support"]))
-        else 2
+    is_plain &= not (episode.metadata or any(contents[role] for role in contents if role != "support"))
+    has_extras = any(
+        image.boxes or image.pooled or image.metadata for image in images_of(contents["support"])
     )
+    return 1 if is_plain and not has_extras else 2
 
 
 def _header(stored: Mapping[str, Any]) -> Header:
@@ -153,7 +159,14 @@ def _image(id_: str, name: str, digest: str, size: int, extras: Any = None, *_: 
         return StoredImage(id_, name, digest, size)
     boxes = tuple(map(tuple, extras.get("boxes", ())))
     return StoredImage(
-        id_, name, digest, size, boxes, extras.get("detailed", False), extras.get("pooled", False)
+        id_,
+        name,
+        digest,
+        size,
+        boxes,
+        extras.get("detailed", False),
+        extras.get("pooled", False),
+        extras.get("metadata", ""),
     )
 
 

@@ -38,7 +38,7 @@ end
 """
 
 # KEYS: the episode, then the images that are added, that need the new expiry, and that are removed.
-# ARGV ends with the fields to write, of which a deletion has none. `in_use` names the support revisions whose
+# ARGV ends with the fields to write, of which a deletion has none. `in_use` names the `fit` revisions whose
 # states and drift records stay.
 # Allowed on a full store, because removing things is how room is made.
 _COMMIT = """#!lua flags=allow-oom
@@ -164,7 +164,7 @@ class Truth:
             [address.key, *added, *retimed, *(before - after)],
             old.header.revision if old else "",
             new.header.revision if new else "deleted",
-            " ".join(new.versions.supports_in_use) if new else "",
+            " ".join(new.versions.fits_in_use) if new else "",
             (new and new.header.expires_at) or "",
             1 + len(added),
             1 + len(added) + len(retimed),

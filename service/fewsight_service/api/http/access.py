@@ -66,6 +66,12 @@ class Admission:
                 "overloaded",
                 f"The limit of {self._limits[kind]} pending {kind} requests is reached. Try again.",
             )
+        with self.hold(kind):
+            yield
+
+    @contextmanager
+    def hold(self, kind: Kind) -> Iterator[None]:
+        """A place, for work that goes on after its admitted request."""
         self._pending[kind] += 1
         try:
             with metrics.PENDING.labels(kind).track_inprogress():

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -76,10 +77,13 @@ def parse_json(model: type[Model], data: bytes, max_values: int) -> Model:
     raise InvalidError("invalid_body", describe(errors))
 
 
-async def receive_json(call: Call, model: type[Model]) -> Model:
+async def receive_json(
+    call: Call, model: type[Model], limit: int = _MAX_PATCH_BYTES, max_values: int = 100_000
+) -> Model:
     """A body that holds no images."""
     if not is_json(call.request):
         raise UnsupportedError("unsupported_media_type", "Send JSON, as application/json (curl --json).")
     data = bytearray()
-    await receive(call, data.extend, min(_MAX_PATCH_BYTES, call.service.settings.max_json_bytes))
-    return parse_json(model, bytes(data), max_values=100_000)
+    await receive(call, data.extend, min(limit, call.service.settings.max_json_bytes))
+    parse = partial(parse_json, model, bytes(data), max_values)
+    return await asyncio.to_thread(parse) if len(data) > _ON_THE_LOOP else parse()

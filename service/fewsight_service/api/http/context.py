@@ -58,6 +58,10 @@ class Call:
     def if_match(self) -> str | None:
         return ",".join(self.request.headers.getlist("if-match")) or None
 
+    def path(self, route: str) -> str:
+        """As the client must ask for it."""
+        return f"{self.request.scope['root_path']}{route}"
+
     def label(self, text: str) -> str:
         return clean_label(text, self.service.settings.max_label_length)
 
@@ -108,7 +112,7 @@ def _check_query(query: bytes) -> None:
     except UnicodeError:
         raise InvalidError("invalid_parameter", "The query string is not UTF-8.") from None
     for name, count in names.items():
-        if count > 1:
+        if count > 1 and name != "classes":
             raise InvalidError("invalid_parameter", f"query.{name[:64]}: given {count} times.")
 
 

@@ -20,7 +20,7 @@ from fewsight_service.problems import (
     UnavailableError,
     UnparsableError,
 )
-from fewsight_service.telemetry import metrics
+from fewsight_service.telemetry import logs, metrics
 
 MEDIA_TYPE = "application/problem+json"
 CLIENT_LEFT = 499  # for logs and metrics: nobody receives it
@@ -37,6 +37,11 @@ def problem(
     title = HTTPStatus(status).phrase
     body = Problem(title=title, status=status, code=code, detail=detail, errors=list(images) or None)
     return Response(body.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
+
+
+def bug() -> Response:
+    where = f"The log has the cause, under the request id {logs.request_id.get()}."
+    return problem(500, "internal_error", f"This is a bug in Fewsight. {where}")
 
 
 async def respond(request: Request, error: Exception) -> Response:

@@ -5,19 +5,20 @@ from typing import NamedTuple
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
-from fewsight_service.problems import InvalidError, TooLargeError, UnparsableError
+from fewsight_service.api.http.dispositions import Disposition, read_disposition
+from fewsight_service.problems import TooLargeError, UnparsableError
 from fewsight_service.spool import Spool
 
 
 class Part(NamedTuple):
-    field: str  # bytes that aren't UTF-8 are lone surrogates, which no label may hold
-    filename: str
+    disposition: Disposition
     start: int  # in the spool
     size: int
 
 
 class Multipart:
-    def __init__(self, content_type: str, spool: Spool, max_parts: int) -> None:
+    def __init__(self, content_type: str, user_agent: str, spool: Spool, max_parts: int) -> None:
+        self._user_agent = user_agent
         self._spool = spool
         self._max_parts = max_parts
         self._parts: list[Part] = []
@@ -54,19 +55,11 @@ class Multipart:
         disposition = next(
             (value for name, value in self._headers if name.lower() == b"content-disposition"), b""
         )
-        options = parse_options_header(bytes(disposition))[1]
-        if b"name" not in options:
+        if not (names := read_disposition(bytes(disposition), self._user_agent)):
             raise _unparsable("a part has no Content-Disposition with a name")
-        field = _text(options[b"name"], "surrogateescape")
-        if b"filename" not in options:
-            raise InvalidError(
-                "not_a_file",
-                f"The part {field[:64]!r} is not a file. With curl, put @ before the path: "
-                "-F label=@photo.jpg. Options go in the query string.",
-            )
         if len(self._parts) == self._max_parts:
             raise too_many_images(self._max_parts)
-        self._parts.append(Part(field, _text(options[b"filename"], "replace"), self._spool.size, 0))
+        self._parts.append(Part(names, self._spool.size, 0))
 
     def _add_to_file(self, data: bytes, start: int, end: int) -> None:
         self._spool.append(data[start:end])
@@ -78,10 +71,6 @@ class Multipart:
 
 def too_many_images(limit: int) -> TooLargeError:
     return TooLargeError("too_many_images", f"The request holds more than the limit of {limit:,} images.")
-
-
-def _text(value: bytes, errors: str) -> str:
-    return value.decode(errors=errors).replace("%22", '"')
 
 
 def _missing_boundary() -> bytes:

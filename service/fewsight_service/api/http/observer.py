@@ -9,7 +9,7 @@ from http import HTTPMethod
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from fewsight_service.api.http.errors import CLIENT_LEFT, problem
+from fewsight_service.api.http.errors import CLIENT_LEFT, bug
 from fewsight_service.telemetry import logs, metrics
 
 logger = logging.getLogger(__name__)
@@ -46,10 +46,7 @@ class Observer:
         except Exception:
             logger.exception("A request failed.")
             if status is None:
-                detail = (
-                    f"This is a bug in Fewsight. The log has the cause, under the request id {request_id}."
-                )
-                await problem(500, "internal_error", detail)(scope, receive, send_marked)
+                await bug()(scope, receive, send_marked)
         finally:
             _record(scope, status or CLIENT_LEFT, time.perf_counter() - start)
             logs.request_id.reset(token)

@@ -7,8 +7,16 @@ from pydantic.json_schema import models_json_schema
 
 from fewsight_service import problems
 from fewsight_service.api.http.errors import MEDIA_TYPE
-from fewsight_service.api.requests import EncodedImages, EpisodePatch, ImageMoves, ImagePatch, TagTarget
-from fewsight_service.api.schemas import Episode, Problem
+from fewsight_service.api.requests import (
+    ClassPatch,
+    EncodedImages,
+    EpisodePatch,
+    FileList,
+    ImageMoves,
+    ImagePatch,
+    TagTarget,
+)
+from fewsight_service.api.schemas import Episode, Job, Problem
 
 _REFERENCE = "#/components/schemas/{model}"
 _ERRORS = {error.status: error for error in problems.ServiceError.__subclasses__()}
@@ -20,6 +28,14 @@ _IF_MATCH = {
     "description": "The `ETag` of the view that the change is made from. 412 if the episode has changed since.",
     "schema": {"type": "string"},
 }
+_PREFER = {
+    "name": "Prefer",
+    "in": "header",
+    "description": "`respond-async` makes the upload a job, and answers once the body is in.",
+    "schema": {"type": "string"},
+}
+LOCATION = {"Location": {"schema": {"type": "string"}}}
+ACCEPTED = {"model": Job, "description": "With `Prefer: respond-async`.", "headers": LOCATION}
 PICTURE = {"content": {"image/jpeg": BINARY, "image/png": BINARY}}
 
 _ALWAYS = (401, 403, 422, 429)
@@ -48,7 +64,7 @@ def operation(
     """A route decorator's arguments, for a route that needs a key and may also fail with `statuses`."""
     extra: dict[str, Any] = {"security": [{"key": []}, {}]}
     if 412 in statuses:
-        extra["parameters"] = [_IF_MATCH]
+        extra["parameters"] = [_IF_MATCH, *[_PREFER] * (202 in (success or {}))]
     if body:
         extra["requestBody"] = {"required": True, **body}
     responses = errors(
@@ -85,8 +101,12 @@ def change(**more: Any) -> dict[str, Any]:
     return {"response_model": Episode, **operation(404, 409, 412, 413, 503, 507, **more)}
 
 
+def upload(body: dict[str, Any]) -> dict[str, Any]:
+    return change(body=body, success={202: ACCEPTED})
+
+
 def complete(document: dict[str, Any]) -> None:
-    models = (Problem, EncodedImages, EpisodePatch, ImageMoves, ImagePatch, TagTarget)
+    models = (Problem, ClassPatch, EncodedImages, EpisodePatch, FileList, ImageMoves, ImagePatch, TagTarget)
     _, schemas = models_json_schema([(model, "validation") for model in models], ref_template=_REFERENCE)
     document["components"]["schemas"] |= schemas["$defs"]
     description = "Needed when the service has FEWSIGHT_API_KEYS."

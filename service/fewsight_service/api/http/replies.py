@@ -49,7 +49,7 @@ async def upload_reply(call: Call, address: Address, imported: Imported) -> Resp
     response = await episode_reply(call, address, imported.changed.episode, imported.notices, imported.ids)
     if imported.changed.plan.old is None:
         response.status_code = 201
-        response.headers["Location"] = f"/episodes/{address.id}"
+        response.headers["Location"] = call.path(f"/episodes/{address.id}")
     return response
 
 

@@ -5,15 +5,23 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from fewsight.errors import FewsightError
+from fewsight.datasets.listing import metadata_of
+from fewsight.errors import FewsightError, ImageError
 from fewsight.results import Options
-from fewsight_service.api.answers import Answer
-from fewsight_service.api.http.context import QueryCall, ReadCall
+from fewsight_service.api.answers import Answer, Failure
+from fewsight_service.api.http.context import QueryCall, ReadCall, existing_label
 from fewsight_service.api.http.openapi import QUERIES_BODY, operation
 from fewsight_service.api.http.replies import json_reply
 from fewsight_service.api.http.uploads import uploaded
-from fewsight_service.api.requests import AnswerParameters, ClassifyParameters, NoParameters
-from fewsight_service.api.schemas import Activity, Classification, Day, VersionEvaluation
+from fewsight_service.api.requests import AnswerParameters, BodyParameters, ClassifyParameters, NoParameters
+from fewsight_service.api.schemas import (
+    Activity,
+    Classification,
+    Day,
+    Embedding,
+    Embeddings,
+    VersionEvaluation,
+)
 from fewsight_service.problems import InvalidError
 
 router = APIRouter(tags=["Classify"])
@@ -42,6 +50,8 @@ async def classify(call: QueryCall, id: str, parameters: Annotated[ClassifyParam
             Answer.of(entry.path, outcome, lambda at: (support.images[at].id, support.images[at].name))
             for entry, outcome in zip(listing.entries, outcomes, strict=True)
         ]
+        for answer in answers:
+            answer.metadata = metadata_of(support.snapshot.metadata.get(answer.label or "", ""))
         for place, image_id in done.kept.items():
             answers[place].id = image_id
         model = episodes.model.fingerprint
@@ -59,6 +69,25 @@ async def classify(call: QueryCall, id: str, parameters: Annotated[ClassifyParam
         len(outcomes)
         * (_FIXED_ITEMS + min(options.top_k, header.class_count) + _HEATMAP_ITEMS * options.regions),
     )
+
+
+@router.post("/embeddings", response_model=Embeddings, **operation(503, 507, body=QUERIES_BODY))
+async def embed(call: QueryCall, parameters: Annotated[BodyParameters, Query()]) -> Response:
+    """One vector for each image, for your own search or clustering. Nothing is stored."""
+    episodes = call.service.episodes
+    async with uploaded(call, parameters, call.service.settings.max_queries) as listing:
+        vectors = await episodes.predictor.vectors(listing.entries)
+
+    def build() -> Embeddings:
+        embeddings = [
+            Embedding(name=entry.path, vector=None, error=Failure(code=each.code, message=each.message))
+            if isinstance(each, ImageError)
+            else Embedding(name=entry.path, vector=each, error=None)
+            for entry, each in zip(listing.entries, vectors, strict=True)
+        ]
+        return Embeddings(model=episodes.model.fingerprint, embeddings=embeddings)
+
+    return await json_reply(build, _HEATMAP_ITEMS * len(vectors))
 
 
 @router.get("/episodes/{id}/evaluation", **operation(404, 409, 503, 507))
@@ -90,7 +119,9 @@ async def get_activity(call: ReadCall, id: str, _: NoParameters) -> Activity:
 
 
 def _options(parameters: AnswerParameters) -> Options:
+    values = parameters.model_dump(include={field.name for field in fields(Options)})
+    values["classes"] = tuple(sorted(set(map(existing_label, parameters.classes)))) or None
     try:
-        return Options(**parameters.model_dump(include={field.name for field in fields(Options)}))
+        return Options(**values)
     except FewsightError as error:
         raise InvalidError("invalid_parameter", str(error)) from None

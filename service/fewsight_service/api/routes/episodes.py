@@ -6,32 +6,44 @@ from typing import Annotated, Any, cast
 
 from fastapi import APIRouter, Path, Query, Response
 
+from fewsight.datasets.listing import clean_metadata
 from fewsight.results import Report
 from fewsight_service.api.http.bodies import receive_json
+from fewsight_service.api.http.changes import run_upload
 from fewsight_service.api.http.context import ChangeCall, ReadCall, existing_label
-from fewsight_service.api.http.openapi import BINARY, SUPPORT_BODY, change, json_body, operation
-from fewsight_service.api.http.replies import ZipReply, edit_reply, episode_reply, upload_reply
-from fewsight_service.api.http.uploads import uploaded
+from fewsight_service.api.http.openapi import (
+    ACCEPTED,
+    BINARY,
+    LOCATION,
+    SUPPORT_BODY,
+    change,
+    json_body,
+    operation,
+)
+from fewsight_service.api.http.replies import ZipReply, edit_reply, episode_reply
 from fewsight_service.api.requests import (
     AtVersion,
+    ClassPatch,
     CreateParameters,
     EpisodePatch,
+    LabelParameters,
     ListParameters,
     NoParameters,
 )
 from fewsight_service.api.schemas import Episode, EpisodeList, EpisodeSummary
 from fewsight_service.episodes import moves
+from fewsight_service.episodes.edits import class_of
 from fewsight_service.episodes.plans import Change, ChangedOptions
+from fewsight_service.records import StoredEpisode
 from fewsight_service.settings import NAME_PATTERN
 from fewsight_service.spool import Spool
 
 router = APIRouter(tags=["Episodes"])
 
 _BODY = SUPPORT_BODY | {"required": False}
-_CREATED = {
-    "model": Episode,
-    "description": "Created.",
-    "headers": {"Location": {"schema": {"type": "string"}}},
+_SUCCESS: dict[int | str, dict[str, Any]] = {
+    201: {"model": Episode, "description": "Created.", "headers": LOCATION},
+    202: ACCEPTED,
 }
 
 
@@ -39,7 +51,7 @@ _CREATED = {
     "/episodes",
     status_code=201,
     response_model=Episode,
-    **operation(412, 503, 507, body=_BODY, success={201: _CREATED}),
+    **operation(412, 503, 507, body=_BODY, success=_SUCCESS),
 )
 async def create_episode(call: ChangeCall, parameters: Annotated[CreateParameters, Query()]) -> Response:
     """If any image can't be read, nothing is created, and the 422 names every such image."""
@@ -49,7 +61,7 @@ async def create_episode(call: ChangeCall, parameters: Annotated[CreateParameter
 @router.put(
     "/episodes/{id}",
     response_model=Episode,
-    **operation(409, 412, 503, 507, body=_BODY, success={201: _CREATED}),
+    **operation(409, 412, 503, 507, body=_BODY, success=_SUCCESS),
 )
 async def put_episode(
     call: ChangeCall,
@@ -60,10 +72,13 @@ async def put_episode(
     address, episodes = call.address(id), call.service.episodes
     options = _options(parameters.model_dump(), given=call.request.query_params)
     episodes.writer.check(options)  # fail before the upload
-    async with uploaded(call, parameters, call.service.settings.max_images) as listing:
-        return await upload_reply(
-            call, address, await episodes.importer.put(address, listing, options, call.if_match)
-        )
+    return await run_upload(
+        call,
+        address,
+        parameters,
+        call.service.settings.max_images,
+        lambda listing, progress: episodes.importer.put(address, listing, options, call.if_match, progress),
+    )
 
 
 @router.patch("/episodes/{id}", **change(body=json_body(EpisodePatch)))
@@ -77,6 +92,23 @@ async def update_episode(call: ChangeCall, id: str, _: NoParameters) -> Response
         summary, lambda episode: moves.rename(episode, names, merge=patch.merge), options, renames=names
     )
     return await edit_reply(call, address, renaming)
+
+
+@router.patch("/episodes/{id}/classes", **change(body=json_body(ClassPatch)))
+async def update_class(
+    call: ChangeCall, id: str, parameters: Annotated[LabelParameters, Query()]
+) -> Response:
+    """Sets a class's `metadata`, which its predictions carry. Nothing is refitted."""
+    address, label = call.address(id), existing_label(parameters.label)
+    metadata = {label: clean_metadata((await receive_json(call, ClassPatch)).metadata)}
+
+    def check(episode: StoredEpisode) -> moves.Moved:
+        class_of(episode.contents["support"], label)
+        return moves.unchanged(episode)
+
+    return await edit_reply(
+        call, address, Change(f"Changed the metadata of {label}", check, metadata=metadata)
+    )
 
 
 @router.delete("/episodes/{id}", status_code=204, **operation(404, 409, 412, 503))

@@ -5,8 +5,10 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
+from fewsight.datasets.listing import metadata_of
 from fewsight.results import Role
 from fewsight_service.api.http.bodies import receive_json
+from fewsight_service.api.http.changes import add_images
 from fewsight_service.api.http.context import Call, ChangeCall, ReadCall
 from fewsight_service.api.http.openapi import (
     PICTURE,
@@ -15,9 +17,9 @@ from fewsight_service.api.http.openapi import (
     change,
     json_body,
     operation,
+    upload,
 )
-from fewsight_service.api.http.replies import edit_reply, next_cursor, picture_reply, upload_reply
-from fewsight_service.api.http.uploads import uploaded
+from fewsight_service.api.http.replies import edit_reply, next_cursor, picture_reply
 from fewsight_service.api.requests import (
     BodyParameters,
     ImageMoves,
@@ -27,7 +29,7 @@ from fewsight_service.api.requests import (
 )
 from fewsight_service.api.schemas import ImagePage, ListedImage
 from fewsight_service.episodes import edits, moves
-from fewsight_service.episodes.plans import Change, check_match
+from fewsight_service.episodes.plans import Change
 from fewsight_service.records import images_of, labels_of
 
 router = APIRouter(prefix="/episodes/{id}", tags=["Holdout, pool and rejects"])
@@ -49,12 +51,12 @@ async def move_images(call: ChangeCall, id: str, _: NoParameters) -> Response:
     )
 
 
-@router.post("/holdout", **change(body=SUPPORT_BODY))
+@router.post("/holdout", **upload(SUPPORT_BODY))
 async def add_holdout(
     call: ChangeCall, id: str, parameters: Annotated[SupportParameters, Query()]
 ) -> Response:
     """Adds labelled images that only ever measure. A label that the support lacks is a stranger."""
-    return await _add(call, id, "holdout", parameters)
+    return await add_images(call, id, "holdout", parameters)
 
 
 @router.get("/holdout", **operation(404, 409, 503))
@@ -63,10 +65,10 @@ async def list_holdout(call: ReadCall, id: str, parameters: Listed) -> ImagePage
     return await _page(call, id, "holdout", parameters)
 
 
-@router.post("/pool", **change(body=QUERIES_BODY))
+@router.post("/pool", **upload(QUERIES_BODY))
 async def add_pool(call: ChangeCall, id: str, parameters: Annotated[BodyParameters, Query()]) -> Response:
     """Adds images that have no label yet."""
-    return await _add(call, id, "pool", parameters)
+    return await add_images(call, id, "pool", parameters)
 
 
 @router.get("/pool", **operation(404, 409, 503, 507))
@@ -80,10 +82,10 @@ async def list_pool(call: ReadCall, id: str, parameters: Listed) -> ImagePage:
     )
 
 
-@router.post("/rejects", **change(body=QUERIES_BODY))
+@router.post("/rejects", **upload(QUERIES_BODY))
 async def add_rejects(call: ChangeCall, id: str, parameters: Annotated[BodyParameters, Query()]) -> Response:
     """Adds examples of what is none of the classes. A query that is more like them is `unknown`."""
-    return await _add(call, id, "reject", parameters)
+    return await add_images(call, id, "reject", parameters)
 
 
 @router.get("/rejects", **operation(404, 409, 503))
@@ -122,20 +124,18 @@ _add_shared_routes("pool", "pool")
 _add_shared_routes("reject", "rejects")
 
 
-async def _add(call: Call, id: str, role: Role, parameters: BodyParameters) -> Response:
-    address, episodes = call.address(id), call.service.episodes
-    check_match(header := await episodes.reader.header(address), call.if_match)  # fail before the upload
-    async with uploaded(call, parameters, call.service.settings.most(role)) as listing:
-        return await upload_reply(
-            call, address, await episodes.importer.add(address, header, role, listing, if_match=call.if_match)
-        )
-
-
 async def _page(call: Call, id: str, role: Role, parameters: ListParameters) -> ImagePage:
     manifest = (await call.service.episodes.reader.stored(call.address(id))).contents[role]
     rows = list(zip(images_of(manifest), labels_of(manifest), strict=True))
     images = [
-        ListedImage(id=image.id, name=image.name, label=label or None, confidence=None)
+        ListedImage(
+            id=image.id,
+            name=image.name,
+            digest=image.digest,
+            label=label or None,
+            confidence=None,
+            metadata=metadata_of(image.metadata),
+        )
         for image, label in rows[parameters.span]
     ]
     return ImagePage(images=images, next_cursor=next_cursor(parameters, len(rows)))

@@ -5,13 +5,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from fewsight.datasets.listing import clean_boxes
+from fewsight.datasets.listing import clean_boxes, clean_metadata
 from fewsight.results import Highlights
 from fewsight_service.api.http.bodies import receive_json
+from fewsight_service.api.http.changes import add_images
 from fewsight_service.api.http.context import ChangeCall, QueryCall, ReadCall, existing_label
-from fewsight_service.api.http.openapi import PICTURE, SUPPORT_BODY, change, json_body, operation
-from fewsight_service.api.http.replies import edit_reply, json_reply, next_cursor, picture_reply, upload_reply
-from fewsight_service.api.http.uploads import uploaded
+from fewsight_service.api.http.openapi import PICTURE, SUPPORT_BODY, change, json_body, operation, upload
+from fewsight_service.api.http.replies import edit_reply, json_reply, next_cursor, picture_reply
 from fewsight_service.api.requests import (
     AddParameters,
     AtVersion,
@@ -23,23 +23,16 @@ from fewsight_service.api.requests import (
 from fewsight_service.api.schemas import ListedSupportImage, SupportPage
 from fewsight_service.episodes import edits, moves
 from fewsight_service.episodes.moves import within
-from fewsight_service.episodes.plans import Change, check_match
+from fewsight_service.episodes.plans import Change
 from fewsight_service.records import Manifest
 
 router = APIRouter(prefix="/episodes/{id}/support", tags=["Support"])
 
 
-@router.post("", **change(body=SUPPORT_BODY))
+@router.post("", **upload(SUPPORT_BODY))
 async def add_support(call: ChangeCall, id: str, parameters: Annotated[AddParameters, Query()]) -> Response:
     """Adds images, and a class for each new label. This is also how a wrong answer is corrected."""
-    address, episodes = call.address(id), call.service.episodes
-    header = await episodes.reader.header(address)  # fail before the upload
-    check_match(header, call.if_match)
-    async with uploaded(call, parameters, call.service.settings.max_images) as listing:
-        imported = await episodes.importer.add(
-            address, header, "support", listing, replacing=parameters.replace, if_match=call.if_match
-        )
-        return await upload_reply(call, address, imported)
+    return await add_images(call, id, "support", parameters, replacing=parameters.replace)
 
 
 @router.get("", response_model=SupportPage, **operation(404, 409, 503, 507))
@@ -87,18 +80,25 @@ async def get_regions(call: QueryCall, id: str, image_id: str, _: NoParameters) 
 
 @router.patch("/{image_id}", **change(body=json_body(ImagePatch)))
 async def relabel_image(call: ChangeCall, id: str, image_id: str, _: NoParameters) -> Response:
-    """Marks its defects, or moves it to the end of another class, which may be new. Its id stays."""
+    """Marks its defects, sets its `metadata`, or moves it to the end of another class, which may be new."""
     address, patch = call.address(id), await receive_json(call, ImagePatch)
-    label, boxes = patch.label and call.label(patch.label), clean_boxes(patch.boxes)
+    label = patch.label and call.label(patch.label)
+    cleaned = {"boxes": clean_boxes(patch.boxes), "metadata": clean_metadata(patch.metadata)}
 
     def edit(manifest: Manifest) -> edits.Edited:
-        if "boxes" in patch.model_fields_set:
-            manifest, _ = edits.mark(manifest, image_id, boxes)
+        manifest, _ = edits.amend(
+            manifest, image_id, **{name: cleaned[name] for name in patch.model_fields_set - {"label"}}
+        )
         return edits.relabel(manifest, image_id, label) if label else (manifest, [])
 
-    return await edit_reply(
-        call, address, Change("Relabelled an image" if label else "Marked an image", within("support", edit))
+    verb = (
+        "Relabelled"
+        if label
+        else "Marked"
+        if "boxes" in patch.model_fields_set
+        else "Changed the metadata of"
     )
+    return await edit_reply(call, address, Change(f"{verb} an image", within("support", edit)))
 
 
 @router.delete("/{image_id}", **change())

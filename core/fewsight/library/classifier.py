@@ -1,16 +1,28 @@
-"""The Python API: a classifier from a folder of class folders, with the same answers as the service."""
+"""A classifier from a folder of class folders."""
 
+import copy
 import os
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from functools import cache, cached_property, lru_cache, partial
+from dataclasses import replace
+from functools import cache, lru_cache, partial
 from itertools import chain
 from pathlib import Path
-from typing import Self, TypedDict, Unpack
+from typing import Any, Self, Unpack
 
 from torch import Tensor
 
-from fewsight.datasets.listing import Entry, LayoutError, Listing, clean_label
+from fewsight.datasets.export import write_export
+from fewsight.datasets.listing import (
+    Entry,
+    EpisodeOptions,
+    LayoutError,
+    Listing,
+    clean_label,
+    clean_metadata,
+    metadata_of,
+)
 from fewsight.datasets.sources import (
     Images,
     ImageSource,
@@ -23,7 +35,7 @@ from fewsight.datasets.sources import (
 from fewsight.encoder.features import Features
 from fewsight.episode import explain
 from fewsight.episode.advice import labelling_order
-from fewsight.episode.evaluation import Scored, evaluation
+from fewsight.episode.evaluation import Scored, evaluation, measured_by
 from fewsight.episode.fit import with_pool
 from fewsight.episode.highlights import of_boxes
 from fewsight.episode.leaks import find_leaks
@@ -34,7 +46,9 @@ from fewsight.episode.report import report
 from fewsight.episode.state import FittedState
 from fewsight.episode.study import Study, check_normal, to_study
 from fewsight.errors import FewsightError, ImageError
-from fewsight.model import Model
+from fewsight.library.keywords import FitKeywords, QueryKeywords
+from fewsight.library.models import shared_model
+from fewsight.library.records import record
 from fewsight.model.embedding import Embedder, Query
 from fewsight.model.sets import ImageSet, Progress
 from fewsight.results import (
@@ -42,6 +56,7 @@ from fewsight.results import (
     Detail,
     Evaluation,
     Highlights,
+    Metadata,
     Method,
     Notice,
     Options,
@@ -51,37 +66,13 @@ from fewsight.results import (
     Role,
     SupportImage,
 )
+from fewsight.system import replacing
 
 _SCORED_AT_ONCE = 64
 
 
-class FitKeywords(TypedDict, total=False):
-    checkpoint: str | Path
-    device: str
-    skip_unreadable: bool
-    progress: Progress | None
-    normal: str | None
-    detail: Detail | None
-    boxes: Mapping[str, Sequence[Sequence[float]]] | None
-    rejects: Images | None
-    holdout: Images | None
-    pool: Images | None
-
-
-class QueryKeywords(TypedDict, total=False):
-    method: Method
-    top_k: int
-    tau0: float
-    unknown_below: float
-    transductive: bool
-    regions: bool
-    max_error: float | None
-    coverage: float | None
-    use_pool: bool
-
-
 class Classifier:
-    """Made by `from_folder` or `from_images`. It never changes, and may be used from several threads."""
+    """Made by `from_folder`, `from_images` or `load`. It never changes, and may be used from several threads."""
 
     classes: tuple[str, ...]
     support: tuple[SupportImage, ...]
@@ -100,9 +91,10 @@ class Classifier:
         device: str = "auto",
         skip_unreadable: bool = False,
         progress: Progress | None = None,
-        normal: str | None = None,
+        normal: str | int | None = None,
         detail: Detail | None = None,
         boxes: Mapping[str, Sequence[Sequence[float]]] | None = None,
+        metadata: Mapping[Any, Metadata] | None = None,
         rejects: Images | None = None,
         holdout: Images | None = None,
         pool: Images | None = None,
@@ -110,73 +102,94 @@ class Classifier:
         if not listing.entries:
             raise LayoutError("no_images", "A classifier needs at least one class.")
         exported = listing.options or {}
+        self._name = exported.get("name")
         self.method = exported.get("method", "icrl")
-        self.normal = exported.get("normal") if normal is None else clean_label(normal)
+        self.normal = exported.get("normal") if normal is None else clean_label(str(normal))
         self.detail = detail or exported.get("detail", "standard")
         if self.detail not in PATCHES:
             raise FewsightError(f"The detail must be standard or high, not {detail!r}.")
+        labels = {str(entry.label) for entry in listing.entries}
         if self.normal:
-            check_normal(self.normal, {str(entry.label) for entry in listing.entries})
+            check_normal(self.normal, labels)
+        own = {clean_label(str(label)): clean_metadata(value) for label, value in (metadata or {}).items()}
+        if unknown := own.keys() - labels:
+            raise LayoutError(
+                "class_not_found", f"`metadata` names {min(unknown)!r}, and there is no such class."
+            )
+        self._metadata = {**listing.metadata, **own}
 
         given: dict[Role, Images | None] = {"reject": rejects, "holdout": holdout, "pool": pool}
         with ExitStack() as stack:
-            entries, warnings = (
-                {"support": with_boxes(listing.entries, boxes or {}), **listing.others},
-                list(listing.warnings),
-            )
+            entries = {"support": with_boxes(listing.entries, boxes or {}), **listing.others}
+            self._of_the_files = list(listing.warnings)
             for role, images in given.items():
                 if images is not None:
                     other = stack.enter_context(open_images(images, labelled=role == "holdout"))
-                    entries[role], warnings = other.adding_to(role)[role], warnings + other.warnings
-            self._model = _model(checkpoint, device)
+                    entries[role] = other.adding_to(role)[role]
+                    self._of_the_files += other.warnings
+            self._model = shared_model(checkpoint, device)
             self._embedder = Embedder(self._model)
-            read = partial(
-                ImageSet.read,
-                self._embedder,
-                framed=bool(self.normal),
-                skip_unreadable=skip_unreadable,
-                progress=progress,
+            self._read = partial(
+                ImageSet.read, self._embedder, framed=bool(self.normal), skip_unreadable=skip_unreadable
             )
-            sets = [read(entries.get(role, []), role) for role in ("support", *given)]
-        self._support, self._rejects, self._holdout, self._pool = sets
-        self._state = state = self._fit()
-        self._scored, self._promised = cache(self._score), lru_cache(64)(self._promise)
-
-        measures = (each.tolist() for each in (state.significance, state.weight, state.suspect, state.doubt))
-        self.classes = tuple(sorted(state.classes))
-        self.support = tuple(
-            SupportImage(
-                str(entry.label),
-                entry.name,
-                entry.path,
-                significance,
-                weight,
-                suspect,
-                entry.id,
-                entry.boxes,
-                doubt,
-                rival,
+            self._learn(
+                {
+                    role: self._read(entries.get(role, []), role, progress=progress)
+                    for role in ("support", *given)
+                }
             )
-            for entry, rival, significance, weight, suspect, doubt in zip(
-                self._support.entries, state.more_like(), *measures, strict=True
-            )
-        )
-        of_the_fit = notices(state, lambda place: self.support[place].path)
-        self.warnings = (*warnings, *chain.from_iterable(each.warnings for each in sets), *of_the_fit)
 
     @classmethod
     def from_folder(
-        cls, path: str | os.PathLike[str], *, zip_encoding: str | None = None, **options: Unpack[FitKeywords]
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        zip_encoding: str | None = None,
+        labels: str | os.PathLike[str] | None = None,
+        **options: Unpack[FitKeywords],
     ) -> Self:
-        """From a folder of class folders, a zip of one, or an episode's export."""
-        with open_listing(Path(path).expanduser(), labelled=True, zip_encoding=zip_encoding) as listing:
+        """From a folder of class folders, a zip of one, or an episode's export. `labels` is a label file."""
+        with open_listing(
+            Path(path).expanduser(), labelled=True, zip_encoding=zip_encoding, labels=labels
+        ) as listing:
             return cls(listing, **options)
 
     @classmethod
-    def from_images(cls, images: Mapping[str, Iterable[ImageSource]], **options: Unpack[FitKeywords]) -> Self:
-        """From each label's images: paths, files' bytes or PIL images."""
+    def load(cls, path: str | os.PathLike[str], **options: Unpack[FitKeywords]) -> Self:
+        """From what `save` wrote, or the service exported."""
+        return cls.from_folder(path, **options)
+
+    @classmethod
+    def from_images(cls, images: Mapping[Any, Iterable[ImageSource]], **options: Unpack[FitKeywords]) -> Self:
+        """From each label's images: paths, bytes, open files, PIL images or RGB arrays."""
         with open_images(images, labelled=True) as listing:
             return cls(listing, **options)
+
+    def add(self, images: Images, *, progress: Progress | None = None) -> Self:
+        """A new classifier, with these labelled images in its support too. Only they are embedded."""
+        with open_images(images, labelled=True) as listing:
+            # An id from another export might be in use.
+            more = self._read(
+                [replace(entry, id=None) for entry in listing.entries], "support", progress=progress
+            )
+        grown = copy.copy(self)
+        grown._of_the_files = self._of_the_files + listing.warnings
+        grown._learn(self._sets | {"support": self._support.extended(more, "support")})
+        return grown
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """As an export: a zip that `load`, the command line and the service all read."""
+        images = chain.from_iterable(each.exported(role, self._metadata) for role, each in self._sets.items())
+        options = EpisodeOptions(name=self._name, method=self.method, normal=self.normal, detail=self.detail)
+        with replacing(Path(path).expanduser()) as partial_file, partial_file.open("wb") as file:
+            write_export(file, images, options)
+
+    @property
+    def metadata(self) -> dict[str, Metadata]:
+        """Of each class that has any."""
+        return {
+            label: value for label in self.classes if (value := metadata_of(self._metadata.get(label, "")))
+        }
 
     def classify(self, image: ImageSource, **options: Unpack[QueryKeywords]) -> Prediction:
         """Raises ImageError if the image can't be read."""
@@ -197,6 +210,19 @@ class Classifier:
             map(as_entry, several(images)), asked, self._promised(asked) if asked.promises else None
         )
 
+    def records(
+        self, images: Iterable[ImageSource], **options: Unpack[QueryKeywords]
+    ) -> list[dict[str, Any]]:
+        """One flat row an image, in order: `pandas.DataFrame(classifier.records(paths))`."""
+        names: deque[str] = deque()
+
+        def entries() -> Iterator[Entry]:
+            for number, image in enumerate(several(images)):
+                names.append((entry := as_entry(image, name=f"image[{number}]")).path)
+                yield entry
+
+        return [record(names.popleft(), answer) for answer in self.classify_many(entries(), **options)]
+
     def report(self) -> Report:
         """Leave-one-out: how well each support image is classified by the others."""
         return report(self._state)
@@ -204,9 +230,7 @@ class Classifier:
     def evaluate(self, **options: Unpack[QueryKeywords]) -> Evaluation:
         """Scores the holdout."""
         asked = self._options(options)
-        return evaluation(
-            self._state, self._scored(asked.method, asked.tau0, asked.use_pool), asked.unknown_below
-        )
+        return evaluation(self._state, self._scored(asked.deciding), asked.unknown_below)
 
     def promise_warnings(self, **options: Unpack[QueryKeywords]) -> tuple[Notice, ...]:
         """Why the holdout can't support that `max_error` or `coverage`, if it can't."""
@@ -243,6 +267,39 @@ class Classifier:
     def __repr__(self) -> str:
         return f"<Classifier: {len(self.classes)} classes, {len(self.support)} images>"
 
+    def _learn(self, sets: dict[Role, ImageSet]) -> None:
+        self._sets = sets
+        self._support, self._rejects, self._holdout, self._pool = sets.values()
+        self._state = state = self._fit()
+        self._pooled = cache(lambda: with_pool(state, self._pool.whole.embeddings) if self._pool else state)
+        self._scored, self._promised = lru_cache(16)(self._score), lru_cache(64)(self._promise)
+
+        measures = (each.tolist() for each in (state.significance, state.weight, state.suspect, state.doubt))
+        rows = zip(self._support.entries, *measures, state.more_like(), strict=True)
+        self.classes = tuple(sorted(state.classes))
+        self.support = tuple(
+            SupportImage(
+                str(entry.label),
+                entry.name,
+                entry.path,
+                significance,
+                weight,
+                suspect,
+                entry.id,
+                entry.boxes,
+                doubt,
+                rival,
+                metadata_of(entry.metadata),
+            )
+            for entry, significance, weight, suspect, doubt, rival in rows
+        )
+        of_the_sets = chain.from_iterable(each.warnings for each in sets.values())
+        self.warnings = (
+            *self._of_the_files,
+            *of_the_sets,
+            *notices(state, lambda place: self.support[place].path),
+        )
+
     def _fit(self) -> FittedState:
         support, study = self._support, None
         whole, labels = support.whole, support.labels
@@ -263,14 +320,15 @@ class Classifier:
         )
 
     def _options(self, given: QueryKeywords) -> Options:
-        options = Options(**QueryKeywords(method=self.method) | given)
+        values: dict[str, Any] = {"method": self.method, **given}
+        if (classes := given.get("classes")) is not None:
+            labels = [classes] if isinstance(classes, str) else classes
+            values["classes"] = tuple(sorted({clean_label(str(label)) for label in labels}))
+        options = Options(**values)
+        self._state.excluded(options.classes)  # an unknown one is told before any image is read
         if options.method not in self._model.methods:
             raise FewsightError(f"This checkpoint has no heads for the {options.method} method.")
         return options
-
-    @cached_property
-    def _pooled(self) -> FittedState:
-        return with_pool(self._state, self._pool.whole.embeddings) if self._pool else self._state
 
     def _patches(self, place: int) -> Tensor:
         return self._support.images[place].features.patches[0]
@@ -278,19 +336,20 @@ class Classifier:
     def _answer(
         self, entries: Iterable[Entry], options: Options, made: Promise | None
     ) -> Iterator[Prediction | ImageError]:
-        state = self._pooled if options.use_pool else self._state
+        state = self._pooled() if options.use_pool else self._state
         windows = self._embedder.queries(entries, state.inspector)
         for window in [list(chain.from_iterable(windows))] if options.transductive else windows:
             predictions: Iterator[Prediction] = iter(())
             if queries := [item for item in window if isinstance(item, Query)]:
                 features, readings = Query.join(queries)
-                predictions = iter(
-                    self._model.predict(state, features, self._patches, options, readings, made)
+                predictions = (
+                    replace(each, metadata=metadata_of(self._metadata.get(each.label, "")))
+                    for each in self._model.predict(state, features, self._patches, options, readings, made)
                 )
             yield from (item if isinstance(item, ImageError) else next(predictions) for item in window)
 
     def _outcomes(self, images: ImageSet, options: Options) -> Outcomes:
-        state, parts = self._pooled if options.use_pool else self._state, []
+        state, parts = self._pooled() if options.use_pool else self._state, []
         for start in range(0, len(images), _SCORED_AT_ONCE):
             span = slice(start, start + _SCORED_AT_ONCE)
             features, readings = Query.join(self._embedder.as_queries(images.images[span], state.inspector))
@@ -303,51 +362,14 @@ class Classifier:
             )
         return Outcomes.join(parts)
 
-    def _score(self, method: Method, tau0: float, use_pool: bool) -> Scored:
+    def _score(self, options: Options) -> Scored:
         if not self._holdout:
             raise FewsightError("There is no holdout to measure by. Give labelled images as `holdout`.")
-        tested = self._holdout.identified()
-        outcomes = self._outcomes(self._holdout, Options(method=method, tau0=tau0, use_pool=use_pool))
+        holdout = self._holdout.subset(measured_by(self._holdout.labels, self._state, options.classes))
+        tested, outcomes = holdout.identified(), self._outcomes(holdout, options)
         return Scored.without(
             find_leaks(self._state, tested, self._support.identified()), tested.images, outcomes
         )
 
     def _promise(self, options: Options) -> Promise:
-        return promise(self._scored(options.method, options.tau0, options.use_pool).outcomes, options)
-
-
-def suggest(
-    pool: Images,
-    *,
-    checkpoint: str | Path = "default",
-    device: str = "auto",
-    skip_unreadable: bool = False,
-    progress: Progress | None = None,
-) -> list[PoolImage]:
-    """Unlabelled images in the order in which they are best labelled, before there is any class."""
-    with open_images(pool, labelled=False) as listing:
-        model = _model(checkpoint, device)
-        images = ImageSet.read(
-            Embedder(model),
-            listing.entries,
-            "pool",
-            framed=False,
-            skip_unreadable=skip_unreadable,
-            progress=progress,
-        )
-    if not images:
-        return []
-    order = labelling_order(model.heads, images.whole.embeddings, images.whole.embeddings[:0], None)
-    return [PoolImage(images.entries[at].id, images.entries[at].path, None, None) for at in order]
-
-
-def _model(checkpoint: str | Path, device: str) -> Model:
-    return _load_model(
-        checkpoint, device, Path(checkpoint).stat().st_mtime_ns if Path(checkpoint).is_file() else None
-    )
-
-
-@lru_cache(maxsize=1)
-def _load_model(checkpoint: str | Path, device: str, saved_at: int | None) -> Model:
-    """Classifiers made one after another share a model, until its file is saved anew."""
-    return Model.load(checkpoint, device=device)
+        return promise(self._scored(options.deciding).outcomes, options)

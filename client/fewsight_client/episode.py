@@ -1,0 +1,214 @@
+"""One episode on a server."""
+
+import os
+import secrets
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal, Self, Unpack
+
+from httpx import Response
+
+from fewsight_client import queries
+from fewsight_client.errors import FewsightError, ImageError
+from fewsight_client.images import Image, read, read_all
+from fewsight_client.options import AnswerOptions, EpisodeOptions, QueryOptions, Version
+from fewsight_client.results import (
+    Activity,
+    Box,
+    EpisodeInfo,
+    Evaluation,
+    Highlights,
+    ListedImage,
+    ListedSupportImage,
+    Metadata,
+    Prediction,
+    Report,
+    Role,
+    Tag,
+    VersionSummary,
+)
+from fewsight_client.transport import Transport, segment
+from fewsight_client.uploads import ROUTES, Images, Progress, Upload, gather
+
+OtherRole = Literal["holdout", "pool", "reject"]
+
+
+@dataclass(frozen=True)
+class Episode:
+    """A handle: it holds nothing but the id, and every call asks the server."""
+
+    id: str
+    _transport: Transport = field(repr=False)
+    _if_match: str | None = field(default=None, repr=False)
+
+    def unless_changed(self, since: EpisodeInfo) -> Self:
+        """A handle whose changes are refused, as `stale_version`, if the episode has changed since that view."""
+        return replace(self, _if_match=since.etag or str(since.version))
+
+    def classify(self, image: Image, **options: Unpack[QueryOptions]) -> Prediction:
+        """Raises ImageError if the image can't be read."""
+        path, part = self._path("classify"), [read(image, "image")]
+        (answer,) = queries.ask(
+            self._transport, path, _checked(options), part, "predictions", Prediction, set()
+        )
+        if isinstance(answer, ImageError):
+            raise answer
+        return answer
+
+    def classify_many(
+        self, images: Iterable[Image], **options: Unpack[QueryOptions]
+    ) -> Iterator[Prediction | ImageError]:
+        """One answer an image, in order, in flat memory; for an unreadable image, its error."""
+        path = self._path("classify")
+        return queries.stream(
+            self._transport, path, _checked(options), read_all(images), "predictions", Prediction
+        )
+
+    def info(self, *, version: Version = None) -> EpisodeInfo:
+        return _info(self._transport.send("GET", self._path(), {"version": version}, safe=True))
+
+    def report(self, *, version: Version = None) -> Report:
+        return Report(**self._transport.get(self._path("report"), version=version))
+
+    def evaluate(self, **options: Unpack[AnswerOptions]) -> Evaluation:
+        return Evaluation(**self._transport.get(self._path("evaluation"), **_checked(options)))
+
+    def activity(self) -> Activity:
+        return Activity(**self._transport.get(self._path("activity")))
+
+    def support(
+        self, label: str | None = None, *, order: Literal["given", "doubt"] = "given", version: Version = None
+    ) -> list[ListedSupportImage]:
+        rows = self._transport.pages(
+            self._path("support"), "images", label=label, order=order, version=version
+        )
+        return [ListedSupportImage(**row) for row in rows]
+
+    def images(self, role: OtherRole, *, limit: int | None = None) -> list[ListedImage]:
+        """The pool comes in the order in which it is best labelled."""
+        rows = self._transport.pages(self._path(ROUTES[role]), "images", limit=min(limit or 1000, 1000))
+        return [ListedImage(**row) for row in islice(rows, limit)]
+
+    def picture(self, image_id: str, role: Role = "support", *, version: Version = None) -> bytes:
+        return self._transport.send(
+            "GET", self._path(ROUTES[role], image_id), {"version": version}, safe=True
+        ).content
+
+    def regions(self, image_id: str) -> Highlights:
+        return Highlights(**self._transport.get(self._path("support", image_id, "regions")))
+
+    def export(self, path: str | os.PathLike[str], *, version: Version = None) -> None:
+        """A file that is there stays as it was, unless the whole export arrives."""
+        target = Path(path).expanduser()
+        partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
+        try:
+            with (
+                self._transport.download(self._path("export"), version=version) as chunks,
+                partial.open("wb") as file,
+            ):
+                file.writelines(chunks)
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def add(
+        self,
+        images: Images,
+        role: Role = "support",
+        *,
+        replace: bool = False,
+        skip_unreadable: bool = False,
+        progress: Progress | None = None,
+    ) -> EpisodeInfo:
+        """From a folder, a zip, or each label's images; for the pool and the rejects, any images."""
+        upload = Upload(self._transport, self._path(), progress, skip_unreadable, self._if_match, replace)
+        if isinstance(items := gather(self._transport, images, role), Path):
+            return upload.whole("POST", f"/{ROUTES[role]}", {"replace": replace or None}, items)
+        return upload.in_parts(items)
+
+    def update(self, **options: Unpack[EpisodeOptions]) -> EpisodeInfo:
+        """What is left out stays; None clears it."""
+        return _info(self._change("PATCH", json=options))
+
+    def rename_classes(self, names: Mapping[str, str], *, merge: bool = False) -> EpisodeInfo:
+        return _info(self._change("PATCH", json={"rename_classes": dict(names), "merge": merge}))
+
+    def set_class_metadata(self, label: str, metadata: Metadata | None) -> EpisodeInfo:
+        return _info(self._change("PATCH", "classes", json={"metadata": metadata}, label=label))
+
+    def remove_class(self, label: str, *, retire: bool = False) -> EpisodeInfo:
+        return _info(self._change("DELETE", "support", label=label, retire=retire))
+
+    def set_metadata(self, image_id: str, metadata: Metadata | None) -> EpisodeInfo:
+        return _info(self._change("PATCH", "support", image_id, json={"metadata": metadata}))
+
+    def set_boxes(self, image_id: str, boxes: Sequence[Box]) -> EpisodeInfo:
+        return _info(
+            self._change(
+                "PATCH", "support", image_id, json={"boxes": [list(map(float, box)) for box in boxes]}
+            )
+        )
+
+    def move(self, labels: Mapping[str, str | None], role: Role = "support") -> EpisodeInfo:
+        """Labels or moves images, by id, as one change. With None an image keeps its label."""
+        images = [
+            {"id": id_, "label": None if label is None else str(label), "role": role}
+            for id_, label in labels.items()
+        ]
+        return _info(self._change("PATCH", "images", json={"images": images}))
+
+    def remove(self, image_id: str, role: Role = "support") -> EpisodeInfo:
+        return _info(self._change("DELETE", ROUTES[role], image_id))
+
+    def empty(self, role: OtherRole) -> EpisodeInfo:
+        return _info(self._change("DELETE", ROUTES[role]))
+
+    def versions(self) -> list[VersionSummary]:
+        return [VersionSummary(**row) for row in self._transport.get(self._path("versions"))["versions"]]
+
+    def forget_versions(self) -> list[VersionSummary]:
+        """Forgets the untagged past, and gives what is left."""
+        return [VersionSummary(**row) for row in self._change("DELETE", "versions").json()["versions"]]
+
+    def restore(self, version: int | str) -> EpisodeInfo:
+        return _info(self._change("POST", "versions", version, "restore"))
+
+    def tag(self, tag: str, version: Version = None) -> Tag:
+        """By default, the latest version."""
+        target = self.versions()[0].version if version is None else version
+        return Tag(**self._change("PUT", "tags", tag, json={"version": target}).json())
+
+    def untag(self, tag: str) -> None:
+        self._change("DELETE", "tags", tag)
+
+    def delete(self) -> None:
+        self._change("DELETE")
+
+    def _path(self, *parts: str | int) -> str:
+        return "/episodes/" + "/".join(map(segment, (self.id, *parts)))
+
+    def _change(self, method: str, *parts: str | int, json: Any = None, **params: Any) -> Response:
+        headers = {"If-Match": self._if_match} if self._if_match else {}
+        return self._transport.send(
+            method,
+            self._path(*parts),
+            params,
+            safe=method == "PUT" and not headers,
+            json=json,
+            headers=headers,
+        )
+
+
+def _info(response: Response) -> EpisodeInfo:
+    return EpisodeInfo(**response.json(), etag=response.headers.get("etag"))
+
+
+def _checked(options: Mapping[str, Any]) -> dict[str, Any]:
+    """An empty list would vanish from the query, and so let every class compete."""
+    if (classes := options.get("classes")) is None:
+        return dict(options)
+    if not (labels := [classes] if isinstance(classes, str) else list(map(str, classes))):
+        raise FewsightError("`classes` must name at least one class.")
+    return {**options, "classes": labels}

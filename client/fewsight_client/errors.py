@@ -1,0 +1,34 @@
+"""What a call may raise."""
+
+from fewsight_client.results import Problem
+
+
+class FewsightError(Exception):
+    pass
+
+
+class ApiError(FewsightError):
+    """The server refused, or failed. `code` is stable, and `errors` names each image that can't be read."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self.status, self.code, self.detail = problem.status, problem.code, problem.detail
+        self.errors = problem.errors or []
+
+    def __str__(self) -> str:
+        return f"{self.detail} ({self.code})"
+
+
+class UnreachableError(FewsightError):
+    """No answer came. A change may or may not have landed."""
+
+
+class ImageError(FewsightError):
+    """One image can't be read."""
+
+    def __init__(self, name: str, code: str, message: str) -> None:
+        super().__init__(name, code, message)
+        self.name, self.code, self.message = name, code, message
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.message}"

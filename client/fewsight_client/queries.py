@@ -1,0 +1,74 @@
+"""Any number of images through a route that answers each, in flat memory."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from fewsight_client.errors import ApiError, ImageError
+from fewsight_client.images import File, body, parts
+from fewsight_client.results import Notice
+from fewsight_client.transport import Transport
+
+T = TypeVar("T")
+
+_PART = 32
+_IN_FLIGHT = 2  # so that the server computes while the next part travels
+
+
+def stream(
+    transport: Transport,
+    path: str,
+    params: Mapping[str, Any],
+    files: Iterable[File | ImageError],
+    field: str,
+    parse: Callable[..., T],
+) -> Iterator[T | ImageError]:
+    """One answer an image, in order. Each warning is told once."""
+    told: set[Notice] = set()
+
+    def send(part: list[File | ImageError]) -> list[T | ImageError]:
+        return ask(transport, path, params, part, field, parse, told)
+
+    if params.get("transductive"):  # its answers depend on each other
+        yield from send(list(files))
+        return
+    most = min(_PART, transport.limits["max_queries"])
+    with ThreadPoolExecutor(_IN_FLIGHT) as pool:
+        pending: deque[Future[list[T | ImageError]]] = deque()
+        for part in parts(files, most, transport.limits):
+            pending.append(pool.submit(send, part))
+            if len(pending) == _IN_FLIGHT:
+                yield from pending.popleft().result()
+        for future in pending:
+            yield from future.result()
+
+
+def ask(
+    transport: Transport,
+    path: str,
+    params: Mapping[str, Any],
+    part: list[File | ImageError],
+    field: str,
+    parse: Callable[..., T],
+    told: set[Notice],
+) -> list[T | ImageError]:
+    reply: dict[str, Any] = {field: []}
+    if files := [file for file in part if isinstance(file, File)]:
+        of_the_body, request = body(files)
+        try:
+            reply = transport.send("POST", path, {**params, **of_the_body}, safe=True, **request).json()
+        except ApiError as error:
+            if error.code != "unreadable_images":
+                raise
+            reply = {field: [{"error": {"code": bad.code, "message": bad.message}} for bad in error.errors]}
+    for notice in {Notice(**each) for each in reply.get("warnings", ())} - told:
+        told.add(notice)
+        transport.warn(notice)
+    answers = (
+        ImageError(file.name, answer["error"]["code"], answer["error"]["message"])
+        if answer["error"]
+        else parse(**answer | {"name": file.name, "model": reply["model"]})
+        for file, answer in zip(files, reply[field], strict=True)
+    )
+    return [next(answers) if isinstance(file, File) else file for file in part]

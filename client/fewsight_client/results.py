@@ -1,0 +1,258 @@
+"""What the server answers. Fields that a later server adds are passed over."""
+
+from datetime import date, datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Method = Literal["icrl", "ipn"]
+Detail = Literal["standard", "high"]
+Role = Literal["support", "reject", "holdout", "pool"]
+Box = tuple[float, float, float, float]
+Metadata = dict[str, Any]
+
+
+class Result(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Notice(Result):
+    code: str
+    name: str | None
+    message: str
+
+
+class BadImage(Result):
+    index: int
+    name: str
+    code: str
+    message: str
+
+
+class Problem(Result):
+    status: int
+    code: str
+    detail: str
+    type: str = "about:blank"
+    title: str = ""
+    errors: list[BadImage] | None = None
+
+
+class Score(Result):
+    label: str
+    probability: float
+
+
+class Evidence(Result):
+    id: str | None
+    name: str
+    similarity: float
+    weight: float
+
+
+class Region(Result):
+    box: Box
+    score: float
+
+
+class Highlights(Result):
+    heatmap: list[list[float]]
+    regions: list[Region]
+
+
+class Prediction(Result):
+    name: str
+    label: str
+    confidence: float
+    scores: list[Score]
+    reliability: float | None
+    stage: str
+    unknown: bool
+    familiarity: float
+    evidence: list[Evidence]
+    anomaly: float | None
+    heatmap: list[list[float]] | None
+    regions: list[Region] | None
+    accepted: bool | None
+    labels: list[str] | None
+    metadata: Metadata | None
+    id: str | None
+
+
+class Embedding(Result):
+    name: str
+    vector: list[float]
+    model: str
+
+
+class SupportImage(Result):
+    id: str
+    name: str
+    digest: str
+    significance: float
+    weight: float
+    suspect: bool
+    boxes: list[Box]
+    metadata: Metadata | None
+
+
+class ListedSupportImage(SupportImage):
+    label: str
+    doubt: float
+    more_like: str | None
+
+
+class ListedImage(Result):
+    id: str
+    name: str
+    digest: str | None
+    label: str | None
+    confidence: float | None
+    metadata: Metadata | None
+
+
+class EpisodeClass(Result):
+    label: str
+    metadata: Metadata | None
+    support: list[SupportImage]
+
+
+class EpisodeSummary(Result):
+    id: str
+    name: str | None
+    method: Method
+    normal: str | None
+    detail: Detail
+    version: int
+    model: str
+    created_at: datetime
+    expires_at: datetime | None
+    class_count: int
+    image_count: int
+    reject_count: int
+    holdout_count: int
+    pool_count: int
+
+
+class EpisodeInfo(EpisodeSummary):
+    classes: list[EpisodeClass]
+    warnings: list[Notice]
+    added: list[str] | None
+    etag: str | None = None
+
+
+class ClassReport(Result):
+    label: str
+    images: int
+    accuracy: float | None
+
+
+class Confusion(Result):
+    label: str
+    predicted: str
+    count: int
+
+
+class Report(Result):
+    accuracy: float | None
+    classes: list[ClassReport]
+    confusions: list[Confusion]
+
+
+class ClassScore(Result):
+    label: str
+    images: int
+    precision: float | None
+    recall: float | None
+
+
+class Mistake(Result):
+    id: str | None
+    name: str
+    label: str
+    predicted: str
+    confidence: float
+
+
+class Threshold(Result):
+    confidence: float
+    accepted: float
+    error: float
+
+
+class Leak(Result):
+    id: str | None
+    name: str
+    label: str
+    repeats: str
+
+
+class Evaluation(Result):
+    version: int
+    images: int
+    accuracy: float | None
+    interval: tuple[float, float] | None
+    classes: list[ClassScore]
+    confusions: list[Confusion]
+    mistakes: list[Mistake]
+    calibration_error: float | None
+    thresholds: list[Threshold]
+    leaks: list[Leak]
+    missed: float | None
+    false_alarms: float | None
+
+
+class VersionSummary(Result):
+    version: int
+    created_at: datetime
+    change: str
+    image_count: int
+    tags: list[str]
+
+
+class Tag(Result):
+    tag: str
+    version: int
+
+
+class Day(Result):
+    date: date
+    queries: int
+    labels: dict[str, int]
+    unknown_share: float
+    mean_confidence: float
+
+
+class Activity(Result):
+    days: list[Day]
+    drift: bool
+
+
+class Job(Result):
+    id: str
+    episode_id: str
+    state: Literal["running", "succeeded", "failed", "cancelled"]
+    done: int
+    total: int
+    result: EpisodeInfo | None
+    problem: Problem | None
+
+
+class PlacedFile(Result):
+    path: str
+    role: Role
+    label: str | None
+
+
+class Layout(Result):
+    images: list[PlacedFile]
+    warnings: list[Notice]
+
+
+class ModelInfo(Result):
+    fingerprint: str
+    backbone: str
+    methods: list[Method]
+    device: str
+    encoder: str
+    limits: dict[str, int]

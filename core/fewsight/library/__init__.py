@@ -1,0 +1,7 @@
+"""The Python API: a classifier in your own process, with the same answers as the service."""
+
+from fewsight.library.classifier import Classifier
+from fewsight.library.keywords import FitKeywords, QueryKeywords
+from fewsight.library.unlabelled import embed, suggest
+
+__all__ = ["Classifier", "FitKeywords", "QueryKeywords", "embed", "suggest"]

@@ -1,0 +1,36 @@
+"""The keywords that the library's calls share."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypedDict
+
+from fewsight.datasets.sources import Images
+from fewsight.model.sets import Progress
+from fewsight.results import Detail, Metadata, Method
+
+
+class FitKeywords(TypedDict, total=False):
+    checkpoint: str | Path
+    device: str
+    skip_unreadable: bool
+    progress: Progress | None
+    normal: str | int | None
+    detail: Detail | None
+    boxes: Mapping[str, Sequence[Sequence[float]]] | None
+    metadata: Mapping[Any, Metadata] | None
+    rejects: Images | None
+    holdout: Images | None
+    pool: Images | None
+
+
+class QueryKeywords(TypedDict, total=False):
+    method: Method
+    top_k: int
+    tau0: float
+    unknown_below: float
+    transductive: bool
+    regions: bool
+    max_error: float | None
+    coverage: float | None
+    use_pool: bool
+    classes: Iterable[str | int] | None

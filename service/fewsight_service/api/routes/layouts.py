@@ -1,0 +1,66 @@
+"""The rules for folders, for clients that send one in parts."""
+
+import asyncio
+from dataclasses import replace
+from functools import partial
+
+from fastapi import APIRouter, Response
+
+from fewsight.datasets.label_files import GivenLabels
+from fewsight.datasets.listing import File
+from fewsight.errors import ImageError
+from fewsight_service.api.http.bodies import receive_json
+from fewsight_service.api.http.context import ChangeCall
+from fewsight_service.api.http.encoded import unbase64
+from fewsight_service.api.http.openapi import json_body, operation
+from fewsight_service.api.http.replies import json_reply
+from fewsight_service.api.http.uploads import data_set_reader, split_path
+from fewsight_service.api.requests import FileList, NoParameters
+from fewsight_service.api.schemas import Layout, PlacedFile
+from fewsight_service.problems import InvalidError
+from fewsight_service.records import ROLES
+
+router = APIRouter(tags=["Uploads"])
+
+
+@router.post("/layouts", response_model=Layout, **operation(body=json_body(FileList)))
+async def lay_out(call: ChangeCall, _: NoParameters) -> Response:
+    """From a folder's file names and label files, each image's role and label, as a zip of it would be read."""
+    settings = call.service.settings
+    most = sum(map(settings.most, ROLES))
+    body = await receive_json(call, FileList, settings.max_json_bytes, max_values=100_000 + 4 * most)
+
+    def text(path: str) -> bytes:
+        if path not in body.texts:
+            raise ImageError("unreadable_file", "Its content was not sent")
+        return unbase64(body.texts[path].encode())
+
+    def file(path: str) -> File:
+        return File(split_path(path), 1 << 10, partial(text, path), _refuse_zips)
+
+    given = GivenLabels(file(body.labels), split_path(body.root)) if body.labels else None
+    reader = replace(
+        data_set_reader(settings, most),
+        labelled=body.labelled,
+        labels=given,
+        strays_to_pool=body.strays_to_pool,
+    )
+    files = await asyncio.to_thread(lambda: list(map(file, body.paths)))
+    listing = await asyncio.to_thread(reader.files, files)
+
+    def build() -> Layout:
+        as_sent = {each.read: path for each, path in zip(files, body.paths, strict=True)}
+        images = [
+            PlacedFile(path=as_sent[entry.read], role=role if body.labelled else "pool", label=entry.label)
+            for role in ROLES
+            for entry in (listing.entries if role == "support" else listing.others.get(role, []))
+        ]
+        return Layout(images=images, warnings=listing.warnings)
+
+    return await json_reply(build, len(body.paths))
+
+
+def _refuse_zips(start: int, size: int) -> bytes:
+    raise InvalidError(
+        "zips_not_sent", "The images are in zips. Send those, in one zip, to the episode itself."
+    )

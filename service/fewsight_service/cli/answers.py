@@ -1,0 +1,50 @@
+"""Answers as lines of a table, of CSV or of JSON."""
+
+import json
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from fewsight_service.cli.output import csv_line, start, table_line, width
+
+if TYPE_CHECKING:
+    from fewsight_service.api.answers import Answer
+
+_CSV_COLUMNS = ("name", "label", "confidence", "unknown", "familiarity", "error")
+
+
+def begin(format: str, classes: Iterable[str], extras: list[str]) -> Callable[["Answer"], str]:
+    """Prints the header, and gives what makes each line."""
+    start(format, (*_CSV_COLUMNS, *extras))
+    if format == "jsonl":
+        return lambda answer: answer.model_dump_json()
+    if format == "csv":
+        return partial(_csv, extras)
+    measures = ("confidence", *extras)
+    widths = (width(["label", *classes]), *map(len, measures), len("unknown"))
+    print(table_line(("label", *measures, "note", "name"), widths))
+    return partial(_table, extras, widths)
+
+
+def _table(extras: list[str], widths: tuple[int, ...], answer: "Answer") -> str:
+    if answer.error:
+        return table_line(
+            ("-", "-", *["-"] * len(extras), "error", f"{answer.name}: {answer.error.message}"), widths
+        )
+    shown = {
+        "anomaly": f"{answer.anomaly or 0:.2f}",
+        "accepted": "yes" if answer.accepted else "no",
+        "labels": "|".join(answer.labels or "-"),
+    }
+    values = [f"{answer.confidence:.1%}", *(shown[extra] for extra in extras)]
+    return table_line((str(answer.label), *values, "unknown" if answer.unknown else "", answer.name), widths)
+
+
+def _csv(extras: list[str], answer: "Answer") -> str:
+    if answer.error:
+        return csv_line((answer.name, None, None, None, None, answer.error.message, *[None] * len(extras)))
+    labels = json.dumps(answer.labels, ensure_ascii=False)  # since a label may hold any separator
+    cells = (labels if extra == "labels" else getattr(answer, extra) for extra in extras)
+    return csv_line(
+        (answer.name, answer.label, answer.confidence, answer.unknown, answer.familiarity, None, *cells)
+    )

@@ -1,0 +1,147 @@
+"""The commands that work on a server: `push`, `list`, `export` and `tag`, and the answers of `classify --url`."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from fewsight.datasets.listing import Entry
+from fewsight.errors import FewsightError, ImageError
+from fewsight_service.cli.output import print_table, progress_bar, start, warn
+from fewsight_service.cli.support import DetailOption, Labels, MethodOption, Normal, Support, ZipEncoding
+
+if TYPE_CHECKING:
+    from fewsight_client import Client, Episode
+    from fewsight_service.api.answers import Answer
+
+DEFAULT_URL = "http://localhost:8000"
+
+Url = Annotated[str, typer.Option(envvar="FEWSIGHT_URL", help="The server.")]
+ApiKey = Annotated[
+    str | None, typer.Option(envvar="FEWSIGHT_API_KEY", help="If the server has keys.", show_default=False)
+]
+EpisodeId = Annotated[str, typer.Option("--episode", help="The episode's id.", show_default=False)]
+Version = Annotated[str | None, typer.Option(help="A version's number, or a tag.", show_default="the latest")]
+
+
+@contextmanager
+def connect(url: str, api_key: str | None, codes: set[str] | None = None) -> Iterator["Client"]:
+    """Warnings go to standard error, and their codes into `codes`."""
+    import fewsight_client
+
+    def tell(notice: fewsight_client.results.Notice) -> None:
+        warn(notice.message)
+        if codes is not None:
+            codes.add(notice.code)
+
+    try:
+        with fewsight_client.Client(url, api_key, on_warning=tell) as client:
+            yield client
+    except fewsight_client.FewsightError as error:
+        raise FewsightError(" ".join([str(error), *getattr(error, "__notes__", ())])) from None
+
+
+def push(
+    support: Support,
+    episode: EpisodeId,
+    url: Url = DEFAULT_URL,
+    api_key: ApiKey = None,
+    name: Annotated[str | None, typer.Option(help="What the page calls it.", show_default=False)] = None,
+    method: MethodOption = None,
+    normal: Normal = None,
+    detail: DetailOption = None,
+    labels: Labels = None,
+    zip_encoding: ZipEncoding = None,
+) -> None:
+    """Make SUPPORT an episode on a server, in place of any with that id. Run it again to resume."""
+    given = {"name": name, "method": method, "normal": normal, "detail": detail}
+    options: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+    codes: set[str] = set()
+    with connect(url, api_key, codes) as client, progress_bar("Sending") as progress:
+        info = client.create(
+            support,
+            id=episode,
+            labels=labels,
+            zip_encoding=zip_encoding,
+            skip_unreadable=True,
+            progress=progress,
+            **options,
+        ).info()
+    print(
+        f"{info.id} is at version {info.version}: {info.class_count:,} classes, {info.image_count:,} images, "
+        f"{info.holdout_count:,} held out, {info.pool_count:,} in the pool."
+    )
+    raise typer.Exit(int("unreadable_image" in codes))
+
+
+def list_episodes(
+    url: Url = DEFAULT_URL,
+    api_key: ApiKey = None,
+    format: Annotated[Literal["table", "jsonl"], typer.Option(help="What to print.")] = "table",
+) -> None:
+    """List a server's episodes, newest first."""
+    with connect(url, api_key) as client:
+        episodes = list(client.episodes())
+    start(format, ())
+    if format == "jsonl":
+        for each in episodes:
+            print(each.model_dump_json())
+        return
+    rows = [(e.id, str(e.version), str(e.class_count), str(e.image_count), e.name or "") for e in episodes]
+    print_table([("id", "version", "classes", "images", "name"), *rows])
+
+
+def export(
+    file: Annotated[Path, typer.Argument(help="The zip to write.", show_default=False)],
+    episode: EpisodeId,
+    url: Url = DEFAULT_URL,
+    api_key: ApiKey = None,
+    version: Version = None,
+) -> None:
+    """Save a server's episode as a zip."""
+    with connect(url, api_key) as client:
+        client.episode(episode).export(file, version=version)
+
+
+def tag(
+    tag: Annotated[str, typer.Argument(help="Such as production.", show_default=False)],
+    episode: EpisodeId,
+    url: Url = DEFAULT_URL,
+    api_key: ApiKey = None,
+    version: Version = None,
+    delete: Annotated[bool, typer.Option("--delete", help="Remove the tag.")] = False,
+) -> None:
+    """Point a tag at a version of a server's episode."""
+    with connect(url, api_key) as client:
+        if delete:
+            client.episode(episode).untag(tag)
+        else:
+            print(f"{tag} is version {client.episode(episode).tag(tag, version).version}.")
+
+
+def answers(episode: "Episode", entries: Sequence[Entry], options: dict[str, Any]) -> Iterator["Answer"]:
+    import fewsight_client
+    from fewsight_service.api.answers import Answer, Failure
+
+    read: deque[tuple[str, ImageError | None]] = deque()
+
+    def images() -> Iterator[bytes]:
+        for entry in entries:
+            try:
+                data, error = entry.read(), None
+            except ImageError as unread:
+                data, error = b"", unread.detached()  # it keeps its place
+            read.append((entry.path, error))
+            yield data
+
+    for answer in episode.classify_many(images(), **options):
+        name, error = read.popleft()
+        if isinstance(answer, fewsight_client.ImageError):
+            yield Answer(
+                name=name, error=Failure(code=(error or answer).code, message=(error or answer).message)
+            )
+        else:
+            yield Answer.model_validate(answer.model_dump() | {"name": name})

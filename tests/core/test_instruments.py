@@ -1,0 +1,177 @@
+"""Files as cameras, scanners and scientific software save them."""
+
+import io
+import zlib
+
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+from PIL import ImageCms, PngImagePlugin
+
+from fewsight.images import Decoder, ImageLimits
+from tests.core.test_images import noise, refusal, shown
+from tests.drawing import draw, encode
+
+COLOUR = np.asarray(draw("triangle").crop((0, 0, 96, 128)), dtype=int)
+GREY = np.add.outer(np.arange(128), np.arange(129))[..., None]  # from 0 to 255
+
+
+def tiff(samples, **options):
+    tifffile.imwrite(file := io.BytesIO(), samples.squeeze(), **options)
+    return file.getvalue()
+
+
+def npy(samples):
+    np.save(file := io.BytesIO(), samples)
+    return file.getvalue()
+
+
+def assert_shows(data, expected, where=...):
+    assert np.abs(shown(data) - expected)[where].max() <= 1
+
+
+@pytest.mark.parametrize("dtype", ["u2", "i2", "i4", "f2", "f4", "f8"])
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("options", [{}, {"compression": "zlib", "predictor": True}, {"tile": (32, 32)}])
+def test_deep_grey_of_any_type_order_and_packing(dtype, order, options):
+    samples = (4 * GREY + (300 if dtype[0] == "u" else -300)).astype(dtype)
+    assert_shows(tiff(samples, byteorder=order, **options), GREY)
+
+
+def test_white_is_zero():
+    assert_shows(tiff((257 * (255 - GREY)).astype("u2"), photometric="miniswhite"), GREY)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "gap", "declared"),
+    [
+        ("f4", -9999, False),
+        ("f4", -3.4e38, False),
+        ("f4", 9.97e36, False),
+        ("i2", -32768, False),
+        ("u2", 65535, True),
+    ],
+)
+def test_no_data_does_not_set_the_range(dtype, gap, declared):
+    samples = (GREY + 100).astype(dtype)
+    samples[20:110] = gap
+    tags = [(42113, "s", 0, str(gap))] * declared
+    assert_shows(tiff(samples, extratags=tags), GREY, np.r_[:20, 110:128])
+
+
+@pytest.mark.parametrize("save", [tiff, imagecodecs.png_encode])
+@pytest.mark.parametrize("faulty", [np.s_[5, 5], np.s_[5:7, 5:7], np.s_[9::23, 9::23], np.s_[30:90, 5]])
+@pytest.mark.parametrize("value", [0, 65535])
+def test_hot_and_dead_pixels_do_not_set_the_range(save, faulty, value):
+    samples = (GREY + 2000).astype("u2")
+    samples[faulty] = value
+    assert_shows(save(samples), GREY, samples[..., 0] != value)
+
+
+def test_a_small_bright_object_on_a_dark_field_is_no_outlier():
+    samples = np.random.default_rng(0).integers(100, 110, (256, 256), "u2")
+    samples[100:108, 100:108], samples[100:108, 108:116] = 30_000, 15_000
+    assert shown(tiff(samples))[104, [0, 104, 112], 0].tolist() == [0, 255, 127]
+
+
+def ppm(samples, white=65535):
+    return b"P6 %d %d %d\n" % (*samples.shape[1::-1], white) + samples.astype(">u2").tobytes()
+
+
+@pytest.mark.parametrize("bits", [10, 12, 14, 16])
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda samples: tiff(samples, photometric="rgb"),
+        lambda samples: tiff(np.moveaxis(samples, 2, 0), photometric="rgb", planarconfig="separate"),
+        lambda samples: imagecodecs.jpeg2k_encode(samples, level=0),
+        imagecodecs.png_encode,
+        ppm,
+        npy,
+    ],
+)
+def test_colour_is_scaled_by_the_bits_that_it_uses(bits, save):
+    samples = np.round(COLOUR / 255 * (2**bits - 1)).astype("u2")
+    samples[0, 0, 0] = 65535
+    assert_shows(save(samples), COLOUR, np.s_[1:])
+
+
+def test_a_dark_picture_with_a_declared_white_stays_dark():
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    assert_shows(tiff((COLOUR // 8 * 257).astype("u2"), photometric="rgb", iccprofile=profile), COLOUR // 8)
+    assert_shows(ppm(COLOUR // 8 * 16, 4080), COLOUR // 8)
+
+
+def test_float_colour_alpha_and_orientation():
+    assert_shows(tiff((COLOUR / 255).astype("f4"), photometric="rgb"), COLOUR)
+    turned = np.rot90(COLOUR * 257).astype("u2")
+    assert_shows(tiff(turned, photometric="rgb", extratags=[(274, "H", 1, 6)]), COLOUR)
+    for kind in ("unassalpha", "assocalpha"):
+        veil = np.full((4, 4, 4), (0, 0, 0, 13107), "u2")
+        assert_shows(tiff(veil, photometric="rgb", extrasamples=[kind]), 204)
+
+
+def with_a_thumbnail(samples, first=(), **options):
+    with tifffile.TiffWriter(file := io.BytesIO()) as writer:
+        writer.write(np.zeros((8, 8, 3), "u1"), subfiletype=1, subifds=1, extratags=first)
+        writer.write(samples, subfiletype=0, **options)
+    return file.getvalue()
+
+
+def test_a_thumbnail_is_never_taken_for_the_picture():
+    assert_shows(with_a_thumbnail(COLOUR.astype("u1")), COLOUR)
+
+
+@pytest.mark.parametrize(
+    ("data", "named"),
+    [
+        (with_a_thumbnail(GREY[..., 0].astype("u2"), [(50706, "B", 4, (1, 4, 0, 0))]), "camera raw"),
+        (with_a_thumbnail(GREY[..., 0].astype("u2"), photometric="cfa"), "camera raw"),
+        (b"II*\0\x10\0\0\0CR\x02\0" + bytes(200), "camera raw"),
+        (b"\0\0\0\x18ftypcrx " + bytes(200), "camera raw"),
+        (bytes(128) + b"DICM" + bytes(200), "DICOM"),
+        (imagecodecs.jpegxl_encode(COLOUR.astype("u1")), "JPEG XL"),
+        (tiff(np.zeros((9, 9, 13), "u2"), photometric="minisblack", planarconfig="contig"), "13 bands"),
+        (tiff(np.zeros((9, 9, 5), "u1"), photometric="minisblack", planarconfig="contig"), "5 bands"),
+        (npy(np.zeros((3, 20, 20))), "transpose"),
+        (npy(np.array([[None]])), "not a picture"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_is_not_read_is_named(data, named):
+    error = refusal(data)
+    assert (error.code, named in error.message) == ("unsupported_format", True)
+
+
+def test_deep_files_obey_the_limits_and_are_not_read_in_part():
+    strict = Decoder(ImageLimits(max_decoded_pixels=1000))
+    for data in (
+        tiff(GREY.astype("f4")),
+        npy(GREY),
+        imagecodecs.png_encode(COLOUR.astype("u2")),
+        ppm(COLOUR),
+    ):
+        assert refusal(data, strict).code == "image_too_large"
+        assert refusal(data[: len(data) // 2]).code == "corrupt_image"
+
+
+def test_a_png_with_megabytes_of_metadata():
+    picture, text = draw("ring"), PngImagePlugin.PngInfo()
+    text.add_itxt("XML:com.adobe.xmp", "secret" * 500_000, zip=True)
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes() + bytes(3 << 20)
+    for data in (encode(picture, pnginfo=text), encode(picture, icc_profile=profile)):
+        assert_shows(data, np.asarray(picture))
+        assert len(Decoder().picture(data)) < len(data) - len(zlib.compress(bytes(2 << 20)))
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_blocks": 1}])
+def test_a_jpeg_may_lack_its_end_marker_but_nothing_more(options):
+    data = encode(noise(48, 48), "JPEG", **options)
+    for whole in (data[:-1], data[:-2], data[:-2] + bytes(500)):
+        assert (shown(whole) == shown(data)).all()
+    # A progressive file that is cut between two scans is a whole picture, if a coarser one.
+    start = data.rindex(b"\xff\xda") + 20
+    for cut in range(start, len(data) - 8, 3):
+        assert refusal(data[:cut]).code == "corrupt_image"
+    assert refusal(data[:start] + bytes(len(data) - start)).code == "corrupt_image"
