@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 from fewsight.results import Box, Detail, Method, Role
@@ -111,7 +112,7 @@ class Snapshot(NamedTuple):
     header: Header
     manifest: Manifest
     rejects: Manifest
-    metadata: ClassMetadata = {}
+    metadata: ClassMetadata = MappingProxyType({})
 
     @property
     def image_ids(self) -> list[str]:
@@ -154,7 +155,7 @@ class StoredEpisode(NamedTuple):
     contents: Contents
     versions: Versions = Versions()
     holdings: Holdings = Holdings()
-    metadata: ClassMetadata = {}
+    metadata: ClassMetadata = MappingProxyType({})
 
     @property
     def snapshot(self) -> Snapshot:

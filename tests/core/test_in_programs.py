@@ -18,10 +18,9 @@ SHAPES = ("circle", "cross")
 
 @pytest.fixture(scope="module", autouse=True)
 def _cache(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cache")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            "fewsight.model.cache.cache_dir", lambda folder=tmp_path_factory.mktemp("cache"): folder
-        )
+        patch.setattr("fewsight.model.cache.cache_dir", lambda: folder)
         yield
 
 

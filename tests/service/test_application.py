@@ -35,7 +35,7 @@ def test_class_metadata_follows_renames_and_versions(client):
 def test_names_metadata_tags_and_expiry_refit_nothing(client):
     path = create(client)
     image = ids(ok(client.get(path)))["cross0.png"]
-    before, fits = classify(client, path), metric(client, "fewsight_stage_seconds_count", stage="fit")
+    before, fits = classify(client, path), metric(client, "fewsight_step_duration_seconds_count", step="fit")
     assert fits
     ok(
         client.patch(
@@ -46,7 +46,7 @@ def test_names_metadata_tags_and_expiry_refit_nothing(client):
     ok(client.patch(f"{path}/support/{image}", json={"metadata": {"a": 1}}))
     ok(client.put(f"{path}/tags/live", json={"version": 1}))
     after = classify(client, path)
-    assert metric(client, "fewsight_stage_seconds_count", stage="fit") == fits
+    assert metric(client, "fewsight_step_duration_seconds_count", step="fit") == fits
     for one, other in zip(before, after, strict=True):
         assert (one["confidence"], {one["label"], other["label"]}) == (
             other["confidence"],

@@ -188,7 +188,7 @@ def test_unreadable_queries_keep_their_places(api, folder):
         "empty_file",
         "unsupported_format",
     ]
-    with pytest.raises(ImageError, match="gone.png"):
+    with pytest.raises(ImageError, match=r"gone\.png"):
         episode.classify(folder / "gone.png")
     with pytest.raises(FewsightError, match="at least one"):
         episode.classify(png("cross", 9), classes=[])

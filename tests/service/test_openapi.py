@@ -6,6 +6,11 @@ from pathlib import Path
 
 import schemathesis
 
+import os
+import re
+import subprocess
+from fewsight_service.api.http.examples import EXAMPLES
+from fewsight_service.cli.example import example as write_example
 from tests.service.helpers import add, create, files, ids, ok
 
 CONFIGURATION = """
@@ -53,3 +58,21 @@ def test_answers_to_real_images_match_the_document_too(client):
         operation = schema[route]["POST"]
         assert str(response.status_code) in operation.definition.raw["responses"]
         operation.validate_response(response)
+
+
+def test_each_routes_example_runs(service, tmp_path):
+    write_example(tmp_path / "example")
+    routes = {
+        route["operationId"]: route["x-codeSamples"][0]["source"]
+        for methods in service.client.get("/openapi.json").json()["paths"].values()
+        for route in methods.values()
+    }
+    assert EXAMPLES.keys() <= routes.keys()
+    environment = os.environ | {"FEWSIGHT_URL": service.url, "no_proxy": "*"}
+    for name in EXAMPLES | routes:
+        done = subprocess.run(routes[name], shell=True, cwd=tmp_path, env=environment, capture_output=True)
+        assert done.returncode == 0 or b"job_committed" in done.stdout, (name, done.stdout)
+        if found := re.search(rb'"(job_[0-9a-f]+)"', done.stdout):
+            environment["JOB_ID"] = found[1].decode()
+        if name.startswith("list_") and (found := re.search(rb"img_\w+", done.stdout)):
+            environment["IMAGE_ID"] = found[0].decode()

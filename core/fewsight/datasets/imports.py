@@ -52,7 +52,7 @@ def _folders_of(path: str, roles: Mapping[str, Role]) -> tuple[Role, str]:
 
 
 def _as_recorded(entry: Entry, record: ManifestLine) -> Entry:
-    """The image under its first name, digest, id, boxes and metadata, unless its file has been replaced since the export."""
+    """The image with all that the manifest says of it, unless its file has been replaced since the export."""
     try:
         unchanged = digest_of(entry.read()) == record.checksum
     except ImageError:  # whoever reads the entry will hear of it

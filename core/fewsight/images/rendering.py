@@ -53,7 +53,7 @@ def to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
 
 
 def _stretch(image: Image.Image) -> Image.Image:
-    samples = np.atleast_3d(image)
+    samples = np.atleast_3d(np.asarray(image))
     if (key := image.info.get("transparency")) is not None:
         samples = np.where(samples == key, np.float32("nan"), samples)
     return shown(samples)

@@ -80,7 +80,7 @@ def held(holdings: Holdings, versions: Versions, *snapshots: Snapshot) -> Holdin
         for id_, (holders, size, digest) in holdings.images.items()
         if holders & staying
     }
-    for header, manifest, rejects in snapshots:
+    for header, manifest, rejects, _ in snapshots:
         if header.support in supports and header.support not in bits:
             bit = bits[header.support] = next(1 << n for n in count() if 1 << n not in bits.values())
             for image in images_of(manifest, rejects):

@@ -77,7 +77,8 @@ class Jobs:
             )
             for _ in range(_LONGEST_LEASE):
                 with suppress(ServiceError):
-                    return await self._records.finish(address.tenant, job_id, state, done, outcome)
+                    await self._records.finish(address.tenant, job_id, state, done, outcome)
+                    return
                 await asyncio.sleep(1)
 
     async def _renew(

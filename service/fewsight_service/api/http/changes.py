@@ -83,5 +83,5 @@ def job_reply(job_id: str, job: JobRecord) -> Response:
         "done": job.done,
         "total": job.total,
     }
-    body = b'%b, "result": %b, "problem": %b}' % (json.dumps(fields)[:-1].encode(), result, problem)
+    body = b'%b, "result": %b, "problem": %b}' % (json.dumps(fields)[:-1].encode(), result, bytes(problem))
     return Response(body, media_type="application/json")

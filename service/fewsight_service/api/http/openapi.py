@@ -7,6 +7,7 @@ from pydantic.json_schema import models_json_schema
 
 from fewsight_service import problems
 from fewsight_service.api.http.errors import MEDIA_TYPE
+from fewsight_service.api.http.examples import example
 from fewsight_service.api.requests import (
     ClassPatch,
     EncodedImages,
@@ -113,7 +114,8 @@ def complete(document: dict[str, Any]) -> None:
     document["components"]["securitySchemes"] = {
         "key": {"type": "http", "scheme": "bearer", "description": description}
     }
-    for path in document["paths"].values():
-        for route in path.values():
+    for path, routes in document["paths"].items():
+        for route in routes.values():
+            route["x-codeSamples"] = [{"lang": "Shell", "source": example(route["operationId"], path)}]
             for parameter in route.get("parameters", ()):  # a query can leave a value out, but has no null
                 parameter["schema"] |= parameter["schema"].pop("anyOf", [{}])[0]

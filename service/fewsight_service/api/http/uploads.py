@@ -126,7 +126,7 @@ class _Upload:
     def _from_urlencoded(self) -> Listing:
         if self._spool.size > (limit := self._settings.max_json_bytes):
             raise TooLargeError("request_too_large", f"The form is larger than the limit of {limit:,} bytes.")
-        parts = []
+        parts: list[Part] = []
         for field, value in encoded.form_fields(self._spool.read(0, self._spool.size)):
             if len(parts) == self._max_images:
                 raise too_many_images(self._max_images)
