@@ -29,4 +29,6 @@ def test_a_wheel_holds_its_packages(folder, packages, files, tmp_path):
         assert {name.split("/")[0] for name in wheel.namelist() if ".dist-info" not in name} == packages
         assert set(files) <= set(wheel.namelist())
     code = "import fewsight_client; print(fewsight_client.__file__)"
-    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).startswith(str(tmp_path))
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).startswith(
+        str(tmp_path)
+    )

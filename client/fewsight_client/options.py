@@ -22,12 +22,13 @@ class AnswerOptions(TypedDict, total=False):
     use_pool: bool
     tau0: float
     unknown_below: float
+    max_error: float | None
 
 
 class QueryOptions(AnswerOptions, total=False):
     top_k: int
-    max_error: float | None
     coverage: float | None
     keep: Literal["unsure", "all"] | None
     transductive: bool
     regions: bool
+    pictures: bool

@@ -77,6 +77,7 @@ class Prediction(Result):
     labels: list[str] | None
     metadata: Metadata | None
     id: str | None
+    picture: str | None
 
 
 class Embedding(Result):
@@ -200,6 +201,8 @@ class Evaluation(Result):
     leaks: list[Leak]
     missed: float | None
     false_alarms: float | None
+    accepted: float | None
+    warnings: list[Notice]
 
 
 class VersionSummary(Result):

@@ -1,14 +1,13 @@
 """Schemathesis makes requests from the OpenAPI document, and checks the answers against it."""
 
+import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import schemathesis
 
-import os
-import re
-import subprocess
 from fewsight_service.api.http.examples import EXAMPLES
 from fewsight_service.cli.example import example as write_example
 from tests.service.helpers import add, create, files, ids, ok

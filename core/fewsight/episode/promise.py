@@ -27,6 +27,10 @@ class Promise(NamedTuple):
     include_from: float = -math.inf  # the least log-odds of a class
     warnings: tuple[Notice, ...] = ()
 
+    def share_accepted(self, answers: Outcomes, options: Options) -> float:
+        accepted = (answers.sureness >= self.accept_from) & (answers.familiarity >= options.unknown_below)
+        return int(accepted.sum()) / max(1, len(answers))
+
 
 def promise(holdout: Outcomes, options: Options) -> Promise:
     made = Promise()

@@ -66,6 +66,9 @@ class Answer(BaseModel):
     )
     metadata: Metadata | None = Field(default=None, description="Its class's.")
     id: str | None = Field(default=None, description="With `keep`: its id in the pool, if it was kept.")
+    picture: str | None = Field(
+        default=None, description="With `pictures=true`: a reduced copy, as a `data:` URL."
+    )
     error: Failure | None = None
 
     @classmethod

@@ -26,7 +26,9 @@ from fewsight_service.telemetry import metrics
 _DESCRIPTION = """Learn an image classifier from a handful of examples.
 
 An episode is one classifier: classes, each with support images. Create one, then classify queries against it.
-Options are query parameters. Errors are `application/problem+json`, with a stable `code`."""
+Options are query parameters. Errors are `application/problem+json`, with a stable `code`.
+
+The examples need `FEWSIGHT_URL` set to this service's address, and the images that `fewsight example example` draws."""
 
 
 def create_app(settings: Settings, use_cases: UseCases) -> FastAPI:

@@ -98,13 +98,14 @@ class AnswerParameters(VersionParameters):
     unknown_below: float = Field(
         _DEFAULTS.unknown_below, ge=0, le=1, description="About the share of known images flagged as unknown."
     )
+    max_error: Share | None = Field(
+        None, description="With 90% confidence, at most this share of `accepted` answers is wrong."
+    )
 
 
 class ClassifyParameters(BodyParameters, AnswerParameters):
     top_k: int = Field(_DEFAULTS.top_k, ge=1, le=1_000_000, description="How many `scores` to return.")
-    max_error: Share | None = Field(
-        None, description="With 90% confidence, at most this share of `accepted` answers is wrong."
-    )
+    pictures: bool = Field(False, description="Give each prediction a `picture`: the image as it was read.")
     coverage: Share | None = Field(None, description="How often `labels` holds the true label.")
     keep: Literal["unsure", "all"] | None = Field(None, description="Put those queries into the pool.")
     transductive: bool = Field(False, description="Let the queries refine the prototypes. `icrl` only.")

@@ -168,6 +168,9 @@ class VersionEvaluation(Evaluation):
     """How one version fares on today's holdout. An image of a class that it lacks is right if it is unknown."""
 
     version: int
+    accepted: float | None
+    """With `max_error`: the share of the holdout that the promise accepts."""
+    warnings: list[Notice]
 
 
 class VersionSummary(BaseModel):

@@ -15,7 +15,7 @@ from fewsight.episode.leaks import Identified, find_leaks
 from fewsight.episode.promise import Promise, promise
 from fewsight.episode.state import FittedState
 from fewsight.heads.transduction import Refined
-from fewsight.results import Evaluation, Options, PoolImage
+from fewsight.results import Evaluation, Notice, Options, PoolImage
 from fewsight_service.compute.engine import Engine
 from fewsight_service.episodes import history
 from fewsight_service.episodes.consistency import consistently
@@ -58,13 +58,18 @@ class Measurer:
 
     async def evaluate(
         self, address: Address, version: str | None, options: Options
-    ) -> tuple[Header, Evaluation]:
+    ) -> tuple[Header, Evaluation, float | None, list[Notice]]:
+        """With `max_error`, also the share of the holdout that its promise accepts, and why that is none."""
         episode = await self._reader.loaded(address, version)
         options = self._stages.options_for(episode, options)
         scored = await self._scored(address, episode, options)
-        return episode.header, await self._engine.predict(
+        scores = await self._engine.predict(
             partial(evaluation, episode.state, scored, options.unknown_below), urgent=False
         )
+        if options.max_error is None:
+            return episode.header, scores, None, []
+        made = await self.promise(address, episode, options)
+        return episode.header, scores, made.share_accepted(scored.outcomes, options), list(made.warnings)
 
     async def promise(self, address: Address, episode: LoadedEpisode, options: Options) -> Promise:
         async def work() -> Promise:

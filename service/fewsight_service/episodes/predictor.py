@@ -13,6 +13,7 @@ from fewsight.episode.highlights import of_boxes
 from fewsight.episode.inspector import Inspector
 from fewsight.episode.predict import predictions
 from fewsight.errors import ImageError
+from fewsight.images import picture_size
 from fewsight.model.embedding import Query
 from fewsight.results import Highlights, Notice, Options, Prediction
 from fewsight_service.compute.engine import Engine
@@ -83,6 +84,17 @@ class Predictor:
             )
             return done._replace(warnings=done.warnings + warnings, kept=dict(zip(places, ids, strict=True)))
         return done
+
+    async def pictures(self, entries: Sequence[Entry], done: Classified) -> dict[int, bytes]:
+        """Of the queries that were answered, by their places, as the episode would store them."""
+        engine, size = self._engine, picture_size(inspects=bool(done.episode.header.normal), exported=False)
+
+        async def picture(place: int) -> bytes:
+            reduce = lambda: engine.decoder.picture(entries[place].read(), size)  # noqa: E731
+            return await engine.decode(reduce, urgent=len(entries) <= _INTERACTIVE)
+
+        places = [place for place, answer in enumerate(done.answers) if isinstance(answer, Prediction)]
+        return dict(zip(places, await each(places, picture, engine.window), strict=True))
 
     async def vectors(self, entries: Sequence[Entry]) -> list[list[float] | ImageError]:
         urgent = len(entries) <= _INTERACTIVE

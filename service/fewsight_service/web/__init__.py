@@ -6,10 +6,12 @@ from pathlib import Path
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import FileResponse, Response
 
+from fewsight.datasets.label_files import NAMES
 from fewsight.images import IMAGE_SUFFIXES
-from fewsight_service.example import parts
+from fewsight_service.example import parts, plates
 
 _FILES = {path.name: path for path in (Path(__file__).parent / "static").iterdir()}
+_EXAMPLES = {path: drawn.draw for drawn in (parts, plates) for path in drawn.PATHS}
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _HEADERS = {
     "Cache-Control": "no-cache",
@@ -35,7 +37,13 @@ async def reference() -> Response:
 
 @router.get("/static/constants.js")
 async def constants() -> Response:
-    values = {"EXAMPLE_PATHS": parts.PATHS, "IMAGE_SUFFIXES": sorted(IMAGE_SUFFIXES)}
+    values = {
+        "EXAMPLE_PATHS": list(_EXAMPLES),
+        "IMAGE_SUFFIXES": sorted(IMAGE_SUFFIXES),
+        "LABEL_FILES": sorted(NAMES),
+        # Browsers can't decode these, in which Windows writes a zip's names.
+        "CODE_PAGES": {name: bytes(range(256)).decode(name) for name in ("cp437", "cp850", "cp852")},
+    }
     module = "".join(f"export const {name} = {json.dumps(value)};\n" for name, value in values.items())
     return Response(module, media_type=_MEDIA_TYPES[".js"], headers=_HEADERS)
 
@@ -49,6 +57,6 @@ async def static(name: str) -> Response:
 
 @router.get("/static/example/{path:path}")
 def example_image(path: str) -> Response:
-    if path not in parts.PATHS:
+    if path not in _EXAMPLES:
         raise HTTPException(404)
-    return Response(parts.draw(path), media_type="image/png")
+    return Response(_EXAMPLES[path](path), media_type="image/png")

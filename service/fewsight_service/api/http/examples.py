@@ -6,7 +6,9 @@ _SUPPORT = "-F gear=@example/support/gear/gear-1.png -F nut=@example/support/nut
 
 
 def _curl(path: str, *options: str, root: str = _EPISODE) -> str:
-    return " ".join(["curl --fail-with-body" if "-o" not in options else "curl --fail", *options, f'"{root}{path}"'])
+    return " ".join(
+        ["curl --fail-with-body" if "-o" not in options else "curl --fail", *options, f'"{root}{path}"']
+    )
 
 
 def _json(method: str, path: str, body: str) -> str:
@@ -35,13 +37,17 @@ EXAMPLES = {
     "update_class": _json("PATCH", "/classes?label=gear", '{"metadata": {"sku": "G-12"}}'),
     "classify": _curl("/classify?top_k=2", f"-F query={_GEAR}"),
     "embed": _of_the_service("/embeddings", f"-F image={_GEAR}"),
-    "add_support": _curl("/support?label=hex+nut&filename=nut.png", "-H 'Prefer: respond-async'", f"--data-binary {_NUT}"),
+    "add_support": _curl(
+        "/support?label=hex+nut&filename=nut.png", "-H 'Prefer: respond-async'", f"--data-binary {_NUT}"
+    ),
     "cancel_job": _of_the_service("/jobs/$JOB_ID", "-X DELETE"),
     "get_job": _of_the_service("/jobs/$JOB_ID"),
     "list_support": _curl("/support?order=doubt&limit=20"),
     "get_picture": _curl("/support/$IMAGE_ID", "-o", "picture"),
     "get_regions": _curl("/support/$IMAGE_ID/regions"),
-    "relabel_image": _json("PATCH", "/support/$IMAGE_ID", '{"label": "gear", "boxes": [[0.1, 0.1, 0.4, 0.3]]}'),
+    "relabel_image": _json(
+        "PATCH", "/support/$IMAGE_ID", '{"label": "gear", "boxes": [[0.1, 0.1, 0.4, 0.3]]}'
+    ),
     "get_report": _curl("/report"),
     "put_tag": _json("PUT", "/tags/production", '{"version": 1}'),
     "move_images": _json("PATCH", "/images", """{"images": [{"id": "'"$IMAGE_ID"'", "label": "cog"}]}"""),
@@ -59,7 +65,9 @@ EXAMPLES = {
     "delete_tag": _curl("/tags/production", "-X DELETE"),
     "forget_versions": _curl("/versions", "-X DELETE"),
     "delete_episode": _curl("", "-X DELETE"),
-    "lay_out": _of_the_service("/layouts", """--json '{"paths": ["train/gear/1.png", "valid/gear/2.png"]}'"""),
+    "lay_out": _of_the_service(
+        "/layouts", """--json '{"paths": ["train/gear/1.png", "valid/gear/2.png"]}'"""
+    ),
 }
 """By operation. One that is not here is a plain GET."""
 

@@ -1,5 +1,6 @@
 """Queries, and how they and the holdout fare."""
 
+from base64 import b64encode
 from dataclasses import fields
 from typing import Annotated
 
@@ -7,6 +8,7 @@ from fastapi import APIRouter, Query, Response
 
 from fewsight.datasets.listing import metadata_of
 from fewsight.errors import FewsightError, ImageError
+from fewsight.images import media_type
 from fewsight.results import Options
 from fewsight_service.api.answers import Answer, Failure
 from fewsight_service.api.http.context import QueryCall, ReadCall, existing_label
@@ -43,6 +45,7 @@ async def classify(call: QueryCall, id: str, parameters: Annotated[ClassifyParam
         done = await episodes.predictor.classify(
             address, listing.entries, options, parameters.version, parameters.keep
         )
+        pictures = await episodes.predictor.pictures(listing.entries, done) if parameters.pictures else {}
     (header, support), outcomes = done.episode, done.answers
 
     def build() -> Classification:
@@ -54,6 +57,8 @@ async def classify(call: QueryCall, id: str, parameters: Annotated[ClassifyParam
             answer.metadata = metadata_of(support.snapshot.metadata.get(answer.label or "", ""))
         for place, image_id in done.kept.items():
             answers[place].id = image_id
+        for place, picture in pictures.items():
+            answers[place].picture = f"data:{media_type(picture)};base64,{b64encode(picture).decode()}"
         model = episodes.model.fingerprint
         return Classification(
             episode_id=id,
@@ -67,7 +72,11 @@ async def classify(call: QueryCall, id: str, parameters: Annotated[ClassifyParam
     return await json_reply(
         build,
         len(outcomes)
-        * (_FIXED_ITEMS + min(options.top_k, header.class_count) + _HEATMAP_ITEMS * options.regions),
+        * (
+            _FIXED_ITEMS
+            + min(options.top_k, header.class_count)
+            + _HEATMAP_ITEMS * (options.regions + parameters.pictures)
+        ),
     )
 
 
@@ -95,10 +104,10 @@ async def get_evaluation(
     call: ReadCall, id: str, parameters: Annotated[AnswerParameters, Query()]
 ) -> VersionEvaluation:
     """Scores today's holdout. Images that repeat the support are named in `leaks`, and not scored."""
-    header, evaluation = await call.service.episodes.measurer.evaluate(
+    header, evaluation, accepted, warnings = await call.service.episodes.measurer.evaluate(
         call.address(id), parameters.version, _options(parameters)
     )
-    return VersionEvaluation(version=header.version, **vars(evaluation))
+    return VersionEvaluation(version=header.version, accepted=accepted, warnings=warnings, **vars(evaluation))
 
 
 @router.get("/episodes/{id}/activity", **operation(404, 409, 503))

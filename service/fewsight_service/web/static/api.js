@@ -14,57 +14,85 @@ class Problem extends Error {
   }
 }
 
-export const hasKey = () => Boolean(sessionStorage.getItem(KEY));
+export const currentKey = () => sessionStorage.getItem(KEY) ?? "";
 
-export const episodePath = (id, ...rest) => ["episodes", id, ...rest].map(encodeURIComponent).join("/");
-
-/** Resolves to true once a key is saved. Requests that are refused together share one question. */
+/** Another key may be another tenant's, so nothing that was begun or shown under the last may go on. */
 export function askForKey(hint) {
   keyQuestion ??= askText("API key", {
     hint: `${hint} It is kept in this tab only.`,
     label: "Key",
     text: "Save",
     type: "password",
-    required: false,
-    pattern: "\\s*[!-~]*\\s*",
-    title: "A key has only ASCII letters, digits and punctuation.",
-    value: sessionStorage.getItem(KEY) ?? "",
+    value: currentKey(),
     run(key) {
+      if (!/^[!-~]*$/.test(key)) throw new Error("A key has only ASCII letters, digits and punctuation.");
       sessionStorage.setItem(KEY, key);
       return true;
     },
-  }).finally(() => (keyQuestion = null));
-  return keyQuestion;
+  }).then((saved) => {
+    keyQuestion = null;
+    if (saved) dispatchEvent(new Event("keychange"));
+  });
 }
 
-/** Resolves to the parsed JSON, or to a Blob for any other answer. A `background` request asks for no key. */
-export async function request(method, path, { query = {}, json, body, onProgress, background } = {}) {
+/**
+ * Resolves to the parsed JSON, which has the answer's `etag`, or else to a Blob. A `background` request asks for no key.
+ * It is sent only under `key`: the one that was current when its work began.
+ */
+export async function request(method, path, options = {}) {
+  const { query = {}, json, ifMatch, onProgress, background, key = currentKey() } = options;
   const given = Object.entries(query).filter(([, value]) => value != null);
   const url = given.length ? `${path}?${new URLSearchParams(given)}` : path;
-  if (json) body = new Blob([JSON.stringify(json)], { type: "application/json" });
+  const body = json ? new Blob([JSON.stringify(json)], { type: "application/json" }) : options.body;
+  const headers = { Authorization: key && `Bearer ${key}`, "If-Match": ifMatch };
   for (let tries = 1; ; tries++) {
-    const answer = await send(method, url, body, onProgress);
+    if (key !== currentKey()) throw new Problem({ detail: "The API key was changed.", code: "key_changed" });
+    const answer = await send(method, url, headers, body, onProgress);
     const isJson = answer.response?.size && answer.response.type.includes("json");
     const content = isJson ? JSON.parse(await answer.response.text()) : null;
-    if (answer.status < 300) return content ?? answer.response;
-    if (answer.status === 429 && tries < MAX_TRIES) {
+    if (answer.status < 300) return content ? { ...content, etag: answer.getResponseHeader("ETag") } : answer.response;
+    if ((answer.status === 429 || content?.code === "rebuilding") && tries < MAX_TRIES) {
       const seconds = (Number(answer.getResponseHeader("Retry-After")) || 1) * (1 + Math.random());
       await new Promise((resolve) => setTimeout(resolve, 1000 * seconds));
       continue;
     }
-    const hint = hasKey() ? "The service did not accept that key." : "This service needs a key.";
-    if (answer.status === 401 && !background && (await askForKey(hint))) continue;
+    if (answer.status === 401) {
+      const detail = key ? "The service did not accept that key." : "This service needs a key.";
+      if (!background && key === currentKey()) askForKey(detail);
+      throw new Problem({ detail, code: content?.code });
+    }
     throw new Problem(content?.detail ? content : { detail: `The server answered ${answer.status}.` });
   }
 }
 
+let model;
+
+/** What the service accepts. */
+export async function limits() {
+  model ??= await request("GET", "model");
+  return model.limits;
+}
+
+/** A form of {name, blob, label}. A browser's own FormData can't carry every label exactly. */
+export function form(files) {
+  const boundary = crypto.getRandomValues(new Uint32Array(4)).join("x");
+  const escape = (text) => encodeURIComponent(text.toWellFormed());
+  const parts = files.flatMap(({ name, blob, label = "image" }) => [
+    `--${boundary}\r\nContent-Disposition: form-data; name*=utf-8''${escape(label)}; `,
+    `filename*=utf-8''${escape(name)}\r\n\r\n`,
+    blob,
+    "\r\n",
+  ]);
+  return new Blob([...parts, `--${boundary}--\r\n`], { type: `multipart/form-data; boundary=${boundary}` });
+}
+
 /** fetch can't report an upload's progress. */
-function send(method, url, body, onProgress) {
+function send(method, url, headers, body, onProgress) {
   return new Promise((resolve, reject) => {
     const call = new XMLHttpRequest();
     call.open(method, url);
     call.responseType = "blob";
-    if (hasKey()) call.setRequestHeader("Authorization", `Bearer ${sessionStorage.getItem(KEY)}`);
+    for (const [name, value] of Object.entries(headers)) if (value) call.setRequestHeader(name, value);
     if (onProgress) call.upload.onprogress = (event) => onProgress(event.loaded / event.total);
     call.onload = () => resolve(call);
     call.onerror = () => reject(new Problem({ detail: "The service can't be reached. Is it still running?" }));

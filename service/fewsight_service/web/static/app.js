@@ -1,36 +1,32 @@
-// Shows the view that the address names: the list of episodes, or #/episodes/<id>.
+// Shows the view that the address names: the list of episodes, or #/episodes/<id>/<tab>.
 
 import { askForKey } from "./api.js";
+import { closeDialogs } from "./dialog.js";
 import { EpisodeView } from "./episode.js";
 import { homeView } from "./home.js";
 
 const main = document.querySelector("main");
 let view;
 
-/** `arrival` is what a new episode brings along: the upload's outcome, and queries to try. */
-function route(arrival) {
-  const id = location.hash.match(/^#\/episodes\/([\w-]+)$/)?.[1];
+function route({ anew = false } = {}) {
+  const [, id, tab] = location.hash.match(/^#\/episodes\/([\w-]+)(?:\/(\w+))?$/) ?? [];
+  closeDialogs();
+  if (id && view?.id === id && !anew) return view.showTab(tab);
   const previous = view;
-  document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
+  previous?.close();
   document.title = "Fewsight";
-  view = id ? new EpisodeView(id, arrival) : homeView(open);
+  view = id ? new EpisodeView(id, tab) : homeView();
   main.replaceChildren(view.element);
   if (!previous) return;
-  previous.close?.();
   main.tabIndex = -1;
   main.focus();
   scrollTo(0, 0);
 }
 
-function open(arrival) {
-  history.pushState(null, "", `#/episodes/${arrival.episode.id}`);
-  route(arrival);
-}
-
-document.querySelector("#key").onclick = async () => {
-  if (await askForKey("Only a service that was started with API keys needs one.")) route();
-};
+document.querySelector("#key").onclick = () => askForKey("Only a service that was started with API keys needs one.");
 // Without this, a file that misses a drop zone would replace the page.
 for (const type of ["dragover", "drop"]) addEventListener(type, (event) => event.preventDefault());
 addEventListener("hashchange", () => route());
+addEventListener("keychange", () => route({ anew: true }));
+history.scrollRestoration = "manual"; // each tab keeps its own place
 route();

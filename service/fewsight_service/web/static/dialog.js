@@ -1,23 +1,28 @@
 // Modal questions. A dialog stays open while its action runs, and shows the action's error.
 
-import { button, h } from "./dom.js";
+import { button, h, refocus } from "./dom.js";
 import { Status } from "./status.js";
 
 /**
  * `content(act)` builds the body, where `act(work)` runs some work and then closes the dialog.
  * Resolves to what that work or `action.run` returned, or to undefined if the dialog was dismissed.
  */
-export function ask(title, content, action) {
-  const status = new Status();
+export function ask(title, content, action, style = "narrow") {
+  const [status, opener] = [new Status(), document.activeElement];
   let outcome, running;
   const act = (work) => {
-    if (dialog.ariaBusy) return;
-    dialog.ariaBusy = "true";
+    if (fields.disabled) return;
+    const pressed = document.activeElement;
+    fields.disabled = true; // a request that has been sent can't be called back, so nothing offers to
     running = status.attempt(async () => {
+      status.progress("Working…");
       outcome = await work();
       dialog.close();
     });
-    running.then(() => (dialog.ariaBusy = null));
+    running.then(() => {
+      fields.disabled = false;
+      if (dialog.open) refocus(dialog.querySelector("input") ?? pressed, dialog);
+    });
   };
   const onsubmit = (event) => {
     event.preventDefault();
@@ -28,23 +33,30 @@ export function ask(title, content, action) {
     button("", action ? "Cancel" : "Close", () => dialog.close()),
     action && h(action.danger ? "button.danger" : "button.primary", action.text),
   );
-  const form = h("form", { onsubmit }, h("h2", title), content(act), status.element, footer);
-  const dialog = h("dialog", { "aria-label": title }, form);
+  const fields = h("fieldset", h("h2", title), content(act), status.element, footer);
+  const dialog = h(`dialog.${style}`, { "aria-label": title }, h("form", { onsubmit, noValidate: true }, fields));
+  const holdEscape = (event) => event.key === "Escape" && fields.disabled && event.preventDefault();
+  addEventListener("keydown", holdEscape);
+  dialog.oncancel = (event) => void (fields.disabled && event.preventDefault());
   document.body.append(dialog);
   dialog.showModal();
-  dialog.querySelector("input")?.select();
+  dialog.querySelector("input[autofocus]")?.select();
   return new Promise((resolve) => {
     dialog.onclose = async () => {
+      removeEventListener("keydown", holdEscape);
       dialog.remove();
-      await running; // Escape doesn't call back a request that has been sent
+      if (!document.querySelector("dialog")) refocus(opener, document.querySelector("main"));
+      await running;
       resolve(outcome);
     };
   });
 }
 
+export const closeDialogs = () => document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
+
 /** A labelled text field, as [its element, its input]. */
 export function field(label, { suggestions = [], ...properties } = {}) {
-  const input = h("input", { required: true, autocomplete: "off", ...properties });
+  const input = h("input", { autocomplete: "off", autofocus: true, ...properties });
   const options = h("datalist", { id: "suggestions" }, suggestions.map((value) => h("option", { value })));
   if (suggestions.length) input.setAttribute("list", options.id);
   return [h("div", h("label.field", label, input), suggestions.length > 0 && options), input];
@@ -54,6 +66,12 @@ export function field(label, { suggestions = [], ...properties } = {}) {
 export function askText(title, { hint, label, text, run = (value) => value, ...properties }) {
   const [element, input] = field(label, properties);
   return ask(title, () => [hint && h("p", hint), element], { text, run: () => run(input.value.trim()) });
+}
+
+/** Resolves to the value of the [value, text] that was pressed. */
+export function choose(title, hint, choices) {
+  const choice = (act, [value, text]) => button("", text, () => act(() => value));
+  return ask(title, (act) => [h("p", hint), h("div.choices", choices.map((each) => choice(act, each)))]);
 }
 
 export function confirm(title, consequence, text, run) {

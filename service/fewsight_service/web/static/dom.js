@@ -14,6 +14,12 @@ export function h(selector, ...children) {
   return fill(element, children);
 }
 
+export function svg(tag, attributes, ...children) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  return fill(element, children);
+}
+
 /** Replaces the children, leaving out null, undefined and false. */
 export function fill(element, ...children) {
   element.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false));
@@ -22,34 +28,59 @@ export function fill(element, ...children) {
 
 /** Fills with what `draw` returns. The focus moves to the new element with the same data-key, if there is one. */
 export function refill(element, draw) {
-  const key = element.contains(document.activeElement) ? document.activeElement.dataset.key : null;
+  const focused = element.contains(document.activeElement) && document.activeElement;
   fill(element, draw());
-  if (key === null) return;
-  const twin = [...element.querySelectorAll("[data-key]")].find((other) => other.dataset.key === key);
-  if (!twin) element.tabIndex = -1;
-  (twin ?? element).focus({ preventScroll: true });
+  if (focused) refocus(focused, element);
+}
+
+/** Focuses the element or, if it was drawn anew, its successor; or else what held it. */
+export function refocus(element, within) {
+  const { key } = element.dataset;
+  const twin = element.isConnected ? element : key && within.querySelector(`[data-key="${CSS.escape(key)}"]`);
+  twin?.focus({ preventScroll: true });
+  if (twin && twin === document.activeElement) return;
+  within.tabIndex = -1;
+  within.focus({ preventScroll: true });
 }
 
 export function button(style, text, onclick, properties = {}) {
-  return h(style ? `button.${style}` : "button", { type: "button", onclick, ...properties }, text);
+  const key = properties["aria-label"] ?? String(text);
+  return h(style ? `button.${style}` : "button", { type: "button", onclick, "data-key": key, ...properties }, text);
 }
 
-export function bar(share) {
-  const element = h("span.bar", { "aria-hidden": "true" });
-  element.style.setProperty("--share", share);
+export function checkbox(text, checked, change) {
+  const onchange = ({ target }) => change(target.checked);
+  return h("label.choice", h("input", { type: "checkbox", checked, onchange, "data-key": text }), text);
+}
+
+/** `options` are [value, text]. */
+export function select(text, options, chosen, change) {
+  const option = ([value, shown]) => h("option", { selected: value === chosen }, shown);
+  const onchange = ({ target }) => change(options[target.selectedIndex][0]);
+  return h("label.choice", text, h("select", { onchange, "aria-label": text, "data-key": text }, options.map(option)));
+}
+
+export function card(title, hint, ...content) {
+  const heading = h("header", h("h2", title), hint && h("p.muted", hint));
+  return h("section.card", { "aria-label": title }, heading, content);
+}
+
+/** The first cell of each row is its heading. */
+export function table(caption, headings, rows) {
+  const row = ([first, ...rest]) => h("tr", h("th", { scope: "row" }, first), rest.map((cell) => h("td", cell)));
+  const head = h("thead", h("tr", headings.map((text) => h("th", { scope: "col" }, text))));
+  return h("div.scroller", { tabIndex: 0 }, h("table", { "aria-label": caption }, head, h("tbody", rows.map(row))));
+}
+
+export function styled(element, properties) {
+  for (const [name, value] of Object.entries(properties)) element.style.setProperty(name, value);
   return element;
 }
 
-/** A rounded figure never claims "all" or "none" when it isn't. */
-export function percent(share) {
-  if (share > 0.99 && share < 1) return ">99%";
-  return share > 0 && share < 0.01 ? "<1%" : `${Math.round(share * 100)}%`;
-}
+export const bar = (share) => styled(h("span.bar", { "aria-hidden": "true" }), { "--share": share });
 
-export function count(number, noun, plural = `${noun}s`) {
-  return `${number.toLocaleString("en")} ${number === 1 ? noun : plural}`;
-}
-
-export function size(episode) {
-  return `${count(episode.class_count, "class", "classes")} · ${count(episode.image_count, "image")}`;
+export function download(blob, name) {
+  const href = URL.createObjectURL(blob);
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

@@ -1,121 +1,144 @@
-// One episode: its heading and actions, with the support on one side and the queries on the other.
+// One episode: its heading, its notices, and a tab for each step of the work.
 
-import { episodePath, request } from "./api.js";
-import { showCurl } from "./curl.js";
+import { request } from "./api.js";
+import { CheckPanel } from "./check.js";
 import { askText, confirm } from "./dialog.js";
-import { button, fill, h, refill, size } from "./dom.js";
+import { button, download, fill, h, refill } from "./dom.js";
+import { ExamplesPanel } from "./examples.js";
+import { LabelPanel } from "./label.js";
+import { checkName } from "./naming.js";
+import { Notices } from "./notices.js";
 import { QueryPanel } from "./queries.js";
-import { Status } from "./status.js";
-import { SupportPanel } from "./support.js";
+import { Selection } from "./selection.js";
+import { ShipPanel } from "./ship.js";
 import { Thumbnails } from "./thumbnails.js";
+import { moment, size } from "./words.js";
+import { Workspace } from "./workspace.js";
+import { Status } from "./status.js";
 
-const METHODS = { icrl: "ICRL-Net", ipn: "IPN" };
+const TABS = {
+  label: ["Label", LabelPanel],
+  examples: ["Examples", ExamplesPanel],
+  classify: ["Classify", QueryPanel],
+  check: ["Check", CheckPanel],
+  ship: ["Ship", ShipPanel],
+};
+const SIDE_BY_SIDE = ["examples", "classify"];
+const WIDE = matchMedia("(min-width: 60.01rem)");
+const MAX_NAME_LENGTH = 100;
 
+/** A panel has an `element`, and `update()`, which is called when it is in view and the episode has changed. */
 export class EpisodeView {
-  element = h("div.episode", { "data-tab": "support" });
-  episode = null;
+  element = h("div.episode");
   #heading = h("header.heading");
-  #status = new Status();
-  #support;
-  #queries;
+  #tabs = h("nav.tabs", { "aria-label": "Steps" });
+  #panels = new Map();
+  #current = new Set(); // the tabs whose panels show the episode as it is
+  #scrolls = {};
+  #closing = new AbortController();
+  #tab;
 
-  constructor(id, arrival = {}) {
-    this.path = (...rest) => episodePath(id, ...rest);
-    this.thumbnails = new Thumbnails(id);
-    this.#support = new SupportPanel(this);
-    this.#queries = new QueryPanel(this);
-    fill(this.element, this.#status.element);
-    this.#status.attempt(async () => {
-      const episode = arrival.episode ?? (await request("GET", this.path()));
-      const panels = h("div.panels", this.#support.element, this.#queries.element);
-      fill(this.element, this.#heading, this.#status.element, this.#tabs(), panels);
-      this.show(episode);
-      this.#support.status.finish(arrival.episode ? arrival : episode);
-      if (arrival.queries) this.#queries.classify(arrival.queries);
+  constructor(id, tab) {
+    const status = new Status();
+    [this.id, this.#tab] = [id, tab];
+    fill(this.element, status.element);
+    status.attempt(async () => {
+      status.progress("Loading…");
+      const running = Workspace.ifOpen(id)?.uploads.isRunning && Workspace.ifOpen(id);
+      const workspace = running || Workspace.of(await request("GET", `episodes/${id}`));
+      if (!this.signal.aborted) this.#open(workspace);
     });
   }
 
-  get labels() {
-    return this.episode.classes.map(({ label }) => label);
-  }
-
-  /** Sends a change, and shows the episode that it answers with. */
-  async change(method, path, options) {
-    const episode = await request(method, path, options);
-    this.show(episode);
-    this.#support.status.finish(episode);
-  }
-
-  show(episode) {
-    if (episode.version < this.episode?.version) return; // overtaken by a later change
-    this.episode = episode;
-    // A dialog that made the change is about to close. Drawing after that lets the focus be kept.
-    setTimeout(() => {
-      if (!this.element.isConnected) return;
-      this.#drawHeading();
-      this.#support.update();
-      this.#queries.update();
-    });
+  /** Ends the listeners of whatever the view holds. */
+  get signal() {
+    return this.#closing.signal;
   }
 
   close() {
-    this.thumbnails.close();
-    this.#queries.clear();
+    this.#closing.abort();
+    this.thumbnails?.close();
   }
 
-  /** A narrow screen shows one panel at a time. On a wide one, these are the keyboard's skip links. */
-  #tabs() {
-    const panels = { support: this.#support, queries: this.#queries };
-    const tab = (name, text) =>
-      button(`tab-${name}`, text, () => {
-        this.element.dataset.tab = name;
-        panels[name].element.focus({ preventScroll: true });
-      });
-    return h("nav.tabs", { "aria-label": "Panels" }, tab("support", "Support"), tab("queries", "Classify"));
+  showTab(tab) {
+    const next = Object.hasOwn(TABS, tab) ? tab : "examples";
+    if (!this.workspace) return void (this.#tab = next);
+    this.#scrolls[this.#tab] = scrollY;
+    this.#tab = next;
+    this.selection.clear();
+    this.#drawPanels();
+    scrollTo(0, this.#scrolls[next] ?? 0);
+  }
+
+  #open(workspace) {
+    const { signal } = this;
+    this.workspace = workspace;
+    this.thumbnails = new Thumbnails(workspace);
+    this.notices = new Notices(workspace);
+    this.selection = new Selection(this);
+    for (const [tab, [, Panel]] of Object.entries(TABS)) this.#panels.set(tab, new Panel(this));
+    const panels = h("div.panels", [...this.#panels.values()].map(({ element }) => element));
+    fill(this.element, this.#heading, this.#tabs, this.notices.element, panels, this.selection.element);
+    const changed = () => {
+      this.#current.clear();
+      this.#drawHeading();
+      this.#drawPanels();
+      this.notices.update();
+    };
+    workspace.addEventListener("change", changed, { signal });
+    workspace.addEventListener("news", () => this.notices.update(), { signal });
+    WIDE.addEventListener("change", () => this.#drawPanels(), { signal });
+    this.#tab = Object.hasOwn(TABS, this.#tab) ? this.#tab : "examples";
+    changed();
+  }
+
+  #drawPanels() {
+    const shown = WIDE.matches && SIDE_BY_SIDE.includes(this.#tab) ? SIDE_BY_SIDE : [this.#tab];
+    const link = ([tab, [text]]) =>
+      h("a", { href: `#/episodes/${this.id}/${tab}`, ariaCurrent: shown.includes(tab) ? "page" : null, "data-key": tab }, text);
+    refill(this.#tabs, () => Object.entries(TABS).map(link));
+    this.element.classList.toggle("split", shown.length > 1);
+    for (const [tab, panel] of this.#panels) {
+      panel.element.hidden = !shown.includes(tab);
+      if (panel.element.hidden) continue;
+      if (this.#current.has(tab)) panel.revisit?.();
+      else panel.update();
+      this.#current.add(tab);
+    }
+    this.thumbnails.prune();
   }
 
   #drawHeading() {
-    const { id, name, method, expires_at: expiry } = this.episode;
-    document.title = `${name ?? id} · Fewsight`;
-    const option = ([value, text]) => h("option", { value, selected: value === method }, text);
-    const onchange = async ({ target }) => {
-      await this.#status.attempt(() => this.change("PATCH", this.path(), { json: { method: target.value } }));
-      target.value = this.episode.method;
-    };
-    const action = (text, run) => button("", text, run, { "data-key": text });
-    const expires = expiry && ` · expires ${new Date(expiry).toLocaleString()}`;
+    const { episode } = this.workspace;
+    document.title = `${episode.name ?? this.id} · Fewsight`;
+    const expires = episode.expires_at && ` · expires ${moment(episode.expires_at)}`;
     refill(this.#heading, () => [
-      h("div", h("h1", name ?? "Unnamed episode"), h("p.muted", size(this.episode), h("span.id", " · ", h("code", id)), expires)),
-      h(
-        "div.actions",
-        h("select", { onchange, "aria-label": "Method", "data-key": "method" }, Object.entries(METHODS).map(option)),
-        action("Rename", () => this.#rename()),
-        action("curl", () => showCurl(this)),
-        action("Export", () => this.#export()),
-        action("Delete", () => this.#delete()),
-      ),
+      h("div", h("h1", episode.name ?? "Unnamed episode"), h("p.muted", size(episode), h("span.id", " · ", h("code", this.id)), expires)),
+      h("div.actions", button("", "Rename", () => this.#rename()), button("", "Export", () => this.#export()), button("", "Delete", () => this.#delete())),
     ]);
   }
 
   #rename() {
-    const run = (name) => this.change("PATCH", this.path(), { json: { name } });
-    askText("Rename the episode", { label: "Name", text: "Save", value: this.episode.name ?? "", run });
+    const run = (name) => {
+      checkName(name, "episode", MAX_NAME_LENGTH);
+      return this.workspace.edit("Renamed the episode.", "PATCH", [], { json: { name } });
+    };
+    askText("Rename the episode", { label: "Name", text: "Save", value: this.workspace.episode.name ?? "", run });
   }
 
   #export() {
-    this.#status.attempt(async () => {
-      this.#status.progress("Packing the images…");
-      const href = URL.createObjectURL(await request("GET", this.path("export")));
-      h("a", { href, download: `${this.episode.name ?? this.episode.id}.zip` }).click();
-      setTimeout(() => URL.revokeObjectURL(href), 60_000);
-      this.#status.clear();
+    const { status } = this.notices;
+    status.attempt(async () => {
+      status.progress("Packing the images…");
+      download(await this.workspace.request("GET", ["export"]), `${this.workspace.episode.name ?? this.id}.zip`);
     });
   }
 
   #delete() {
-    const { id, name } = this.episode;
-    confirm(`Delete ${name ?? id}?`, "Its classes and images are removed for good.", "Delete episode", async () => {
-      await request("DELETE", this.path());
+    const { episode } = this.workspace;
+    confirm(`Delete ${episode.name ?? this.id}?`, `It goes for good, with all its versions: ${size(episode)}.`, "Delete episode", async () => {
+      await this.workspace.delete(episode.etag);
+      this.workspace.uploads.stop();
       location.replace("#");
     });
   }

@@ -1,20 +1,12 @@
-// Files as people hand them over: dropped or chosen, loose, in folders or zipped. An item is {file, path}.
+// Files as people hand them over: dropped or chosen, loose or in folders. An item is {path, size, open()}.
 
-import { EXAMPLE_PATHS, IMAGE_SUFFIXES } from "./constants.js";
-import { button, count, h } from "./dom.js";
+import { button, h } from "./dom.js";
 
 /** A place to drop files and folders, with buttons that do the same. `receive` gets a promise of the items. */
 export function dropZone(title, hint, receive) {
-  const zone = h(
-    "div.drop",
-    h("div", h("strong", title), h("p", hint)),
-    h(
-      "div.actions",
-      button("", "Choose files", () => choose(receive)),
-      button("", "Choose a folder", () => choose(receive, { webkitdirectory: true })),
-    ),
-  );
-  return acceptDrops(zone, receive);
+  const chooser = (text, properties) => button("", text, () => chooseFiles(receive, properties), { "data-key": `${title}/${text}` });
+  const actions = h("div.actions", chooser("Choose files"), chooser("Choose a folder", { webkitdirectory: true }));
+  return acceptDrops(h("div.drop", h("div", h("strong", title), h("p", hint)), actions), receive);
 }
 
 export function acceptDrops(element, receive) {
@@ -25,7 +17,7 @@ export function acceptDrops(element, receive) {
     const dropped = [...event.dataTransfer.items].filter((item) => item.kind === "file");
     const found = dropped.map((item) => {
       const [entry, file] = [item.webkitGetAsEntry(), item.getAsFile()];
-      return entry?.isDirectory ? walk(entry) : [{ file, path: file.name }];
+      return entry?.isDirectory ? walk(entry) : [itemOf(file)];
     });
     if (found.length) receive(Promise.all(found).then((items) => items.flat()));
   };
@@ -34,16 +26,21 @@ export function acceptDrops(element, receive) {
 
 let input; // held here because Safari may collect an input whose chooser is still open
 
-export function choose(receive, properties = {}) {
+export function chooseFiles(receive, properties = {}) {
   input = h("input", { type: "file", multiple: true, ...properties });
-  const item = (file) => ({ file, path: file.webkitRelativePath || file.name });
-  input.onchange = ({ target }) => receive([...target.files].map(item));
+  input.onchange = ({ target }) => receive([...target.files].map((file) => itemOf(file)));
   input.click();
 }
 
+export const itemOf = (file, path = file.webkitRelativePath || file.name) => ({ path, size: file.size, open: async () => file });
+
 async function walk(entry) {
-  if (isHidden(entry.name)) return [];
-  if (entry.isFile) return [{ file: await new Promise(entry.file.bind(entry)), path: entry.fullPath.slice(1) }];
+  if (entry.name.startsWith(".")) return [];
+  const path = entry.fullPath.slice(1);
+  if (entry.isFile) {
+    const file = new Promise(entry.file.bind(entry));
+    return file.then((found) => [itemOf(found, path)], () => [{ path, size: 0, open: () => file }]);
+  }
   const reader = entry.createReader();
   const found = [];
   for (let page; (page = await new Promise(reader.readEntries.bind(reader))).length; ) {
@@ -52,64 +49,27 @@ async function walk(entry) {
   return found.flat(2);
 }
 
-/** The example's "support" or "queries". */
-export function exampleItems(part) {
-  const load = async (path) => {
-    const picture = await (await fetch(`static/example/${path}`)).blob();
-    return { file: new File([picture], path.split("/").at(-1)), path: path.slice(part.length + 1) };
-  };
-  return Promise.all(EXAMPLE_PATHS.filter((path) => path.startsWith(`${part}/`)).map(load));
-}
-
-const isHidden = (name) => name.startsWith(".") || name === "__MACOSX";
-const isLoose = ({ path }) => !path.includes("/");
-const suffix = ({ path }) => path.slice(path.lastIndexOf(".")).toLowerCase();
-
-/** Tells images from zips. A file handed over by itself is tried whatever its name. */
-export function sift(items) {
-  const byPath = new Intl.Collator(undefined, { numeric: true }).compare;
-  const shown = items.filter(({ path }) => !path.split("/").some(isHidden));
-  shown.sort((one, other) => byPath(one.path, other.path));
-  const kind = (item) => {
-    if (isLoose(item)) return suffix(item) === ".zip" ? "zips" : "images";
-    return IMAGE_SUFFIXES.includes(suffix(item)) ? "images" : "others";
-  };
-  const { images = [], zips = [], others = [] } = Object.groupBy(shown, kind);
-  if (!images.length && !zips.length) throw new Error("There are no images in what you chose.");
-  const named = others.slice(0, 5).map(({ path }) => path);
-  const rest = others.length > named.length ? ` and ${count(others.length - named.length, "other")}` : "";
-  const message = `Passed over, as not named like an image: ${named.join(", ")}${rest}.`;
-  return { images, zips, others, warnings: others.length ? [{ message }] : [] };
-}
-
-/** Labels each image by its class folder, as the service does within a zip. Loose images get no label. */
-export function labelByFolder(images) {
-  const folders = images.map(({ path }) => path.split("/").slice(0, -1));
-  const isWrapper = (depth) =>
-    folders.every((folder) => folder.length > depth + 1 && folder[depth] === folders[0][depth]);
-  let depth = 0;
-  while (folders.length && isWrapper(depth)) depth++;
-  return images.map((image, index) => ({ ...image, label: folders[index][depth] }));
-}
-
-/** Runs of at most `length` items, cut short where they would make a heavy request. */
-export function* batches(items, length) {
-  const MAX_BYTES = 32 * 2 ** 20;
-  let [batch, bytes] = [[], 0];
-  for (const item of items) {
-    if (batch.length && (batch.length >= length || bytes + item.file.size > MAX_BYTES)) {
-      yield batch;
-      [batch, bytes] = [[], 0];
-    }
-    batch.push(item);
-    bytes += item.file.size;
+/** Runs `use` on the opened file. A browser gives no cause when it can't send one, so it is read beforehand. */
+export async function reading(item, use) {
+  try {
+    return await use(await item.open());
+  } catch (error) {
+    if (!(error instanceof DOMException)) throw error;
+    throw new Error("The file was moved, changed or deleted after it was chosen. Choose it again.");
   }
-  if (batch.length) yield batch;
 }
 
-/** With `labelled`, each field is named after its item's label. */
-export function multipart(items, labelled = false) {
-  const body = new FormData();
-  for (const { file, label } of items) body.append(labelled ? label : "image", file, file.name);
-  return body;
+/** An image's bytes, in memory. */
+export async function read(item, { max_image_bytes: most }) {
+  if (item.size > most) throw new Error(`The file is larger than the limit of ${most.toLocaleString("en")} bytes.`);
+  const bytes = new Uint8Array(await reading(item, (file) => file.arrayBuffer()));
+  if (bytes[0] === 0x50 && bytes[1] === 0x4b) throw new Error("This is no image. If it is a zip, end its name with .zip.");
+  return new Blob([bytes]);
+}
+
+/** Takes from the list's start what goes into one request. */
+export function nextPart(items, length, { max_request_bytes: most }) {
+  let room = Math.min(32 * 2 ** 20, most / 2);
+  const tooMany = items.slice(0, length).findIndex(({ size }) => (room -= size) < 0);
+  return items.slice(0, tooMany < 0 ? length : Math.max(1, tooMany));
 }

@@ -1,49 +1,81 @@
 // The first view: make an episode, or pick one.
 
 import { request } from "./api.js";
-import { button, fill, h, size } from "./dom.js";
-import { dropZone, exampleItems } from "./files.js";
+import { EXAMPLE_PATHS } from "./constants.js";
+import { button, card, fill, h } from "./dom.js";
+import { dropZone, itemOf, reading } from "./files.js";
+import { anyImages, labelledImages } from "./intake.js";
+import { Memory } from "./memory.js";
 import { Status } from "./status.js";
-import { upload } from "./upload.js";
+import { count, moment, size } from "./words.js";
+import { Workspace } from "./workspace.js";
 
 const STEPS = [
-  ["support/gear/gear-1.png", "Show", "Give a few images of each class. There is no training to wait for."],
-  ["support/nut/misfiled.png", "Check", "See which images count most, and which look misfiled."],
-  ["queries/bolt.png", "Classify", "Get a label, its probability, and the images behind the answer."],
+  ["support/gear/gear-1.png", "Show", "Give a few images of each class, or label a pile as it is offered."],
+  ["inspection/queries/scratch.png", "Check", "See what looks misfiled, where a defect is, and how often it errs."],
+  ["queries/bolt.png", "Ship", "Tag a version, pick an error rate, and call it from your own code."],
 ];
 
-export function homeView(open) {
+export function homeView() {
   const status = new Status();
-  let busy = false;
+  const element = h("div.home");
 
-  async function create(items, { name, queries } = {}) {
-    if (busy) return;
-    busy = true;
-    const outcome = await upload(items, status, { name });
-    busy = false;
-    if (outcome.episode && element.isConnected) open({ ...outcome, queries: queries?.() });
-    else status.finish(outcome);
+  function open(episode, tab = "") {
+    if (element.isConnected) location.hash = `#/episodes/${episode.id}${tab}`;
+    return Workspace.of(episode);
   }
 
-  const tryExample = () =>
-    create(exampleItems("support"), { name: "Machine parts", queries: () => exampleItems("queries") });
+  async function restore(item) {
+    await reading(item, (file) => file.slice(0, 1).arrayBuffer());
+    const onProgress = (share) => status.progress(`Importing ${item.path}`, share < 1 ? share : null);
+    open(await request("POST", "episodes", { body: await item.open(), onProgress }));
+  }
+
+  const create = (items, { name, then } = {}) =>
+    status.attempt(async () => {
+      status.progress("Looking for images…");
+      const found = await labelledImages(items);
+      if (!found || found.exported) return found && restore(found.exported);
+      const episode = await request("POST", "episodes", { query: { empty: true, name: name ?? (found.name || null) } });
+      const workspace = open(episode, found.images.some(({ label }) => label) ? "" : "/label");
+      await workspace.uploads.add(found);
+      await then?.(workspace);
+    });
+
+  const example = (name, folder, options) => () => {
+    const then = async (workspace) => {
+      if (options) await workspace.change("PATCH", [], { json: options });
+      workspace.batch.add((await anyImages(exampleItems(`${folder}queries/`))).images);
+    };
+    create(exampleItems(`${folder}support/`), { name, then });
+  };
   const step = ([path, title, text]) =>
     h("li", h("img", { src: `static/example/${path}`, alt: "" }), h("div", h("strong", title), h("p", text)));
-  const element = h(
-    "div.home",
+  fill(
+    element,
     h("h1", "An image classifier from a handful of examples"),
-    h("p.lead", "Put a few images of each thing into a folder named after it, and drop the folders here."),
+    h("p.lead", "Put a few images of each thing into a folder named after it, or bring a pile to label."),
     h(
       "section.card.start",
       { "aria-label": "New episode" },
-      dropZone("Drop folders, images or a zip", "Each folder becomes a class.", create),
-      h("div.example", h("span.muted", "No images at hand?"), button("primary", "Try an example", tryExample)),
+      dropZone("Drop folders, images or a zip", "Each folder becomes a class. To import an episode, drop its exported zip.", create),
+      h(
+        "div.example",
+        h("span.muted", "No images at hand?"),
+        button("primary", "Try an example", example("Machine parts", "")),
+        button("", "Try finding defects", example("Plates", "inspection/", { normal: "good" })),
+      ),
       status.element,
     ),
     h("ol.steps", STEPS.map(step)),
     episodeList(),
   );
-  return { element };
+  return { element, close() {} };
+}
+
+function exampleItems(folder) {
+  const load = async (path) => itemOf(await (await fetch(`static/example/${path}`)).blob(), path.slice(folder.length));
+  return Promise.all(EXAMPLE_PATHS.filter((path) => path.startsWith(folder)).map(load));
 }
 
 function episodeList() {
@@ -60,13 +92,12 @@ function episodeList() {
       else if (!rows.children.length) fill(footer, h("p.muted", "None yet."));
     });
   load();
-
-  const heading = h("header", h("h2", "Episodes"), h("p.muted", "Each is one classifier: classes and their images."));
-  return h("section.card", heading, rows, status.element, footer);
+  return card("Episodes", "Each is one classifier: classes and their images.", rows, status.element, footer);
 }
 
 function row(episode) {
-  const created = new Date(episode.created_at).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-  const cells = [h("strong", episode.name ?? episode.id), h("span.muted", size(episode)), h("span.muted", created)];
+  const { upload } = new Memory(episode).notes;
+  const partial = upload && h("span.badge.warn", `${upload.marks.length.toLocaleString("en")} of ${count(upload.total, "image")} arrived`);
+  const cells = [h("strong", episode.name ?? episode.id), partial, h("span.muted", size(episode)), h("span.muted", moment(episode.created_at))];
   return h("li", h("a", { href: `#/episodes/${episode.id}` }, cells));
 }

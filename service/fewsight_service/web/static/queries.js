@@ -1,151 +1,123 @@
-// Queries and their answers. A query is {file, path, prediction}; one that came in a zip has no file.
+// Trying new images: a summary of the answers, which filters them, and the answers themselves.
 
-import { request } from "./api.js";
-import { bar, button, count, fill, h, percent, refill } from "./dom.js";
-import { batches, dropZone, multipart, sift } from "./files.js";
-import { correctAnswer } from "./labelling.js";
-import { Status } from "./status.js";
-import { paint } from "./thumbnails.js";
-import { withZipEncoding } from "./upload.js";
+import { drawAnswer } from "./answer.js";
+import { answersCsv } from "./csv.js";
+import { button, card, download, h, refill } from "./dom.js";
+import { dropZone } from "./files.js";
+import { anyImages } from "./intake.js";
+import { failure, Status, working } from "./status.js";
+import { count } from "./words.js";
 
-const BATCH = 8;
-const ASKED_AGAIN = 24; // the newest queries, whenever the episode changes
-const SCORES_SHOWN = 3;
+const PAGE = 30;
+const CHIPS = 24;
 
 export class QueryPanel {
   #view;
+  #batch;
   #status = new Status();
+  #summary = h("div.summary");
   #list = h("div.answers");
-  #footer = h("div");
-  #queries = [];
-  #work = Promise.resolve();
+  #drawn = new WeakMap(); // each query's element, and what it was drawn from
+  #filter = null;
+  #most = PAGE;
 
   constructor(view) {
-    this.#view = view;
-    this.element = h(
-      "section.card.queries",
-      { tabIndex: -1, "aria-label": "Classify" },
-      h("header", h("h2", "Classify"), h("p.muted", "Try new images. A corrected answer joins the support.")),
-      dropZone("Drop images here", "They are not stored.", (items) => this.classify(items)),
-      this.#status.element,
-      this.#list,
-      this.#footer,
-    );
+    [this.#view, this.#batch] = [view, view.workspace.batch];
+    const zone = dropZone("Drop images here", "The service doesn't keep them. This browser does, until you clear them.", (items) => this.#receive(items));
+    this.element = card("Classify", "Try new images. A corrected answer becomes an example.", zone, this.#status.element, this.#summary, this.#list);
+    view.workspace.addEventListener("answers", () => this.#draw(), { signal: view.signal });
   }
 
-  classify(items) {
-    this.#enqueue(async () => {
-      const { images, zips, warnings } = sift(await items);
-      const group = h("div");
-      this.#list.prepend(group);
-      let done = 0;
-      const add = (queries) => {
-        this.#queries.splice(done, 0, ...queries);
-        done += queries.length;
-        group.append(...queries.map((query) => this.#draw(query)));
-        fill(this.#footer, button("", "Clear answers", () => this.clear()));
-      };
-      for (const batch of batches(images, BATCH)) {
-        this.#status.progress(`Classifying ${count(images.length, "image")}: ${done} done`, done / images.length);
-        await this.#answer(batch);
-        if (!group.isConnected) return this.#status.clear();
-        add(batch);
-      }
-      for (const { file } of zips) {
-        this.#status.progress(`Classifying the images in ${file.name}…`);
-        const { predictions, version } = await withZipEncoding(file, (query) => this.#ask(file, query));
-        add(predictions.map((prediction) => ({ path: prediction.name, prediction, version })));
-      }
-      this.#status.finish({ warnings });
-    });
-  }
-
-  /** After a change to the episode: the newest answers are renewed, and the others marked as old. */
+  /** The answers that are on the page are renewed, and the others marked as old. */
   update() {
-    if (!this.#queries.length) return;
-    this.#enqueue(async () => {
-      const old = this.#queries.filter((query) => this.#isOld(query));
-      const renewed = old.filter((query) => query.file && this.#queries.indexOf(query) < ASKED_AGAIN);
-      try {
-        for (const batch of batches(renewed, BATCH)) await this.#answer(batch);
-      } finally {
-        old.forEach((query) => this.#draw(query));
-        this.#view.thumbnails.prune();
-      }
+    const isBusy = this.#view.workspace.uploads.isRunning;
+    this.#batch.ask(isBusy ? [] : this.#matching().slice(0, this.#most).filter((query) => this.#batch.isOld(query)));
+  }
+
+  revisit() {
+    this.update();
+  }
+
+  #receive(items) {
+    this.#status.attempt(async () => {
+      const { images, warnings } = await anyImages(items);
+      this.#view.workspace.warn(warnings);
+      this.#filter = null;
+      this.#batch.add(images);
     });
   }
 
-  clear() {
-    for (const { preview } of this.#queries.splice(0)) URL.revokeObjectURL(preview);
-    fill(this.#list);
-    refill(this.#footer, () => []);
+  /** The groups that a query is in. A class's name follows a colon, so that none is taken for another group. */
+  #groupsOf(query) {
+    const { prediction, error } = query;
+    const example = this.#batch.exampleOf(query);
+    if (example) return [`:${example.label}`];
+    if (error || !prediction) return error ? ["Not answered"] : [];
+    const isUnsure = prediction.accepted === false || (prediction.accepted === null && prediction.stage === "local");
+    return [prediction.unknown ? "Unknown" : `:${prediction.label}`, ...(isUnsure ? ["For a person"] : [])];
   }
 
-  #enqueue(work) {
-    this.#work = this.#work.then(() => this.#status.attempt(work));
+  #matching() {
+    const shown = this.#batch.queries.filter(({ prediction, error }) => prediction || error);
+    return this.#filter ? shown.filter((query) => this.#groupsOf(query).includes(this.#filter)) : shown;
   }
 
-  #ask(body, query) {
-    return request("POST", this.#view.path("classify"), { body, query });
-  }
-
-  async #answer(batch) {
-    try {
-      const { predictions, version } = await this.#ask(multipart(batch));
-      batch.forEach((query, index) => Object.assign(query, { prediction: predictions[index], version }));
-    } catch (error) {
-      if (error.errors?.length !== batch.length) throw error;
-      batch.forEach((query, index) => (query.prediction = { error: error.errors[index] }));
-    }
-  }
-
-  #isOld({ prediction, version }) {
-    return !prediction.error && version < this.#view.episode.version;
-  }
-
-  #preview(query) {
-    if (!query.file || query.prediction.error) return h("span.picture.missing");
-    query.preview ??= URL.createObjectURL(query.file);
-    return paint(h("span.picture"), query.preview);
-  }
-
-  #draw(query) {
-    const { path, prediction } = query;
-    query.element ??= h("article.answer", { "aria-label": path });
-    const body = prediction.error ? h("p.error", prediction.error.message) : this.#verdict(query);
-    const figure = h("figure", this.#preview(query), h("figcaption", { title: path }, path));
-    refill(query.element, () => [figure, h("div", body)]);
-    return query.element;
-  }
-
-  #verdict(query) {
-    const { label, confidence, scores, unknown, stage, evidence } = query.prediction;
-    const onAdded = (to) => (query.addedTo = to);
-    const correct = () => correctAnswer(this.#view, query, this.#preview(query), onAdded);
-    const score = (one) => h("li", h("bdi", one.label), bar(one.probability), h("span", percent(one.probability)));
-    const alike = (image) => {
-      const frame = this.#view.thumbnails.show(image);
-      frame.role = "img";
-      frame.title = `${image.name}, similarity ${image.similarity.toFixed(2)}`;
-      return frame;
+  #draw() {
+    const counts = new Map();
+    for (const group of this.#batch.queries.flatMap((query) => this.#groupsOf(query))) counts.set(group, (counts.get(group) ?? 0) + 1);
+    if (!counts.has(this.#filter)) this.#filter = null;
+    const matching = this.#matching();
+    const showMore = () => {
+      this.#most *= 2;
+      this.update();
     };
+    refill(this.#summary, () => this.#batch.queries.length > 0 && this.#drawSummary(counts, matching));
+    const more = matching.length > this.#most && button("", `Show more of the other ${matching.length - this.#most}`, showMore, { "data-key": "more" });
+    const elements = matching.slice(0, this.#most).map((query) => this.#element(query));
+    const isSame = elements.length + Boolean(more) === this.#list.children.length && elements.every((element, at) => element === this.#list.children[at]);
+    if (isSame && more) this.#list.lastChild.textContent = more.textContent;
+    if (!isSame) refill(this.#list, () => [elements, more]);
+    this.#view.thumbnails.prune();
+  }
+
+  #element(query) {
+    const batch = this.#batch;
+    const state = [query.prediction, query.error, batch.exampleOf(query)?.label, batch.isOld(query), batch.canRetry(query)];
+    const last = this.#drawn.get(query);
+    if (!last || state.some((part, at) => part !== last.state[at])) this.#drawn.set(query, { state, element: drawAnswer(this.#view, query) });
+    return this.#drawn.get(query).element;
+  }
+
+  #drawSummary(counts, matching) {
+    const batch = this.#batch;
+    const total = batch.queries.length;
+    const chip = ([group, number]) => {
+      const choose = () => {
+        [this.#filter, this.#most] = [group, PAGE];
+        this.update();
+      };
+      const text = [h("bdi", group?.replace(/^:/, "") ?? "All"), " ", h("strong", number.toLocaleString("en"))];
+      return button(group?.startsWith(":") === false ? "chip.doubt" : "chip", text, choose, { ariaPressed: String(group === this.#filter), "data-key": `chip${group}` });
+    };
+    const isClass = ([group]) => Number(group.startsWith(":"));
+    const groups = [...counts].sort((one, other) => isClass(one) - isClass(other) || other[1] - one[1]);
+    const chips = h("div.actions", { role: "group", "aria-label": "Summary" }, [[null, total], ...groups.slice(0, CHIPS)].map(chip));
+    const rest = groups.length > CHIPS && h("details", { open: groups.slice(CHIPS).some(([group]) => group === this.#filter) }, h("summary", "More classes"), h("div.actions", groups.slice(CHIPS).map(chip)));
+    const failed = batch.queries.filter((query) => batch.canRetry(query));
+    const old = batch.queries.filter((query) => batch.isOld(query) && !batch.isWaiting(query) && !query.error);
+    const save = () => download(answersCsv(matching, (query) => batch.exampleOf(query)?.label), "answers.csv");
     return [
+      batch.waiting > 0 && working(`${count(batch.waiting, "image")} to go`, 1 - batch.waiting / total),
+      failed.length > 0 && failure({ message: `${count(failed.length, "image was", "images were")} not answered.` }, button("", "Try them all again", () => batch.ask(failed))),
+      batch.promiseWarning && h("p.warning", "The holdout can't support the promise that you picked, so every answer is left to a person."),
+      chips,
+      rest,
       h(
-        "header",
-        h("h3", unknown ? "Unknown" : label),
-        unknown ? h("span.badge.warn", "Unlike any class") : h("strong.confidence", percent(confidence)),
-        query.file &&
-          !query.addedTo &&
-          button("link", "Correct it", correct, { "aria-label": `Correct it: ${query.path}`, "data-key": "correct" }),
+        "div.actions",
+        button("small", "Download CSV", save, { disabled: batch.waiting > 0 }),
+        old.length > 0 && button("small", `Ask again about the ${count(old.length, "old answer")}`, () => batch.ask(old)),
+        button("small", "Clear answers", () => batch.clear()),
       ),
-      h(
-        "div.reasons",
-        h(unknown ? "ul.scores.muted" : "ul.scores", scores.slice(0, SCORES_SHOWN).map(score)),
-        h("div.evidence", h("span.muted", unknown ? "Nearest" : "Resembles"), h("div", evidence.map(alike))),
-      ),
-      stage === "local" && h("p.note", "A close call, decided by the local stage: it compares details."),
-      query.addedTo && h("p.note", "Added to the support of ", h("bdi", query.addedTo), "."),
-      this.#isOld(query) && h("p.note", "Answered before the episode's last change."),
     ];
   }
 }

@@ -67,7 +67,7 @@ function fields({ properties = {}, required = [] }) {
   return table(null, Object.entries(properties).map(row));
 }
 
-function operation({ id, method, path, summary, description, parameters = [], requestBody, responses }) {
+function operation({ id, method, path, summary, description, parameters = [], requestBody, responses, ...rest }) {
   const body = ([media, { schema = {} }]) => [h("code", media), type(schema), [prose(schema.description), fields(schema)]];
   const response = ([status, { description: about, content = {}, headers = {} }]) => [
     h("code", status),
@@ -79,6 +79,7 @@ function operation({ id, method, path, summary, description, parameters = [], re
     { id },
     h("header", h("h2", summary), h("p.route", verb(method), h("code", path))),
     h("div.prose", prose(description)),
+    rest["x-codeSamples"].map(({ source }) => h("pre", { "aria-label": "Example" }, source)),
     table("Parameters", parameters.map(fieldRow)),
     h("div.prose", prose(requestBody?.description)),
     table("Body", Object.entries(requestBody?.content ?? {}).map(body)),

@@ -1,6 +1,6 @@
-// The place beside a control where its progress, warnings and errors appear.
+// The place beside a control where its progress or its error appears.
 
-import { count, fill, h } from "./dom.js";
+import { fill, h } from "./dom.js";
 
 export class Status {
   element = h("div.status", { role: "status" });
@@ -11,18 +11,11 @@ export class Status {
 
   /** Without a share, the bar only shows that work is under way. */
   progress(text, share) {
-    const meter = h("progress", { "aria-label": text, ...(share === undefined ? {} : { value: share }) });
-    fill(this.element, h("div.working", h("span", text), meter));
+    fill(this.element, working(text, share));
   }
 
-  /** Shows what stopped the work, if anything did, and what was passed over on the way. */
-  finish({ error, warnings = [] }) {
-    const summary = h("summary", count(warnings.length, "warning"));
-    fill(
-      this.element,
-      error && h("div.error", { role: "alert" }, h("p", error.message), list(error.errors ?? [])),
-      warnings.length > 0 && h("details.warning", { open: warnings.length <= 5 }, summary, list(warnings)),
-    );
+  fail(error) {
+    fill(this.element, failure(error));
   }
 
   /** Runs the work, and shows its error if it fails. */
@@ -30,13 +23,18 @@ export class Status {
     this.clear();
     try {
       await work();
+      this.clear();
     } catch (error) {
-      this.finish({ error });
+      this.fail(error);
     }
   }
 }
 
-function list(notices) {
-  const item = ({ name, message }) => h("li", name && !message.includes(name) ? `${name}: ${message}` : message);
-  return notices.length > 0 && h("ul", notices.map(item));
+export function working(text, share) {
+  return h("div.working", h("span", text), h("progress", { "aria-label": text, ...(share == null ? {} : { value: share }) }));
+}
+
+export function failure({ message, errors }, ...actions) {
+  const bad = errors?.length > 1 && h("ul", errors.slice(0, 200).map((each) => h("li", `${each.name}: ${each.message}`)));
+  return h("div.error", { role: "alert" }, h("p", message), bad, actions.length > 0 && h("div.actions", actions));
 }

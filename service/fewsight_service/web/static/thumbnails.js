@@ -1,43 +1,58 @@
 // An episode's stored pictures. They are fetched by script, because an <img> can't send an API key,
 // and a few at a time, only while in view, so that thousands of them don't crowd out real work.
 
-import { episodePath, request } from "./api.js";
 import { h } from "./dom.js";
+import { overlay, paint } from "./picture.js";
 
 const AT_ONCE = 4;
 
 export class Thumbnails {
-  #episodeId;
-  #urls = new Map(); // by image id
-  #observed = new Set();
+  #workspace;
+  #urls = new Map(); // by image id, or by Blob
+  #highlights = new Map(); // by version and image id
+  #observed = new Map(); // each frame's image
   #wanted = new Set();
   #fetching = 0;
   #observer = new IntersectionObserver((changes) => this.#notice(changes), { rootMargin: "400px" });
 
-  constructor(episodeId) {
-    this.#episodeId = episodeId;
+  constructor(workspace) {
+    this.#workspace = workspace;
   }
 
-  /** The picture of a support image, which fills in when it is scrolled to. */
-  show({ id }) {
-    const frame = h("span.picture", { "data-image": id });
-    if (this.#urls.has(id)) return paint(frame, this.#urls.get(id));
-    this.#observed.add(frame);
-    this.#observer.observe(frame);
+  /** The picture of an image ({id, role}), which fills in when it is scrolled to. */
+  show(image, { heat = false } = {}) {
+    const frame = h("span.picture");
+    if (this.#urls.has(image.id)) paint(frame, this.#urls.get(image.id));
+    if (heat || !this.#urls.has(image.id)) {
+      this.#observed.set(frame, { image, heat });
+      this.#observer.observe(frame);
+    }
     return frame;
   }
 
-  fetch(id) {
-    return request("GET", episodePath(this.#episodeId, "support", id), { background: true });
+  ofBlob(blob) {
+    if (!this.#urls.has(blob)) this.#urls.set(blob, URL.createObjectURL(blob));
+    return paint(h("span.picture"), this.#urls.get(blob));
+  }
+
+  async load(frame, image, heat) {
+    if (!this.#urls.has(image.id)) this.#urls.set(image.id, URL.createObjectURL(await this.#workspace.picture(image)));
+    if (!frame.firstChild) paint(frame, this.#urls.get(image.id));
+    if (!heat) return;
+    const key = `${this.#workspace.episode.version}/${image.id}`;
+    const ask = () => this.#workspace.request("GET", ["support", image.id, "regions"], { background: true });
+    this.#highlights.set(key, this.#highlights.get(key) ?? (await ask()));
+    overlay(frame, this.#highlights.get(key));
   }
 
   /** Forgets the frames that are no longer on the page. */
   prune() {
-    for (const frame of this.#observed) if (!frame.isConnected) this.#forget(frame);
+    for (const frame of this.#observed.keys()) if (!frame.isConnected) this.#forget(frame);
   }
 
   close() {
-    this.prune();
+    this.#observer.disconnect();
+    this.#wanted.clear();
     this.#urls.forEach((url) => URL.revokeObjectURL(url));
   }
 
@@ -58,26 +73,15 @@ export class Thumbnails {
   async #work() {
     this.#fetching++;
     for (const frame of this.#wanted) {
+      const { image, heat } = this.#observed.get(frame);
       this.#forget(frame);
-      const id = frame.dataset.image;
       try {
-        if (!this.#urls.has(id)) this.#urls.set(id, URL.createObjectURL(await this.fetch(id)));
-        paint(frame, this.#urls.get(id));
+        await this.load(frame, image, heat);
       } catch (error) {
         frame.title = error.message;
-        frame.classList.add("missing");
+        frame.classList.toggle("missing", !frame.firstChild);
       }
     }
     this.#fetching--;
   }
-}
-
-/** A browser can't show every format that the service reads; such a frame says so. */
-export function paint(frame, src) {
-  const onerror = () => {
-    frame.replaceChildren();
-    frame.classList.add("missing");
-  };
-  frame.append(h("img", { alt: "", loading: "lazy", draggable: false, onerror, src }));
-  return frame;
 }
