@@ -23,6 +23,7 @@ FROM_CONDA_FORGE = {
     "docker-compose": "docker-compose=5",
     "zip": "zip",
     "curl": "curl",
+    "geckodriver": "geckodriver",
     "java": "openjdk=21",
     "pwsh": "powershell",
 }
@@ -54,6 +55,13 @@ def _link(name, target):
     (BIN / name).symlink_to(target)
 
 
+def _wrap(name, command):
+    """Some programs find their own files from the path that they were called by, so a link won't do."""
+    (BIN / name).unlink(missing_ok=True)
+    (BIN / name).write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+    (BIN / name).chmod(0o755)
+
+
 def _from_conda_forge(names):
     import rattler
 
@@ -67,7 +75,7 @@ def _from_conda_forge(names):
     with tempfile.TemporaryDirectory(dir=HOME) as scratch:
         asyncio.run(install())
     for name in names:
-        _link(name, prefix / "bin" / name)
+        _wrap(name, [str(prefix / "bin" / name)])
 
 
 def _from_debian(names):
@@ -85,9 +93,7 @@ def _from_debian(names):
             subprocess.run(["dpkg-deb", "--extract", package, root], check=True)
     libraries = ":".join(sorted({str(path.parent) for path in root.rglob("lib*.so*")}))
     for name in names:
-        command = shlex.join(["env", f"LD_LIBRARY_PATH={libraries}", str(root / FROM_DEBIAN[name][1])])
-        (BIN / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
-        (BIN / name).chmod(0o755)
+        _wrap(name, ["env", f"LD_LIBRARY_PATH={libraries}", str(root / FROM_DEBIAN[name][1])])
 
 
 def install():

@@ -32,3 +32,4 @@ class QueryOptions(AnswerOptions, total=False):
     transductive: bool
     regions: bool
     pictures: bool
+    effort: Literal["auto", "full"]

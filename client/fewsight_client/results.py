@@ -67,6 +67,7 @@ class Prediction(Result):
     scores: list[Score]
     reliability: float | None
     stage: str
+    effort: str
     unknown: bool
     familiarity: float
     evidence: list[Evidence]

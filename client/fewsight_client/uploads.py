@@ -38,7 +38,7 @@ def gather(transport: Transport, images: Images, role: Role, labels: Path | None
             return path
         return [
             Item(
-                each.role if role == "support" or each.role == "pool" else role,
+                each.role if role == "support" or (labelled and each.role == "pool") else role,
                 each.label,
                 partial(read, each.path, "", each.label),
             )

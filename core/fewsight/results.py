@@ -7,6 +7,7 @@ from fewsight.errors import FewsightError
 
 Method = Literal["icrl", "ipn"]
 Stage = Literal["global", "local"]
+Effort = Literal["glance", "full"]
 Role = Literal["support", "reject", "holdout", "pool"]
 Detail = Literal["standard", "high"]
 Box = tuple[float, float, float, float]
@@ -37,10 +38,14 @@ class Options:
     """Let the unlabelled pool refine the prototypes."""
     classes: tuple[str, ...] | None = None
     """Only these compete."""
+    effort: Literal["auto", "full"] = "auto"
+    """`auto` lets a glance answer the plain cases."""
 
     def __post_init__(self) -> None:
         if self.method not in ("icrl", "ipn"):
             raise FewsightError(f"The method must be icrl or ipn, not {self.method!r}.")
+        if self.effort not in ("auto", "full"):
+            raise FewsightError(f"The effort must be auto or full, not {self.effort!r}.")
         if self.transductive and self.method != "icrl":
             raise FewsightError("Only the icrl method can be transductive.")
         if not (self.top_k >= 1 and self.tau0 >= 1 and 0 <= self.unknown_below <= 1):
@@ -142,6 +147,7 @@ class Prediction:
     """With `coverage`: most probable first. It is empty if no class is likely enough."""
     metadata: Metadata | None = None
     """Its class's."""
+    effort: Effort = "full"
 
 
 @dataclass(frozen=True)

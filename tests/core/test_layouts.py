@@ -93,7 +93,7 @@ def test_class_folders_win_over_a_label_file_and_say_so():
         ("labels_csv", "file,label\na.jpg,x\na.jpg,y", "both 'x' and 'y'"),
         ("labels_csv", "file,label\na.jpg,nut, hex", "more cells"),
         ("labels_csv", "file,label\na.jpg,Grün".encode("cp1252"), "not UTF-8"),
-        ("labels_csv", "file,label\nb.jpg,x", "none of the images"),
+        ("labels_csv", "file,label\nb.jpg,x", "none of the data set's images"),
         ("_classes_csv", "filename,x,y\na.jpg,1,1", "one class at most"),
         ("labels_json", '{"a.jpg": ["x", "y"]}', "not one name"),
         ("labels_json", '{"a.jpg": "x", "a.jpg": "y"}', "given twice"),

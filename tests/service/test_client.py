@@ -61,7 +61,7 @@ def test_it_imports_nothing_heavy():
 
 
 def test_its_types_and_keywords_are_the_schemas(schema):
-    renamed = {"EpisodeInfo": "Episode", "Evaluation": "VersionEvaluation"}
+    renamed = {"EpisodeInfo": "Episode", "Evaluation": "VersionEvaluation", "Prediction": "Answer"}
     raised = {"Prediction": {"error"}, "Embedding": {"error"}}
     added = {"EpisodeInfo": {"etag"}, "Embedding": {"model"}}
     models = [
@@ -237,7 +237,9 @@ def test_an_unreadable_file_is_named_or_left_out(api, folder):
         "bad.png",
     )
     assert api.create(folder, skip_unreadable=True).info().image_count == 9
-    assert ("unreadable_image", "bad.png") in [(each.code, each.name) for each in api.warnings]
+    assert ("unreadable_image", str(folder / "cross/bad.png")) in [
+        (each.code, each.name) for each in api.warnings
+    ]
 
 
 def test_data_sets_are_read_by_the_servers_rules(api, tmp_path):
@@ -269,7 +271,7 @@ def test_a_stale_change_is_refused_and_a_failed_export_keeps_the_file(api, folde
     with pytest.raises(ApiError, match="stale_version"):
         careful.remove_class("circle")
     (kept := tmp_path / "kept.zip").write_text("mine")
-    with pytest.raises(ApiError, match="version_not_found"):
+    with pytest.raises(ApiError, match="tag_not_found"):
         episode.export(kept, version="nowhere")
     assert kept.read_text() == "mine"
     with pytest.raises(FewsightError, match="is no id"):

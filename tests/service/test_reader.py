@@ -8,6 +8,7 @@ from fewsight.datasets.sources import as_entry
 from fewsight.model import Model
 from fewsight_service.episodes import UseCases, edits, moves
 from fewsight_service.episodes.plans import Change
+from fewsight_service.episodes.progress import Progress
 from fewsight_service.problems import UnavailableError
 from fewsight_service.records import Address, ids_of
 from fewsight_service.settings import Settings
@@ -21,7 +22,7 @@ def test_a_committed_change_answers_with_its_own_revision_whatever_a_load_does(t
     listing = Listing([as_entry(png(shape, n), shape) for shape in ("ring", "grid") for n in range(2)], [])
 
     async def scene(episodes):
-        first = await episodes.importer.put(address, listing, {}, None)
+        first = await episodes.importer.put(address, listing, {}, None, Progress())
         loading, answered, readers = asyncio.Event(), asyncio.Event(), []
 
         async def failing_state(*_):

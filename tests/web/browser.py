@@ -11,15 +11,19 @@ from playwright.sync_api import expect, sync_playwright
 from tests.programs import program
 from tests.servers import Service
 
-PATIENCE = 120_000  # milliseconds; only a failing test waits this long
+PATIENCE = 25_000  # milliseconds; only a failing test waits this long
 _FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+OTHER_HOST = "workshop.test"  # reaches loopback, but is no secure context
 
 
 @contextmanager
 def chromium():
     expect.set_options(timeout=PATIENCE)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"), args=_FLAGS)
+        yield playwright.chromium.launch(
+            executable_path=program("chromium"),
+            args=[*_FLAGS, f"--host-resolver-rules=MAP {OTHER_HOST} 127.0.0.1", "--no-proxy-server"],
+        )
 
 
 def drop(target, *paths):
@@ -34,19 +38,19 @@ def drop(target, *paths):
         )
 
 
-def try_example(page):
-    page.get_by_role("button", name="Try an example").click()
-    expect(page.locator(".answer")).to_have_count(5)
-    expect(page.locator(".accuracy")).to_be_visible()
+def try_example(page, name="Try an example", answers=5):
+    page.get_by_role("button", name=name).click()
+    expect(page.locator(".answer")).to_have_count(answers)
+    expect(page.locator(".report .figure")).to_be_visible()
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, Service(folder) as service, chromium() as browser:
-        page = browser.new_page(viewport={"width": 1280, "height": 1130})
+        page = browser.new_page(viewport={"width": 1280, "height": 1060})
         page.goto(service.url)
-        try_example(page)
-        expect(page.locator(".picture:empty")).to_have_count(0)
+        try_example(page, "Try finding defects", 4)
+        page.get_by_label("Heat maps").check()
+        expect(page.locator(".class .heat")).to_have_count(16)
+        expect(page.locator(".picture:empty:visible")).to_have_count(0)
         shot = Image.open(io.BytesIO(page.screenshot()))
-    shot.convert("RGB").quantize(method=Image.Quantize.FASTOCTREE).save(
-        Path(__file__).parents[2] / "docs/example.png", optimize=True
-    )
+    shot.convert("RGB").save(Path(__file__).parents[2] / "docs/example.jpg", quality=88)

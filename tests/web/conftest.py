@@ -1,7 +1,10 @@
 import pytest
+from playwright.sync_api import expect
 
 from tests.servers import Service
-from tests.web.browser import PATIENCE, chromium
+from tests.service.helpers import write_checkpoint
+from tests.web.browser import OTHER_HOST, PATIENCE, chromium
+from tests.web.steps import shapes
 
 
 @pytest.fixture(scope="package")
@@ -16,6 +19,17 @@ def service(browser, tmp_path_factory):
         yield service
 
 
+@pytest.fixture(scope="package")
+def keyed(browser, tmp_path_factory):
+    """Two tenants, and a tiny model for tests that need many images."""
+    folder = tmp_path_factory.mktemp("keyed")
+    with Service(
+        folder, checkpoint=write_checkpoint(folder / "tiny"), api_keys="acme:secret,zeta:other"
+    ) as service:
+        service.client.headers["Authorization"] = "Bearer secret"
+        yield service
+
+
 @pytest.fixture
 def page(browser, service):
     """The service's page. A script error, a breach of the CSP or a request to another host fails the test."""
@@ -24,9 +38,24 @@ def page(browser, service):
         context.set_default_timeout(PATIENCE)
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda line: line.text.startswith("Failed to load") or faults.append(line.text))
-        own = ("http://127.0.0.1:", "blob:", "data:")
+        page.on(
+            "console",
+            lambda line: (
+                line.type != "error" or line.text.startswith("Failed to load") or faults.append(line.text)
+            ),
+        )
+        page.on("dialog", lambda question: question.accept())  # before leaving an upload
+        own = ("http://127.0.0.1:", f"http://{OTHER_HOST}:", "blob:", "data:")
         page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
         page.goto(service.url)
         yield page
     assert faults == []
+
+
+@pytest.fixture
+def episode(page, service):
+    """Opens an episode of two circles and two crosses."""
+    episode = service.client.post("/episodes?name=Shapes", files=shapes()).json()
+    page.goto(f"{service.url}/#/episodes/{episode['id']}")
+    expect(page.locator(".class .tile")).to_have_count(4)
+    return episode

@@ -9,6 +9,7 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from fewsight.backbones import Activations, Backbone
@@ -17,7 +18,7 @@ from fewsight.encoder.bilinear import Extractor
 from fewsight.encoder.features import Features, quantise
 from fewsight.encoder.sketch import sketch
 from fewsight.errors import DeviceError
-from fewsight.images import Pixels
+from fewsight.images import Pixels, square
 
 Result = TypeVar("Result")
 
@@ -40,6 +41,8 @@ class Encoder:
     max_batch = 8
     """The most images that a call should get."""
     precision = "float32"
+    glance_size: int | None = None
+    """The side of a smaller picture that it can read for much less, if there is one."""
 
     def __init__(self, network: Weights, device: torch.device, path: str = "reference (float32)") -> None:
         self.backbone = network.backbone.to(device)
@@ -69,6 +72,20 @@ class Encoder:
                 raise DeviceError(f"{self.device} has too little free memory for one image.") from error
         half = len(pixels) // 2  # out here, where the traceback no longer holds the failed batch's memory
         return Features.join([self.encode(pixels[:half]), self.encode(pixels[half:])])
+
+    def activate_glance(self, pixels: Sequence[Pixels]) -> Activations:
+        assert self.glance_size
+        return self.activate([square(Image.fromarray(image), self.glance_size) for image in pixels])
+
+    @torch.no_grad()
+    def glance(self, pixels: Sequence[Pixels]) -> Tensor:  # [image, channel]
+        """Embeddings from smaller copies of what `encode` takes."""
+        embeddings: Tensor = self.extractor(self.activate_glance(pixels))
+        return embeddings.half()
+
+    def encode_to_keep(self, pixels: Sequence[Pixels]) -> Features:
+        """Of images that may come to teach, which a glance must know at its own size."""
+        return replace(self.encode(pixels), glances=self.glance(pixels) if self.glance_size else None)
 
     def _encode(self, pixels: Sequence[Pixels]) -> Features:
         return self.extractor.features(self.activate(pixels))

@@ -26,6 +26,7 @@ import onnxruntime
 
 _MOST_THREADS = 8
 _SHAPES_KEPT = 16
+_GLANCE_SIZE = 140  # 112 costs a quarter less, but is safe for so many fewer queries that it saves less
 
 
 def _session(graph: bytes, threads: int) -> onnxruntime.InferenceSession:
@@ -43,6 +44,7 @@ class CpuEncoder(Encoder):
     def __init__(self, network: Weights) -> None:
         super().__init__(network, torch.device("cpu"), "tuned CPU (int8, ONNX Runtime)")
         self.streams = cpu_count()
+        self.glance_size = _GLANCE_SIZE if self.size >= 1.5 * _GLANCE_SIZE else None
         reference = probe(self.backbone, self.size)
         graphs = int8_graphs(self.backbone, reference.spiking)
         self._one_core = [_session(graph, 1) for graph in graphs]

@@ -15,22 +15,29 @@ class Features:
     sketches: Tensor | None = (
         None  # [image, frequency, frequency], float16: by which near-duplicates are known
     )
+    glances: Tensor | None = (
+        None  # [image, channel], float16: a stored image's embedding at the glance's size
+    )
 
     def __len__(self) -> int:
         return len(self.embeddings)
 
     def __getitem__(self, images: slice | list[int] | Tensor) -> Self:
-        return type(self)(*(part[images] for part in self._parts()))
+        return type(self)(**{name: part[images] for name, part in self.tensors().items()})
 
     def to(self, device: torch.device | str) -> Self:
-        return type(self)(*(part.to(device) for part in self._parts()))
+        return type(self)(**{name: part.to(device) for name, part in self.tensors().items()})
 
     @classmethod
     def join(cls, features: Sequence[Self]) -> Self:
-        return cls(*map(torch.cat, zip(*(each._parts() for each in features), strict=True)))
+        if len(features) == 1:
+            return features[0]
+        return cls(
+            **{name: torch.cat([getattr(each, name) for each in features]) for name in features[0].tensors()}
+        )
 
-    def _parts(self) -> list[Tensor]:
-        return [part for part in vars(self).values() if part is not None]
+    def tensors(self) -> dict[str, Tensor]:
+        return {name: part for name, part in vars(self).items() if part is not None}
 
 
 class Surface(NamedTuple):

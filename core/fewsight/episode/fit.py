@@ -10,8 +10,9 @@ from torch import Tensor
 from fewsight.episode import notices
 from fewsight.episode.arrangement import Arrangement
 from fewsight.episode.audit import audit, unweighted
+from fewsight.episode.glance import may_glance, sure_from
 from fewsight.episode.inspection import SUSPECT_BELOW, inspect
-from fewsight.episode.state import ClassSpace, FittedState
+from fewsight.episode.state import ClassSpace, FittedState, Glance
 from fewsight.episode.study import Study
 from fewsight.heads import Heads
 from fewsight.heads.cosine import Prototypes
@@ -60,6 +61,7 @@ def fit(
     sketches: Tensor | None = None,
     study: Study | None = None,
     rejects: Tensor | None = None,
+    glances: Tensor | None = None,
 ) -> FittedState:
     """Fit an episode, for both methods. The result depends on neither the support's order nor its classes' names."""
     arrangement = Arrangement.of(embeddings, labels, sketches, study.normal if study else None)
@@ -94,6 +96,9 @@ def fit(
     if rejects is not None:
         to_classmate = space.nearest_member(space.support[probes], grouping.index[probes], but=probes)
         turned_away = Rejects.fit(space.project(rejects), space.support[probes], to_classmate)
+    glance = None
+    if glances is not None and not (study or turned_away or is_weak) and may_glance(grouping, len(labels)):
+        glance = _glance(heads, glances[arrangement.order].float(), arrangement, guesses, temper)
     if len(distinct) < len(embeddings):
         space = _with_twins(space, embeddings, arrangement)
     as_given = arrangement.order.argsort()
@@ -104,6 +109,7 @@ def fit(
         temper=temper,
         inspector=inspector,
         rejects=turned_away,
+        glance=glance,
         order=arrangement.order,
         guesses=guesses,
         significance=significance[as_given],
@@ -125,6 +131,17 @@ def with_pool(state: FittedState, pool: Tensor) -> FittedState:
         return state
     mass = space.grouping.sum(space.votes)
     return replace(state, refined=Refined.fit(projected, space.prototypes, mass, space.calibration))
+
+
+def _glance(
+    heads: Heads, glances: Tensor, arrangement: Arrangement, guesses: Tensor, temper: Tensor
+) -> Glance | None:
+    space, prototypes = fit_grouped(heads, glances[arrangement.distinct], arrangement.distinct_grouping)
+    if (least := sure_from(space, prototypes, guesses[arrangement.distinct], temper)) is None:
+        return None
+    if len(arrangement.distinct) < len(glances):
+        space = _with_twins(space, glances, arrangement)
+    return Glance(replace(space, support=space.support.half()), least)
 
 
 def _left_out(space: ClassSpace, prototypes: Prototypes) -> tuple[Tensor, Tensor, Tensor]:

@@ -72,6 +72,12 @@ class ClassSpace:
         return Memory(self.support[rows].float(), self.leader_cosines[classes], weights)
 
 
+@dataclass(frozen=True)
+class Glance:
+    space: ClassSpace  # of the support at the glance's size
+    sure_from: Tensor  # []: the confidence above which it answers
+
+
 @dataclass(frozen=True, kw_only=True)
 class FittedState:
     """A fitted episode. Tensors of [image] follow the order in which the support was given."""
@@ -84,6 +90,7 @@ class FittedState:
     temper: Tensor  # []: the share of the whole image's logits that the left-out support bears out
     inspector: Inspector | None  # with a normal class
     rejects: Rejects | None
+    glance: Glance | None = None  # if the support shows that it is safe, and saves time
     refined: Refined | None = None  # by the pool, for the queries that ask for that
     order: Tensor  # [row of `space`]: its place in the support as given
     guesses: Tensor  # [row of `space`]: the class it gets when left out, or -1 if it can't be

@@ -2,6 +2,7 @@
 
 import io
 import random
+import re
 import zlib
 
 from PIL import Image, JpegImagePlugin, PngImagePlugin
@@ -11,7 +12,7 @@ _LARGEST_PROFILE = 16 << 20
 _COULD_PASS_THE_LIMIT = PngImagePlugin.MAX_TEXT_CHUNK // 1100  # Deflate shrinks nothing further than that
 _JPEG_SCAN, _JPEG_END = b"\xff\xda", b"\xff\xd9"
 _NOISE = random.Random(0).randbytes(64).replace(b"\xff", b"")
-_FILLER = _NOISE + b"".join(bytes([0xFF, restart]) + _NOISE for restart in range(0xD0, 0xD8))
+_RESTART = re.compile(rb"\xff([\xd0-\xd7])")
 
 
 def open_png(data: bytes) -> Image.Image:
@@ -52,8 +53,10 @@ def without_its_end(data: bytes, size: tuple[int, int]) -> Image.Image:
     reads on into whatever is put before the marker.
     """
     body = (data.rstrip(b"\0") if data.endswith(bytes(16)) else data).removesuffix(b"\xff")
+    last = (_RESTART.findall(body, body.rfind(_JPEG_SCAN)) or [b"\xd7"])[-1][0]
+    filler = _NOISE + bytes([0xFF, 0xD0 + (last + 1) % 8]) + _NOISE  # with the restart marker that is due
     plain, filled = (
-        JpegImagePlugin.JpegImageFile(io.BytesIO(body + more + _JPEG_END)) for more in (b"", _FILLER)
+        JpegImagePlugin.JpegImageFile(io.BytesIO(body + more + _JPEG_END)) for more in (b"", filler)
     )
     for image in (plain, filled):
         image.draft(None, size)

@@ -37,6 +37,7 @@ from fewsight.episode import explain
 from fewsight.episode.advice import labelling_order
 from fewsight.episode.evaluation import Scored, evaluation, measured_by
 from fewsight.episode.fit import with_pool
+from fewsight.episode.glance import at_a_glance, glance_for
 from fewsight.episode.highlights import of_boxes
 from fewsight.episode.leaks import find_leaks
 from fewsight.episode.notices import notices
@@ -317,6 +318,7 @@ class Classifier:
             whole.sketches,
             study,
             self._rejects.whole.embeddings if self._rejects else None,
+            whole.glances,
         )
 
     def _options(self, given: QueryKeywords) -> Options:
@@ -337,16 +339,23 @@ class Classifier:
         self, entries: Iterable[Entry], options: Options, made: Promise | None
     ) -> Iterator[Prediction | ImageError]:
         state = self._pooled() if options.use_pool else self._state
-        windows = self._embedder.queries(entries, state.inspector)
+        windows: Iterable[Sequence[Prediction | Query | ImageError]] = (
+            self._embedder.glanced(entries, partial(at_a_glance, self._model.heads, state, options=options))
+            if glance_for(state, options)
+            else self._embedder.queries(entries, state.inspector)
+        )
         for window in [list(chain.from_iterable(windows))] if options.transductive else windows:
             predictions: Iterator[Prediction] = iter(())
             if queries := [item for item in window if isinstance(item, Query)]:
                 features, readings = Query.join(queries)
-                predictions = (
-                    replace(each, metadata=metadata_of(self._metadata.get(each.label, "")))
-                    for each in self._model.predict(state, features, self._patches, options, readings, made)
+                predictions = iter(
+                    self._model.predict(state, features, self._patches, options, readings, made)
                 )
-            yield from (item if isinstance(item, ImageError) else next(predictions) for item in window)
+            for item in window:
+                answer = next(predictions) if isinstance(item, Query) else item
+                if isinstance(answer, Prediction):
+                    answer = replace(answer, metadata=metadata_of(self._metadata.get(answer.label, "")))
+                yield answer
 
     def _outcomes(self, images: ImageSet, options: Options) -> Outcomes:
         state, parts = self._pooled() if options.use_pool else self._state, []

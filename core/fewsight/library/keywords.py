@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from fewsight.datasets.sources import Images
 from fewsight.model.sets import Progress
@@ -33,4 +33,5 @@ class QueryKeywords(TypedDict, total=False):
     max_error: float | None
     coverage: float | None
     use_pool: bool
+    effort: Literal["auto", "full"]
     classes: Iterable[str | int] | None

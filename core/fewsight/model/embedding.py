@@ -6,6 +6,7 @@ from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
 import torch
+from torch import Tensor
 
 from fewsight.datasets.listing import Entry, digest_of
 from fewsight.encoder.features import Features, Surface
@@ -15,7 +16,7 @@ from fewsight.errors import ImageError
 from fewsight.images import DETAILED, Decoder, Pixels, picture_size
 from fewsight.model.cache import FeatureCache, Tensors
 from fewsight.model.loaded import Model
-from fewsight.results import Detail
+from fewsight.results import Detail, Prediction
 from fewsight.system import cpu_count
 
 Prepared = TypeVar("Prepared")
@@ -61,6 +62,21 @@ class Embedder:
             embedded = self._embed(item for item in window if not isinstance(item, ImageError))
             yield [item if isinstance(item, ImageError) else Query(next(embedded)) for item in window]
 
+    def glanced(
+        self, entries: Iterable[Entry], answer: Callable[[Tensor], list[Prediction | None]]
+    ) -> Iterator[list[Prediction | Query | ImageError]]:
+        """`queries`, less the full looks that `answer` makes needless."""
+        encoder = self._encoder
+        for window in self._windows(lambda entry: self._decoder.pixels(entry.read(), encoder.size), entries):
+            pixels = {at: item for at, item in enumerate(window) if not isinstance(item, ImageError)}
+            glances = list(encoder.stream(encoder.glance, pixels.values()))
+            answers = dict(zip(pixels, answer(torch.cat(glances)) if glances else [], strict=True))
+            embedded = self._embed(pixels[at] for at in pixels if not answers[at])
+            yield [
+                item if isinstance(item, ImageError) else answers[at] or Query(next(embedded))
+                for at, item in enumerate(window)
+            ]
+
     def inspect(self, data: bytes, inspector: Inspector) -> Query:
         features, its_surface = look(
             self._encoder, self._decoder.decode(data, int(inspector.pixels)), inspector.detail
@@ -84,14 +100,16 @@ class Embedder:
 
         for window in self._windows(prepare, entries):
             readable = (item for item in window if not isinstance(item, ImageError))
-            embedded = self._embed(found for *_, found in readable if not isinstance(found, dict))
+            embedded = self._embed(
+                (found for *_, found in readable if not isinstance(found, dict)), to_keep=True
+            )
             for item in window:
                 if isinstance(item, ImageError):
                     yield item
                     continue
                 digest, key, picture, found = item
                 if not isinstance(found, dict):
-                    found = vars(next(embedded).to("cpu"))
+                    found = next(embedded).to("cpu").tensors()
                     self._cache.put(
                         key, found | {"picture": torch.frombuffer(bytearray(picture), dtype=torch.uint8)}
                     )
@@ -105,7 +123,7 @@ class Embedder:
             digest, picture = digest_of(data), self._decoder.picture(data, DETAILED)
 
             def compute() -> Tensors:
-                return vars(look(self._encoder, self._decoder.decode(picture, DETAILED.pixels))[0])
+                return look(self._encoder, self._decoder.decode(picture, DETAILED.pixels))[0].tensors()
 
             return Embedded(digest, Features(**self._cache.through(f"{digest}-framed", compute)), picture)
 
@@ -131,8 +149,8 @@ class Embedder:
         with ThreadPoolExecutor(self._encoder.streams) as pool:
             return list(pool.map(study, images))
 
-    def _embed(self, pixels: Iterable[Pixels]) -> Iterator[Features]:
-        return iter(list(self._model.embed(pixels)))
+    def _embed(self, pixels: Iterable[Pixels], *, to_keep: bool = False) -> Iterator[Features]:
+        return iter(list(self._model.embed(pixels, to_keep=to_keep)))
 
     def _windows(
         self, prepare: Callable[[Entry], Prepared], entries: Iterable[Entry]

@@ -54,9 +54,11 @@ class Model:
         for method in self.methods:
             self.predict(state, features[:1], features.patches.__getitem__, Options(method=method, tau0=1e9))
 
-    def embed(self, pixels: Iterable[Pixels]) -> Iterator[Features]:
+    def embed(self, pixels: Iterable[Pixels], *, to_keep: bool = False) -> Iterator[Features]:
         """Each image's features, in order and in flat memory."""
-        for batch in self.encoder.stream(self.encoder.encode, pixels):
+        for batch in self.encoder.stream(
+            self.encoder.encode_to_keep if to_keep else self.encoder.encode, pixels
+        ):
             yield from (batch[index : index + 1] for index in range(len(batch)))
 
     def vector(self, image: Features) -> list[float]:
@@ -71,9 +73,10 @@ class Model:
         sketches: Tensor | None = None,
         study: Study | None = None,
         rejects: Tensor | None = None,
+        glances: Tensor | None = None,
     ) -> FittedState:
         sketches, rejects = (None if each is None else each.to(self.device) for each in (sketches, rejects))
-        return fit(self.heads, embeddings.to(self.device), labels, sketches, study, rejects)
+        return fit(self.heads, embeddings.to(self.device), labels, sketches, study, rejects, glances)
 
     def decide(
         self,

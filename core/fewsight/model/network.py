@@ -12,8 +12,8 @@ from fewsight.encoder.bilinear import Extractor
 from fewsight.heads import Heads
 
 # Caches are keyed by fingerprint. Raise one of these when the same weights would give another result.
-_FEATURES_REVISION = 1
-_STATE_REVISION = 2
+_FEATURES_REVISION = 2
+_STATE_REVISION = 3
 
 
 class Network(nn.Module):

@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field
 
 from fewsight.errors import ImageError
-from fewsight.results import Metadata, Prediction, Region
+from fewsight.results import Effort, Metadata, Prediction, Region
 
 
 class Score(BaseModel):
@@ -40,6 +40,9 @@ class Answer(BaseModel):
         description="τ: the global stage's top probability over its second. Null with one class.",
     )
     stage: Literal["global", "local"] | None = Field(default=None, description="`local` when τ < `tau0`.")
+    effort: Effort | None = Field(
+        default=None, description="Whether a glance at a smaller picture was enough."
+    )
     unknown: bool | None = Field(default=None, description="Whether `familiarity` < `unknown_below`.")
     familiarity: float | None = Field(
         default=None, description="The estimated share of the classes' true members that look less familiar."
@@ -89,6 +92,7 @@ class Answer(BaseModel):
             scores=[Score(label=score.label, probability=score.probability) for score in prediction.scores],
             reliability=prediction.reliability,
             stage=prediction.stage,
+            effort=prediction.effort,
             unknown=prediction.unknown,
             familiarity=prediction.familiarity,
             evidence=evidence,

@@ -105,6 +105,7 @@ class AnswerParameters(VersionParameters):
 
 class ClassifyParameters(BodyParameters, AnswerParameters):
     top_k: int = Field(_DEFAULTS.top_k, ge=1, le=1_000_000, description="How many `scores` to return.")
+    effort: Literal["auto", "full"] = Field("auto", description="`full` never answers at a glance.")
     pictures: bool = Field(False, description="Give each prediction a `picture`: the image as it was read.")
     coverage: Share | None = Field(None, description="How often `labels` holds the true label.")
     keep: Literal["unsure", "all"] | None = Field(None, description="Put those queries into the pool.")

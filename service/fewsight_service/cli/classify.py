@@ -4,7 +4,7 @@ import os
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -67,6 +67,7 @@ def classify(
     coverage: Annotated[
         float | None, typer.Option(help="Add a set of labels that is right this often.", show_default=False)
     ] = None,
+    effort: Annotated[Literal["auto", "full"], typer.Option(help="full never answers at a glance.")] = "auto",
     classes: Classes = None,
     labels: Labels = None,
     checkpoint: Checkpoint = "default",
@@ -103,6 +104,7 @@ def classify(
         max_error=max_error,
         coverage=coverage,
         use_pool=bool(pool),
+        effort=effort,
         classes=tuple(classes) if classes else None,
     )
     with ExitStack() as stack:

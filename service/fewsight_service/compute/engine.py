@@ -18,6 +18,7 @@ from fewsight.encoder.devices import is_lost
 from fewsight.encoder.features import Features
 from fewsight.encoder.scanning import look
 from fewsight.episode.decide import Decision, global_stage, local_stage
+from fewsight.episode.glance import at_a_glance
 from fewsight.episode.inspector import Inspector
 from fewsight.episode.state import FittedState
 from fewsight.episode.study import Study
@@ -25,7 +26,7 @@ from fewsight.errors import DeviceError
 from fewsight.images import DETAILED, Decoder, ImageLimits, Pixels
 from fewsight.model import Model
 from fewsight.model.embedding import Query
-from fewsight.results import Options
+from fewsight.results import Options, Prediction
 from fewsight.system import cpu_count
 from fewsight_service.compute.batcher import Batcher, CallQueue
 from fewsight_service.settings import Settings
@@ -35,8 +36,8 @@ from fewsight_service.telemetry import metrics
 logger = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
-Purpose = Literal["query", "support", "rebuild", "study"]
-Job = Pixels | Callable[[], Any]  # squares, which are batched, or a scan
+Purpose = Literal["query", "glance", "support", "rebuild", "study"]
+Job = Pixels | Callable[[], Any]  # squares, which are batched, or other work for the encoder
 
 _CLOSE_CALLS_AT_ONCE = 64  # which bounds the patches that a request holds
 
@@ -55,7 +56,7 @@ class Engine:
             Decoder()
         )  # limits are for uploads: what is stored stays readable when they are lowered
         self._blank = np.zeros((self.encoder.size, self.encoder.size, 3), np.uint8)
-        self.sample = self.encoder.encode([self._blank])
+        self.sample = self.encoder.encode_to_keep([self._blank])
         """Features of the size that every image gets."""
         self.failing = False  # whether the encoder's latest call failed
         self.lost = False  # whether the device has failed for as long as this process lives
@@ -102,8 +103,21 @@ class Engine:
         """Of a query's file, or else of a stored picture, squeezed to the backbone's square."""
         decoder = self.decoder if purpose == "query" else self._of_pictures
         pixels = await self.decode(lambda: decoder.pixels(read(), self.encoder.size), urgent=urgent)
-        features: Features = await self._submit(pixels, purpose, urgent=urgent)
+        is_kept = purpose != "query" and self.encoder.glance_size
+        job = partial(self.encoder.encode_to_keep, [pixels]) if is_kept else pixels
+        features: Features = await self._submit(job, purpose, urgent=urgent)
         return features
+
+    async def glance(
+        self, read: Read, state: FittedState, options: Options, *, urgent: bool
+    ) -> Prediction | Query:
+        """A query's answer if a glance is enough, and otherwise its full look."""
+        pixels = await self.decode(lambda: self.decoder.pixels(read(), self.encoder.size), urgent=urgent)
+        glances = await self._submit(partial(self.encoder.glance, [pixels]), "glance", urgent=urgent)
+        (answer,) = await self.predict(
+            partial(at_a_glance, self.model.heads, state, glances, options), urgent=urgent
+        )
+        return answer or Query(await self._submit(pixels, "query", urgent=urgent))
 
     async def scan(
         self,
@@ -131,7 +145,10 @@ class Engine:
         return Query(features, await self.predict(partial(inspector.read, surface), urgent=urgent))
 
     async def fit(
-        self, inputs: Callable[[], tuple[Tensor, Sequence[str], Tensor, Study | None, Tensor | None]]
+        self,
+        inputs: Callable[
+            [], tuple[Tensor, Sequence[str], Tensor, Study | None, Tensor | None, Tensor | None]
+        ],
     ) -> bytes:
         """The state as it is shared. Every replica loads it from that form, so they agree to the last bit."""
         return await self.crunch(lambda: self.model.fit(*inputs()).to_bytes())

@@ -8,6 +8,7 @@ from typing import Self
 from torch import Tensor
 
 from fewsight.encoder.scanning import Scan, scans_for, surface
+from fewsight.episode.glance import MOST_IMAGES
 from fewsight.episode.study import Study, to_study
 from fewsight.results import Box
 from fewsight_service.episodes.features import Gathered, SupportFeatures, view_of
@@ -40,7 +41,7 @@ class FitInputs:
                 await features.gather(address, wanted, kind, into, patient=patient)
         return inputs
 
-    def unpack(self) -> tuple[Tensor, Sequence[str], Tensor, Study | None, Tensor | None]:
+    def unpack(self) -> tuple[Tensor, Sequence[str], Tensor, Study | None, Tensor | None, Tensor | None]:
         (embeddings, sketches), image_ids = self._whole(self.episode.manifest), ids_of(self.episode.manifest)
         surfaces = {}
         for place, kinds in self.studied.items():
@@ -54,6 +55,9 @@ class FitInputs:
             sketches,
             Study(normal, self._boxes(), surfaces) if normal else None,
             self._whole(self.episode.rejects)[0] if self.episode.rejects else None,
+            None
+            if normal or len(image_ids) > MOST_IMAGES
+            else tensors.glances([self.gathered["square"][id_] for id_ in image_ids]),
         )
 
     def _to_study(self, normal: str) -> dict[int, list[Scan]]:

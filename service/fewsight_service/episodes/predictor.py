@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from fewsight.datasets.listing import Entry
 from fewsight.episode import explain
+from fewsight.episode.glance import glance_for
 from fewsight.episode.highlights import of_boxes
 from fewsight.episode.inspector import Inspector
 from fewsight.episode.predict import predictions
@@ -140,25 +141,36 @@ class Predictor:
         address: Address,
         entries: Sequence[Entry],
         options: Options,
-        embedded: dict[str, list[Query | ImageError]],
+        embedded: dict[str, list[Prediction | Query | ImageError]],
         episode: LoadedEpisode,
     ) -> Classified:
         """`embedded` is kept for a next attempt, unless it is of one revision."""
         options, urgent = self._stages.options_for(episode, options), len(entries) <= _INTERACTIVE
         state = await self._measurer.state(address, episode, options)
         promise = await self._measurer.promise(address, episode, options) if options.promises else None
-        if (key := episode.header.support if state.inspector else "") not in embedded:
+        glances = glance_for(state, options)
+
+        async def look(entry: Entry) -> Prediction | Query | ImageError:
+            if not glances:
+                return await self._embed(state.inspector, urgent, entry)
+            try:
+                return await self._engine.glance(entry.read, state, options, urgent=urgent)
+            except ImageError as error:
+                return error.detached()
+
+        if (
+            key := episode.header.support + options.method if state.inspector or glances else ""
+        ) not in embedded:
             embedded.clear()
-            embedded[key] = await each(
-                entries, partial(self._embed, state.inspector, urgent), self._engine.window
-            )
-        if not (queries := [item for item in embedded[key] if isinstance(item, Query)]):
+            embedded[key] = await each(entries, look, self._engine.window)
+        if all(isinstance(item, ImageError) for item in embedded[key]):
             raise unreadable(entries, embedded[key])
+        queries = [item for item in embedded[key] if isinstance(item, Query)]
         conclude = partial(predictions, state, options=options, promise=promise)
         remaining = chain.from_iterable(
             await self._stages.run(address, episode, state, queries, options, conclude, urgent=urgent)
         )
-        answers = [item if isinstance(item, ImageError) else next(remaining) for item in embedded[key]]
+        answers = [next(remaining) if isinstance(item, Query) else item for item in embedded[key]]
         return Classified(episode, answers, list(promise.warnings) if promise else [], {})
 
     async def _embed(self, inspector: Inspector | None, urgent: bool, entry: Entry) -> Query | ImageError:

@@ -43,6 +43,7 @@ class Watcher:
             tally.unknown += prediction.unknown
             tally.confidence += prediction.confidence
             metrics.PREDICTIONS.labels(header.method, prediction.stage).inc()
+            metrics.EFFORTS.labels(prediction.effort).inc()
             metrics.UNKNOWNS.labels(header.method).inc(prediction.unknown)
             metrics.CONFIDENCE.labels(header.method).observe(prediction.confidence)
             if prediction.reliability is not None:

@@ -12,8 +12,9 @@ from fewsight.encoder.features import Features
 
 def pack_features(image: Features) -> dict[str, bytes]:
     assert image.sketches is not None
+    glance = {} if image.glances is None else {"glance": image.glances[0]}
     return {
-        "embedding": _save(tensor=image.embeddings[0], sketch=image.sketches[0]),
+        "embedding": _save(tensor=image.embeddings[0], sketch=image.sketches[0], **glance),
         "patches": _save(tensor=image.patches[0]),
     }
 
@@ -28,6 +29,12 @@ def embeddings_and_sketches(blobs: Sequence[bytes]) -> tuple[Tensor, Tensor]:
         torch.from_numpy(np.stack([image[name] for image in images])) for name in ("tensor", "sketch")
     )
     return embeddings, sketches
+
+
+def glances(blobs: Sequence[bytes]) -> Tensor | None:
+    """None if their encoder, or their view, has no glance."""
+    found = [load(blob).get("glance") for blob in blobs]
+    return None if any(each is None for each in found) else torch.from_numpy(np.array(found))
 
 
 def unpack(blob: bytes, name: str = "tensor") -> Tensor:

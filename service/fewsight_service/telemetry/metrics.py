@@ -52,6 +52,9 @@ CACHE_BYTES = Gauge("fewsight_cache_bytes", "Memory held by this replica's cache
 # The model
 MODEL_INFO = Gauge("fewsight_model_info", "The checkpoint served.", ["fingerprint", "backbone", "device"])
 PREDICTIONS = Counter("fewsight_predictions_total", "Queries answered.", ["method", "stage"])
+EFFORTS = Counter(
+    "fewsight_prediction_efforts_total", "Queries answered at a glance, or by the full look.", ["effort"]
+)
 UNKNOWNS = Counter("fewsight_unknown_predictions_total", "Queries flagged as unknown.", ["method"])
 CONFIDENCE = Histogram("fewsight_confidence", "The top probability.", ["method"], buckets=SHARES)
 RELIABILITY = Histogram(
@@ -83,11 +86,13 @@ def start_at_zero(methods: tuple[str, ...]) -> None:
         REFUSALS.labels(reason)
     for step in STEPS:
         STEP_SECONDS.labels(step)
-    for purpose in ("query", "support", "rebuild", "study"):
+    for purpose in ("query", "glance", "support", "rebuild", "study"):
         IMAGES_ENCODED.labels(purpose)
     for cache in ("state", "stored_state", "patches"):
         for result in ("hit", "miss"):
             CACHE_LOOKUPS.labels(cache, result)
+    for effort in ("glance", "full"):
+        EFFORTS.labels(effort)
     for method in methods:
         for by_method in (UNKNOWNS, CONFIDENCE, RELIABILITY):
             by_method.labels(method)

@@ -62,13 +62,20 @@ def read_pixels(data: ClassFolders, size: int) -> Tensor:
     return torch.cat([torch.from_numpy(np.stack(list(data.pixels(label, size)))) for label in labels])
 
 
-def embed(data: ClassFolders, encoder: Encoder, backbone_fingerprint: str) -> FrozenPool:
+def embed(
+    data: ClassFolders, encoder: Encoder, backbone_fingerprint: str, *, glance: bool = False
+) -> FrozenPool:
     """Through the served path. The result is kept on disk class by class, so a killed run loses little."""
 
     def compute(label: str) -> Activations:
-        return _join(encoder.stream(encoder.activate, data.pixels(label, encoder.size)))
+        return _join(
+            encoder.stream(
+                encoder.activate_glance if glance else encoder.activate, data.pixels(label, encoder.size)
+            )
+        )
 
-    stored = _join(_cached(data, f"{backbone_fingerprint} {encoder.path} {data.look}", compute))
+    salt = f"{backbone_fingerprint} {encoder.path} {data.look}" + f" {encoder.glance_size}" * glance
+    stored = _join(_cached(data, salt, compute))
     return FrozenPool(data.members(), stored, encoder.device)
 
 

@@ -3,8 +3,10 @@
 import math
 import random
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple, Self
 
 import torch
 import torch.nn.functional as F
@@ -12,8 +14,10 @@ from torch import Tensor
 
 from fewsight.encoder.features import Features
 from fewsight.encoder.sketch import sketch
-from fewsight.episode.decide import Decision, global_stage, local_stage
+from fewsight.episode.decide import global_stage, local_stage
 from fewsight.episode.fit import fit
+from fewsight.episode.glance import decide_at_a_glance, glance_for
+from fewsight.episode.state import FittedState
 from fewsight.heads import Heads
 from fewsight.images import Pixels
 from fewsight.model.network import Network
@@ -49,7 +53,9 @@ class Embedded:
 
     @classmethod
     @torch.no_grad()
-    def of(cls, pool: FrozenPool, network: Network, pixels: Iterable[Pixels]) -> "Embedded":
+    def of(
+        cls, pool: FrozenPool, network: Network, pixels: Iterable[Pixels], glanced: FrozenPool | None = None
+    ) -> "Embedded":
         features, plain = [], []
         for rows in pool.members:
             patches, summaries = activations = pool.activations(rows, random.Random(0))
@@ -58,11 +64,50 @@ class Embedded:
                 summaries[:, : network.backbone.widths[0]] if network.backbone.widths else patches.mean(1)
             )
         sketches = torch.stack(list(map(sketch, pixels))).to(pool.device)
+        glances = None
+        if glanced:
+            glances = torch.cat(
+                [network.extractor(glanced.activations(rows, random.Random(0))) for rows in pool.members]
+            ).half()
         return cls(
             pool.members,
-            replace(Features.join(features), sketches=sketches),
+            replace(Features.join(features), sketches=sketches, glances=glances),
             F.normalize(torch.cat(plain), dim=1),
         )
+
+
+class _Answers(NamedTuple):
+    """As they are served. Each is [query]."""
+
+    classes: Tensor
+    confidence: Tensor
+    familiarity: Tensor
+    close: Tensor
+    glanced: Tensor
+
+    @classmethod
+    def of(
+        cls,
+        heads: Heads,
+        state: FittedState,
+        patches: Callable[[int], Tensor],
+        queries: Features,
+        options: Options,
+    ) -> Self:
+        decision = global_stage(heads, state, queries, options)
+        decision = local_stage(heads, state, decision, {at: patches(at) for at in decision.wanted}, options)
+        probabilities, familiarity, glanced = (
+            decision.probabilities,
+            decision.familiarity,
+            torch.zeros_like(decision.close),
+        )
+        if queries.glances is not None and glance_for(state, options):
+            first, glanced = decide_at_a_glance(heads, state, queries.glances, options)
+            probabilities = torch.where(glanced[:, None], first.probabilities, probabilities)
+            familiarity = torch.where(glanced, first.familiarity, familiarity)
+        confidence, columns = probabilities.max(1)
+        numbers = columns.new_tensor(list(map(int, state.classes)))
+        return cls(numbers[columns], confidence, familiarity, decision.close & ~glanced, glanced)
 
 
 @dataclass
@@ -105,33 +150,35 @@ def _answers(
     yield "logistic regression", logistic_regression(*plain)
 
     support = data.features[episode.support]
-    state = fit(heads, support.embeddings, list(map(str, episode.grouping.index.tolist())), support.sketches)
-    by_number = sorted(range(len(state.classes)), key=lambda column: int(state.classes[column]))
+    labels = list(map(str, episode.grouping.index.tolist()))
+    state = fit(heads, support.embeddings, labels, support.sketches, glances=support.glances)
 
-    def ask(queries: Features, options: Options) -> Decision:
-        decision = global_stage(heads, state, queries, options)
-        patches = {at: data.features.patches[episode.support[at]] for at in decision.wanted}
-        decision = local_stage(heads, state, decision, patches, options)
-        return replace(decision, probabilities=decision.probabilities[:, by_number])
+    def patches(place: int) -> Tensor:
+        return data.features.patches[episode.support[place]]
 
     queries, icrl = data.features[episode.queries], Options(tau0=tau0)
+    ask = partial(_Answers.of, heads, state, patches)
     for options in (icrl, replace(icrl, method="ipn")) if heads.ccmnet else (icrl,):
-        decision = ask(queries, options)
-        confidence, answers = decision.probabilities.max(1)
-        yield options.method, answers
+        answers = ask(queries, options)
+        yield options.method, answers.classes
+        if queries.glances is not None:
+            yield f"{options.method}, effort=full", ask(queries, replace(options, effort="full")).classes
+            tally.rate(f"{options.method}: full looks", ~answers.glanced)
         if tau0 > 1:
-            yield (
-                f"{options.method}, global stage only",
-                ask(queries, replace(options, tau0=1)).probabilities.argmax(1),
-            )
-            tally.rate(f"{options.method}: sent to the local stage", decision.reliability < tau0)
-        tally.pairs[f"{options.method}: calibration error"].append((confidence, answers == episode.truth))
-    yield "icrl, transductive", ask(queries, replace(icrl, transductive=True)).probabilities.argmax(1)
+            yield f"{options.method}, global stage only", ask(queries, replace(options, tau0=1)).classes
+            tally.rate(f"{options.method}: sent to the local stage", answers.close)
+        tally.pairs[f"{options.method}: calibration error"].append(
+            (answers.confidence, answers.classes == episode.truth)
+        )
+    yield "icrl, transductive", ask(queries, replace(icrl, transductive=True)).classes
 
-    tally.rate("unknown: known queries", decision.familiarity < icrl.unknown_below)
+    tally.rate("unknown: known queries", answers.familiarity < icrl.unknown_below)
     if len(episode.strangers):
-        strangers = ask(data.features[episode.strangers], Options(tau0=1))
-        tally.rate("unknown: strangers", strangers.familiarity < icrl.unknown_below)
+        strangers = data.features[episode.strangers]
+        tally.rate("unknown: strangers", ask(strangers, Options(tau0=1)).familiarity < icrl.unknown_below)
+        if strangers.glances is not None:
+            looked = ask(strangers, Options(tau0=1, effort="full"))
+            tally.rate("unknown: strangers, effort=full", looked.familiarity < icrl.unknown_below)
     tally.rate("suspect: right labels", state.suspect[episode.clean])
     tally.rate("suspect: wrong labels", state.suspect[~episode.clean])
     if not episode.clean.all():

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -61,7 +62,8 @@ def score_checkpoint(
     for number, data in enumerate(sets, start=1):
         name = data.name if sum(other.name == data.name for other in sets) == 1 else f"{data.name} ({number})"
         pixels = (each for label in data.classes for each in data.pixels(label, encoder.size))
-        embedded = Embedded.of(embed(data, encoder, network.backbone_fingerprint()), network, pixels)
+        pool = partial(embed, data, encoder, network.backbone_fingerprint())
+        embedded = Embedded.of(pool(), network, pixels, pool(glance=True) if encoder.glance_size else None)
         for kind in track(list(shapes), f"Scoring {data.name}"):
             if not shapes[kind].shortfall(data):
                 results[kind][name] = evaluate(heads, embedded, shapes[kind], **protocol.model_dump())

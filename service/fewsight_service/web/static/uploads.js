@@ -36,8 +36,9 @@ export class Uploads {
     const fresh = images.filter((image) => !arrived.has(mark(image)));
     this.#waiting.push(...fresh.sort((one, other) => ORDER.indexOf(one.role) - ORDER.indexOf(other.role)));
     memory.note({ upload: { total: marks.length + this.#waiting.length, marks } });
+    const running = this.run();
     this.#workspace.warn(warnings);
-    return this.run();
+    return running;
   }
 
   /** What has arrived stays. */

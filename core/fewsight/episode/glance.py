@@ -1,0 +1,84 @@
+"""The glance: a second, cheaper classifier that answers the plain cases from a smaller picture.
+
+Each episode decides from its own support whether to glance, and how sure is sure: its images are left out in turn,
+at both sizes. The constants were chosen on the validation sets.
+"""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from fewsight.encoder.features import Features
+from fewsight.episode.decide import Decision, global_stage
+from fewsight.episode.predict import predictions
+from fewsight.episode.state import ClassSpace, FittedState, Glance
+from fewsight.heads import Heads
+from fewsight.heads.cosine import Prototypes
+from fewsight.heads.grouping import Grouping
+from fewsight.results import Options, Prediction
+
+MOST_IMAGES = 1000
+"""With more, a second fit would slow each change too much."""
+_FEWEST_IMAGES = 20  # that can show it to be safe
+_LEAST_PAIRED = 0.9
+_MOST_DOUBT = 0.2
+_CAUTION = 4  # with one image in so many answered otherwise at a glance, no doubt is allowed at all
+_LEAST_FAMILIAR = 0.2  # whatever might be unknown gets the full look
+_WORTHWHILE = 0.5  # the share that must be answered by it, as it costs the others a third more
+
+
+def may_glance(grouping: Grouping, images: int) -> bool:
+    """`grouping` is of the distinct ones among the `images`."""
+    is_sized = len(grouping.index) >= _FEWEST_IMAGES and images <= MOST_IMAGES
+    return grouping.way > 1 and is_sized and float((grouping.sizes > 1).float().mean()) >= _LEAST_PAIRED
+
+
+def sure_from(
+    space: ClassSpace, prototypes: Prototypes, full_guesses: Tensor, temper: Tensor
+) -> Tensor | None:
+    """The confidence above which a glance answers, or None if too few would. It is above every left-out slip."""
+    rows = space.grouping.probes
+    scores = space.calibration.scores(prototypes.left_out(rows))
+    confidence, guesses = (temper * space.calibration.scale * scores).softmax(1).max(1)
+    slips = guesses != full_guesses[rows]
+    least = (1 - _MOST_DOUBT * (1 - _CAUTION * slips.float().mean())).maximum((confidence * slips).max())
+    is_answered = (confidence > least) & (space.calibration.familiarity(scores.amax(1)) >= _LEAST_FAMILIAR)
+    return least if is_answered.float().mean() >= _WORTHWHILE else None
+
+
+def glance_for(state: FittedState, options: Options) -> Glance | None:
+    """A promise is measured on full looks, so it gets them. So does whatever needs patches or other images."""
+    needs_more = options.promises or options.regions or options.transductive or options.use_pool
+    return (
+        None
+        if options.effort == "full" or needs_more or options.unknown_below > _LEAST_FAMILIAR / 2
+        else state.glance
+    )
+
+
+@torch.no_grad()
+def decide_at_a_glance(
+    heads: Heads, state: FittedState, glances: Tensor, options: Options
+) -> tuple[Decision, Tensor]:
+    """Also says of each query whether that decision stands."""
+    assert state.glance
+    queries = Features(glances, glances.new_zeros(len(glances), 0, 0))
+    decision = global_stage(heads, replace(state, space=state.glance.space), queries, options)
+    is_sure = (decision.probabilities.amax(1) > state.glance.sure_from) & ~decision.close
+    return decision, is_sure & (decision.familiarity >= _LEAST_FAMILIAR)
+
+
+def at_a_glance(
+    heads: Heads, state: FittedState, glances: Tensor, options: Options
+) -> list[Prediction | None]:
+    """None for each query that needs the full look."""
+    assert state.glance
+    decision, stands = decide_at_a_glance(heads, state, glances, options)
+    if not stands.any():
+        return [None] * len(glances)
+    made = predictions(replace(state, space=state.glance.space), decision, options)
+    return [
+        replace(each, effort="glance") if kept else None
+        for each, kept in zip(made, stands.tolist(), strict=True)
+    ]

@@ -1,0 +1,126 @@
+"""The whole job in Firefox, over plain HTTP. Its driver can't drag from the desktop, so drops carry chosen files."""
+
+import pytest
+from selenium import webdriver
+from selenium.common import WebDriverException
+from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver.support.wait import WebDriverWait
+
+from tests.drawing import png
+from tests.programs import program
+from tests.web.browser import OTHER_HOST, PATIENCE
+from tests.web.steps import shapes, write
+from tests.zips import make_zip
+
+_QUIET = {
+    "network.dns.localDomains": OTHER_HOST,
+    "network.proxy.type": 0,
+    "dom.security.https_first": False,
+    "datareporting.healthreport.uploadEnabled": False,
+    "toolkit.telemetry.enabled": False,
+}
+_ADD_A_CHOOSER = """
+    return document.body.appendChild(
+        Object.assign(document.createElement("input"), { type: "file", multiple: true }));"""
+_DROP = """
+    const [input, zone] = arguments, dataTransfer = new DataTransfer();
+    for (const file of input.files) dataTransfer.items.add(file);
+    zone.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
+    input.remove();"""
+
+
+class Firefox(webdriver.Firefox):
+    def until(self, condition):
+        return WebDriverWait(self, PATIENCE / 1000, 0.05, [WebDriverException]).until(lambda _: condition())
+
+    def find(self, selector, text=""):
+        def found():
+            return next(
+                (
+                    each
+                    for each in self.find_elements("css selector", selector)
+                    if each.is_displayed() and text in each.text
+                ),
+                None,
+            )
+
+        return self.until(found)
+
+    def press(self, selector, text=""):
+        self.until(lambda: self.find(selector, text).click() or True)
+
+    def type(self, *keys):
+        ActionChains(self).send_keys(*keys).perform()
+
+    def drop(self, *paths, panel="New episode"):
+        zone = self.find(f'[aria-label="{panel}"] .drop')
+        chooser = self.execute_script(_ADD_A_CHOOSER)
+        chooser.send_keys("\n".join(map(str, paths)))
+        self.execute_script(_DROP, chooser, zone)
+
+
+@pytest.fixture
+def firefox(monkeypatch):
+    monkeypatch.setenv("SE_AVOID_STATS", "true")
+    options = webdriver.FirefoxOptions()
+    options.binary_location = program("firefox")
+    options.add_argument("-headless")
+    for name, value in _QUIET.items():
+        options.set_preference(name, value)
+    with Firefox(options, webdriver.FirefoxService(program("geckodriver"))) as driver:
+        driver.set_window_size(1300, 1400)
+        yield driver
+
+
+def test_the_whole_job(firefox, keyed, tmp_path):
+    def zipped(name, seeds, more=()):
+        return write(
+            tmp_path,
+            {
+                name: make_zip(
+                    {f"{label}/{file}": data for label, (file, data) in shapes(seeds=seeds)} | dict(more)
+                )
+            },
+        )
+
+    firefox.get(f"http://{OTHER_HOST}:{keyed.port}/")
+    firefox.find("dialog input").send_keys("secret", Keys.ENTER)
+    firefox.find("section", "Each is one classifier")
+    firefox.until(lambda: not firefox.find_elements("css selector", "dialog"))
+    firefox.drop(*zipped("Formen ü.zip", range(3), {"stray.png": png("ring"), "cross/bad.png": b"text"}))
+    firefox.find(".heading", "2 classes · 6 examples · 1 to label")
+    firefox.find(".warning", "bad.png was left out")
+
+    firefox.drop(*write(tmp_path, {"q.png": png("cross", 9)}), panel="Classify")
+    firefox.find(".answer .tile img")
+    firefox.refresh()
+    firefox.press(".answer button", "Correct it")
+    firefox.find("dialog input").send_keys("Größe", Keys.ENTER)
+    firefox.find(".class h3", "Größe")
+
+    firefox.press(".tabs a", "Label")
+    firefox.find(".offer", "stray.png")
+    firefox.type("1")
+    firefox.find(".heading", "8 examples")
+
+    firefox.press(".tabs a", "Examples")
+    firefox.press("option", "circle")
+    firefox.find(".badge", "Normal")
+    firefox.press('.class [title="cross0.png"]')
+    firefox.find("dialog .heat")
+    ActionChains(firefox).drag_and_drop_by_offset(firefox.find(".marks"), 60, 40).perform()
+    firefox.press("dialog button", "Save the boxes")
+    firefox.find(".dock", "Marked cross0.png")
+
+    firefox.press(".tabs a", "Check")
+    firefox.drop(*zipped("check.zip", range(10, 14)), panel="Check")
+    firefox.press(".matrix button")
+    firefox.find(".gallery .tile img")
+
+    firefox.press(".tabs a", "Ship")
+    firefox.find("table", "On the holdout")
+    firefox.press('[aria-label="Copy: Export"]')
+    firefox.find(".command button", "Copied")
+    firefox.press(".heading button", "Rename")
+    (pasted := firefox.find("dialog input")).send_keys(Keys.CONTROL, "a", "v")
+    assert pasted.get_property("value").startswith("curl --fail -H")
