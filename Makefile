@@ -37,7 +37,9 @@ papers: install
 	$(BIN)/python -m benchmarks.papers $(CIFAR100) $(DATA)/splits/cifar-fs.json --device $(DEVICE)
 
 benchmark: .venv/.installed-benchmark
-	$(BIN)/python -m benchmarks.serving $(DATA)/grocery/test --checkpoints $(CHECKPOINTS)
+	$(BIN)/python -m benchmarks.serving $(DATA)/grocery/test --checkpoints $(CHECKPOINTS) \
+	    --others $(DATA)/mini-imagenet/test $(DATA)/birds/test $(DATA)/inspection/tiles/test
+	$(BIN)/python -m benchmarks.operators
 	$(BIN)/python -m benchmarks.inspection
 	$(BIN)/python -m benchmarks.workflow
 

@@ -53,10 +53,12 @@ def _family(server: Process) -> list[psutil.Process]:
 
 
 class _LitServer(Process):
-    def __init__(self, folder: Path, port: int, device: str) -> None:
+    def __init__(self, folder: Path, port: int, device: str, *options: str) -> None:
         script = Path(__file__).with_name("baseline.py")
         environment = os.environ | {"HF_HUB_OFFLINE": "1"}
-        super().__init__(folder, [sys.executable, script, "--port", port, "--device", device], environment)
+        super().__init__(
+            folder, [sys.executable, script, "--port", port, "--device", device, *options], environment
+        )
         self.client = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=PATIENCE, trust_env=False)
 
     def answers(self) -> bool:
@@ -72,11 +74,11 @@ class _LitServer(Process):
 
 
 class Baseline(Contestant):
-    name, path = "LitServe baseline", "/predict"
+    path = "/predict"
 
-    def __init__(self, folder: Path, device: str) -> None:
-        self.port = free_port()
-        self.server = _LitServer(folder, self.port, device)
+    def __init__(self, folder: Path, device: str, *, int8: bool = False) -> None:
+        self.name, self.port = "LitServe, ONNX Runtime int8" if int8 else "LitServe baseline", free_port()
+        self.server = _LitServer(folder, self.port, device, *["--int8"] * int8)
 
     def learn(self, support: Sequence[Photo]) -> None:
         for label, photo in support:
@@ -93,8 +95,8 @@ class Fewsight(Contestant):
         self.checkpoint = checkpoint
         self.server = Service(folder, port=self.port, device=device, checkpoint=checkpoint)
 
-    def learn(self, support: Sequence[Photo], episode: str = "benchmark") -> None:
-        self.server.client.put(f"/episodes/{episode}", files=list(support)).raise_for_status()
+    def learn(self, support: Sequence[Photo], episode: str = "benchmark", **options: str) -> None:
+        self.server.client.put(f"/episodes/{episode}", files=list(support), params=options).raise_for_status()
 
     def seconds_spent(self) -> tuple[float, float]:
         """So far: on classify requests, and in the encoder."""

@@ -11,6 +11,7 @@ import time
 import zipfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -41,7 +42,29 @@ def seconds_for(request: Callable[..., httpx.Response], *arguments: object, **op
     return time.perf_counter() - began
 
 
-def upload(service: Service, path: str, classes: int) -> tuple[float, int]:
+class Neighbour:
+    """Single queries to another episode, one after another, while some work runs."""
+
+    def __init__(self, service: Service, path: str) -> None:
+        self._ask = partial(
+            seconds_for, service.client.post, f"{path}/classify?effort=full", content=photo(0, 999)
+        )
+
+    def during(self, work: Callable[[], object]) -> str:
+        idle = [self._ask() for _ in range(30)]
+        with ThreadPoolExecutor(1) as pool:
+            running, busy = pool.submit(work), []
+            while not running.done():
+                busy.append(self._ask())
+            running.result()
+        idle += [self._ask() for _ in range(30)]
+        p50, p99 = np.percentile(busy, [50, 99]) / statistics.median(idle)
+        return f"p50 {p50:.1f}×, p99 {p99:.1f}× the idle p50"
+
+
+def upload(
+    service: Service, path: str, classes: int, around: Callable = lambda send: send()
+) -> tuple[float, int]:
     """Seconds, and by how many bytes the service's resident memory rose at most."""
     process = psutil.Process(service.process.pid)
     with tempfile.TemporaryFile() as file, ThreadPoolExecutor() as pool:
@@ -51,10 +74,14 @@ def upload(service: Service, path: str, classes: int) -> tuple[float, int]:
                     archive.writestr(f"class {label}/{seed}.jpg", photo(label, seed))
         file.seek(0)
         before = peak = process.memory_info().rss
-        sending = pool.submit(seconds_for, service.client.put, path, content=file, timeout=None)
+        seconds = []
+        sending = pool.submit(
+            around, lambda: seconds.append(seconds_for(service.client.put, path, content=file, timeout=None))
+        )
         while not wait([sending], 0.02).done:
             peak = max(peak, process.memory_info().rss)
-        return sending.result(), peak - before
+        sending.result()
+        return seconds[0], peak - before
 
 
 def measure(images: int, queries: int, **settings: str) -> dict[str, str]:
@@ -66,12 +93,16 @@ def measure(images: int, queries: int, **settings: str) -> dict[str, str]:
         post, small, large = service.client.post, "/episodes/small", "/episodes/large"
         upload(service, small, 5)
         stored = redis.client.info()["used_memory"]
-        seconds, growth = upload(service, large, images // SHOTS)
+        neighbour, beside = Neighbour(service, small), []
+        seconds, growth = upload(
+            service, large, images // SHOTS, lambda send: beside.append(neighbour.during(send))
+        )
         redis.client.client_kill_filter(_type="normal", skipme=True)  # their buffers aren't storage
         stored = redis.client.info()["used_memory"] - stored
 
         row = {
-            "Upload": f"{seconds:.1f} s, {1000 * seconds / images:.1f} ms an image",
+            "Another episode's queries, during the upload": beside[0],
+            "Upload, beside those queries": f"{seconds:.1f} s, {1000 * seconds / images:.1f} ms an image",
             "Peak memory over idle": f"{growth / MB:.0f} MB",
             "Redis": f"{stored / images / 1000:.1f} KB an image",
         }
@@ -85,8 +116,20 @@ def measure(images: int, queries: int, **settings: str) -> dict[str, str]:
                     times.append(seconds_for(post, f"{path}/classify", content=query))
             base, this = map(statistics.median, latencies.values())
             row[f"Warm query, {method}"] = f"{1000 * this:.1f} ms, {this / base:.2f}× that of 5 × 5"
-        additions = [seconds_for(post, f"{large}/support?label=new", content=photo(0, n)) for n in range(5)]
-        return row | {"Adding an image": f"{statistics.median(additions):.2f} s"}
+
+        def add(seeds: range) -> list[float]:
+            return [seconds_for(post, f"{large}/support?label=new", content=photo(0, n)) for n in seeds]
+
+        row["Adding an image"] = f"{statistics.median(add(range(5))):.2f} s"
+        renaming = {"rename_classes": {"class 0": "renamed"}}
+        row["Renaming a class"] = f"{seconds_for(service.client.patch, large, json=renaming):.2f} s"
+        row["Another episode's queries, during fits"] = neighbour.during(partial(add, range(5, 8)))
+
+        classes = service.client.get(large).json()["classes"]
+        held = [{"id": image["id"], "role": "holdout"} for each in classes for image in each["support"][2:]]
+        service.client.patch(f"{large}/images", json={"images": held}).raise_for_status()
+        evaluate = partial(seconds_for, service.client.get, f"{large}/evaluation")
+        return row | {"Another episode's queries, during an evaluation": neighbour.during(evaluate)}
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from http.client import HTTPConnection
-from itertools import cycle, islice, takewhile
+from itertools import cycle, islice
 from pathlib import Path
 
 import httpx
@@ -26,10 +26,9 @@ from PIL import Image
 from benchmarks.contestants import Baseline, Contestant, Fewsight, Photo
 from fewsight.datasets.folders import read_folder
 
-LOADS = {"1 client": (1, 40), "8 clients": (8, 96), "32 clients": (32, 160), "12 MP, 8 clients": (8, 32)}
+LOADS = {"1 client": (1, 40), "8 clients": (8, 96), "12 MP, 8 clients": (8, 32)}
 """Clients, and requests a round."""
 SHOTS = 5
-UPLOAD = 500
 
 
 @dataclass
@@ -37,6 +36,7 @@ class Run:
     seconds: float = 0
     latencies: list[float] = field(default_factory=list)
     correct: int = 0
+    glances: list[bool] = field(default_factory=list)
 
     def milliseconds(self, percentile: float) -> float:
         return 1000 * float(np.percentile(self.latencies, percentile))
@@ -45,8 +45,12 @@ class Run:
     def rate(self) -> float:
         return len(self.latencies) / self.seconds
 
+    @property
+    def full_looks(self) -> str:
+        return f"{1 - np.mean(self.glances):.0%}"
 
-def drive(contestant: Contestant, photos: Iterable[Photo], clients: int, run: Run) -> Run:
+
+def drive(contestant: Contestant, photos: Iterable[Photo], clients: int, run: Run, path: str = "") -> Run:
     """Each client sends its next request when its last is answered. `http.client` leaves the cores to the server."""
     remaining: Iterator[Photo] = iter(photos)
     headers = {"Content-Type": "multipart/form-data; boundary=fewsight-benchmark"}
@@ -60,13 +64,15 @@ def drive(contestant: Contestant, photos: Iterable[Photo], clients: int, run: Ru
             for label, photo in remaining:
                 body = b"".join([opening, photo, b"\r\n--fewsight-benchmark--\r\n"])
                 began = time.perf_counter()
-                connection.request("POST", contestant.path, body, headers)
+                connection.request("POST", path or contestant.path, body, headers)
                 response = connection.getresponse()
                 answer = response.read()
                 run.latencies.append(time.perf_counter() - began)
                 if response.status != httpx.codes.OK:
                     raise RuntimeError(f"{contestant.name} answered {response.status}: {answer!r}")
-                correct += json.loads(answer)["predictions"][0]["label"] == label
+                (prediction,) = json.loads(answer)["predictions"]
+                correct += prediction["label"] == label
+                run.glances.append(prediction.get("effort") == "glance")
         return correct
 
     began = time.perf_counter()
@@ -94,20 +100,39 @@ def split(folder: Path) -> tuple[list[Photo], list[Photo]]:
     return [photo for photos in classes.values() for photo in photos[:SHOTS]], queries
 
 
-def inside(contestant: Fewsight, queries: Sequence[Photo]) -> Iterator[tuple[str, str]]:
-    """A lone query's time outside the encoder, and its latency during an upload."""
+def outside_the_encoder(contestant: Fewsight, queries: Sequence[Photo]) -> Iterator[tuple[str, str]]:
     before = contestant.seconds_spent()
     idle = drive(contestant, queries[:100], 1, Run())
     serving, encoding = np.subtract(contestant.seconds_spent(), before)
     for where, total in (("in the service", serving), ("at the client", sum(idle.latencies))):
         yield f"Outside the encoder, {where}", f"{1000 * (total - encoding) / len(idle.latencies):.1f} ms"
-    with ThreadPoolExecutor(1) as pool:
-        upload = pool.submit(contestant.learn, queries[:UPLOAD], "upload")
-        busy = drive(contestant, takewhile(lambda _: not upload.done(), cycle(queries)), 1, Run())
-        upload.result()
-    for percentile in (50, 99):
-        slowdown = busy.milliseconds(percentile) / idle.milliseconds(50)
-        yield f"During an upload of {UPLOAD} images, p{percentile}", f"{slowdown:.1f}× the idle p50"
+
+
+def by_episode(
+    ours: Fewsight, baseline: Baseline, usual: Sequence[Photo], folders: Sequence[Path], scale: int
+) -> Iterator[list[str]]:
+    """With 8 clients, in turns with the baseline, whose speed doesn't depend on its classes."""
+    cases = {"As above": (ours.path, usual), "As above, `effort=full`": (f"{ours.path}?effort=full", usual)}
+    for number, folder in enumerate(folders):
+        support, queries = split(folder)
+        options = {"normal": "good"} if (folder / "good").is_dir() else {}
+        with ours.turn():
+            ours.learn(support, f"other-{number}", **options)
+        cases[folder.resolve().parent.name + ", with `normal`" * bool(options)] = (
+            f"/episodes/other-{number}/classify",
+            queries,
+        )
+        if not number:
+            cases["Strangers, on the first episode"] = ours.path, queries
+    for name, (path, queries) in cases.items():
+        run, theirs, remaining = Run(), Run(), cycle(queries)
+        for _ in range(4):
+            photos = list(islice(remaining, 48 * scale))
+            with ours.turn():
+                drive(ours, photos, 8, run, path)
+            with baseline.turn():
+                drive(baseline, photos[: 24 * scale], 8, theirs)
+        yield [name, f"{run.rate:.1f}", f"{run.rate / theirs.rate:.1f}×", run.full_looks]
 
 
 def show(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -122,6 +147,7 @@ def show(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
+    parser.add_argument("--others", type=Path, nargs="*", default=[], help="more such folders, for `default`")
     parser.add_argument("--checkpoints", nargs="+", default=["fast", "default", "accurate"])
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--rounds", type=int, default=2)
@@ -135,7 +161,8 @@ def main() -> None:
             Fewsight(Path(scratch, str(n)), arguments.device, c) for n, c in enumerate(arguments.checkpoints)
         ]
         baseline = Baseline(Path(scratch, "baseline"), arguments.device)
-        contestants, ready = [*ours, baseline], {}
+        peers = [Baseline(Path(scratch, "int8"), "cpu", int8=True)] * (arguments.device == "cpu")
+        contestants, ready = [*ours, *peers, baseline], {}
         for contestant in contestants:
             stack.callback(contestant.server.stop)
             ready[contestant] = contestant.seconds_to_ready()
@@ -175,7 +202,9 @@ def main() -> None:
         for contestant in ours:
             if contestant.checkpoint == "default":
                 with contestant.turn():
-                    show(["One client, on `default`", "Measured"], inside(contestant, queries))
+                    show(["One client, on `default`", "Measured"], outside_the_encoder(contestant, queries))
+                rows = by_episode(contestant, baseline, queries, arguments.others, arguments.scale)
+                show(["Episode, on `default`", "Images/s", "Against the baseline", "Full looks"], rows)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ _WEIGHT_LEVELS = 63
 """Seven bits: with eight, sums saturate on processors without VNNI, and replicas would disagree."""
 
 
-class _Graph:
+class Graph:
     def __init__(self) -> None:
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
@@ -90,7 +90,7 @@ def int8_graphs(backbone: Dinov2, spiking: Sequence[Tensor]) -> tuple[bytes, byt
     The first takes `patches` and `positions`, and gives the tapped layers and then `stream`, which the second takes.
     """
 
-    def blocks(graph: _Graph, x: str, numbers: range) -> str:
+    def blocks(graph: Graph, x: str, numbers: range) -> str:
         for number in numbers:
             block = backbone.blocks[number - 1]
             assert isinstance(block, Block)
@@ -98,7 +98,7 @@ def int8_graphs(backbone: Dinov2, spiking: Sequence[Tensor]) -> tuple[bytes, byt
             x = graph.block(x, block, spiking[number - 1], exact=number == 1)
         return x
 
-    first, second, outputs = _Graph(), _Graph(), []
+    first, second, outputs = Graph(), Graph(), []
     x = first.linear("patches", backbone.project.weight, backbone.project.bias, exact=True)
     x = first.apply("Concat", backbone.class_token, first.apply("Add", x, "positions"), axis=1)
     for start, stop in pairwise((0, *backbone.taps)):

@@ -30,7 +30,7 @@ _BLANK, _UNLIKE = 0.5, 10
 
 _CANDIDATES, _OUTSIDE_CANDIDATES = 16, 4
 _SAMPLE = 64
-_ROWS_AT_ONCE = 128
+_ROWS_AT_ONCE, _PAIRS_AT_ONCE = 128, 1024
 
 
 class _Apart(NamedTuple):
@@ -42,13 +42,13 @@ class _Bounds:
     """How near an image must be to one of a class to be its twin. The class `uniform` varies less than the others."""
 
     def __init__(self, sketches: Tensor, embeddings: Tensor, grouping: Grouping, uniform: int | None) -> None:
-        spans = enumerate(zip(grouping.starts.tolist(), grouping.sizes.tolist(), strict=True))
-        self.classes = {number: slice(start, start + size) for number, (start, size) in spans if size > 1}
         self._usual = {
-            number: _usual(sketches[rows], embeddings[rows]) for number, rows in self.classes.items()
+            number: usual
+            for numbers, rows in _stacks(grouping)
+            for number, usual in zip(numbers, _usual(sketches[rows], embeddings[rows]), strict=True)
         }
         self._of_episode, self._uniform = (
-            _bound(_COPY_IN_EPISODE, _usual(sketches, embeddings).sketch),
+            _bound(_COPY_IN_EPISODE, _usual(sketches[None], embeddings[None])[0].sketch),
             uniform,
         )
         self._of_classes = _Apart(*map(median_low, zip(*self._usual.values() or [_Apart(0, 0)], strict=True)))
@@ -72,13 +72,15 @@ def find_twins(
     bounds = _Bounds(sketches, embeddings, grouping, uniform)
     sure: list[list[int]] = []
     possible: list[list[int]] = []
-    for number, rows in bounds.classes.items():
-        members = sketches[rows], embeddings[rows]
-        for chunk, (nearest, *apart) in enumerate(_candidates(*members, *members, _CANDIDATES)):
+    for numbers, rows in _stacks(grouping):
+        for first, (nearest, *apart) in _within_classes(sketches[rows], embeddings[rows]):
             for found, retake in ((sure, _RETAKE), (possible, _POSSIBLE_RETAKE)):
-                row, rank = _are_twins(bounds.of(number, retake), *apart).nonzero().T
-                found += (
-                    rows.start + torch.stack([chunk * _ROWS_AT_ONCE + row, nearest[row, rank]], dim=1)
+                limits = sketches.new_tensor([bounds.of(number, retake) for number in numbers]).T[
+                    ..., None, None
+                ]
+                class_, row, rank = _are_twins(limits.unbind(), *apart).nonzero().T
+                found += torch.stack(
+                    [rows[class_, first + row], rows[class_, nearest[class_, row, rank]]], dim=1
                 ).tolist()
     return _firsts(sure, grouping), _firsts(possible, grouping)
 
@@ -119,6 +121,32 @@ def _unit(embeddings: Tensor, sketches: Tensor) -> tuple[Tensor, Tensor]:
     )
 
 
+def _stacks(grouping: Grouping) -> Iterator[tuple[list[int], Tensor]]:
+    """Classes' numbers, and their rows as [class, image]. Small ones of a size go together, for speed."""
+    for size in grouping.sizes[grouping.sizes > 1].unique().tolist():
+        at_once = _PAIRS_AT_ONCE // size**2 if size <= _CANDIDATES else 1
+        for numbers in (grouping.sizes == size).nonzero()[:, 0].split(at_once):
+            yield numbers.tolist(), grouping.starts[numbers, None] + torch.arange(size, device=numbers.device)
+
+
+def _within_classes(sketches: Tensor, embeddings: Tensor) -> Iterator[tuple[int, tuple[Tensor, ...]]]:
+    """For a stack: a chunk's first image, and what `_candidates` gives, as [class, image, candidate]."""
+    classes, size = sketches.shape[:2]
+    if size <= _CANDIDATES:
+        everyone = torch.arange(size, device=sketches.device).expand(classes, size, size)
+        yield 0, (everyone, *_apart(sketches[:, :, None], sketches[:, None], 1 - embeddings @ embeddings.mT))
+        return
+    members = sketches[0], embeddings[0]
+    for chunk, found in enumerate(_candidates(*members, *members, _CANDIDATES)):
+        yield chunk * _ROWS_AT_ONCE, tuple(each[None] for each in found)
+
+
+def _apart(sketches: Tensor, others: Tensor, embedded: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    are_blank = sketches[..., 0, 0] * others[..., 0, 0] > _BLANK
+    distances = sketch_distances(sketches, others) + (_UNLIKE * embedded * are_blank)[..., None]
+    return distances.amin(-1), distances[..., 0], embedded
+
+
 def _candidates(
     sketches: Tensor, embeddings: Tensor, others: Tensor, their_embeddings: Tensor, count: int
 ) -> Iterator[tuple[Tensor, ...]]:
@@ -127,11 +155,7 @@ def _candidates(
     for some, embedded in zip(sketches.split(_ROWS_AT_ONCE), embeddings.split(_ROWS_AT_ONCE), strict=True):
         nearest = (outlines(some) @ keys.T).topk(min(count, len(keys))).indices
         apart = 1 - (their_embeddings[nearest] @ embedded[..., None])[..., 0]
-        are_blank = some[:, None, 0, 0] * others[nearest, 0, 0] > _BLANK
-        distances = (
-            sketch_distances(some[:, None], others[nearest]) + (_UNLIKE * apart * are_blank)[..., None]
-        )
-        yield nearest, distances.amin(-1), distances[..., 0], apart
+        yield nearest, *_apart(some[:, None], others[nearest], apart)
 
 
 def _are_twins(bounds: Sequence[float | Tensor], turned: Tensor, upright: Tensor, embedded: Tensor) -> Tensor:
@@ -154,13 +178,20 @@ def _firsts(pairs: list[list[int]], grouping: Grouping) -> Tensor:
     return grouping.sizes.new_tensor(list(map(root, range(len(first)))))
 
 
-def _usual(sketches: Tensor, embeddings: Tensor) -> _Apart:
-    """How far the typical image is from most others. It holds if half of those are its twins, or a few are misfiled."""
-    step = len(sketches) // _SAMPLE + 1
-    sketches, embeddings = sketches[::step], embeddings[::step]
-    rank = min(len(sketches), 2 + int(0.7 * (len(sketches) - 2)))  # counted from 1, which is the image itself
-    tables = sketch_distances(sketches[:, None], sketches).amin(-1), 1 - embeddings @ embeddings.T
-    return _Apart(*(float(table.kthvalue(rank).values.median()) for table in tables))
+def _usual(sketches: Tensor, embeddings: Tensor) -> list[_Apart]:
+    """For each class of a stack, how far its typical image is from most others.
+
+    It holds if half of those are its twins, or a few are misfiled.
+    """
+    step = sketches.shape[1] // _SAMPLE + 1
+    sketches, embeddings = sketches[:, ::step], embeddings[:, ::step]
+    size = sketches.shape[1]
+    rank = min(size, 2 + int(0.7 * (size - 2)))  # counted from 1, which is the image itself
+    tables = (
+        sketch_distances(sketches[:, :, None], sketches[:, None]).amin(-1),
+        1 - embeddings @ embeddings.mT,
+    )
+    return list(map(_Apart, *(table.kthvalue(rank).values.median(1).values.tolist() for table in tables)))
 
 
 def _bound(bounds: tuple[float, float], usual: float) -> float:

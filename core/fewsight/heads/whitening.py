@@ -1,11 +1,16 @@
 """A metric that discounts the directions in which images of one class differ."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.linalg import cholesky, solve_triangular
+
+_BLOCK = 384
 
 
 @dataclass(frozen=True)
@@ -27,13 +32,32 @@ class Whitening:
             root = cholesky(eye + residuals @ residuals.T)
             left, right = (solve_triangular(factor, residuals, upper=False) for factor in (root, root + eye))
             return cls(left, right)
-        root = cholesky(eye + residuals.T @ residuals)
+        root = cholesky(_scatter(residuals) + eye)
         return cls(residuals[:0], solve_triangular(root, eye, upper=False).T)
 
     def __call__(self, x: Tensor) -> Tensor:
         if len(self.left) == len(self.right):
             return x - x @ self.left.T @ self.right
-        return x @ self.right
+        edges = _edges(
+            len(self.right)
+        )  # T is upper triangular, so nearly half of the products are with zeros
+        return torch.cat([x[..., :stop] @ self.right[:stop, start:stop] for start, stop in edges], dim=-1)
+
+
+def _edges(channels: int) -> Iterator[tuple[int, int]]:
+    return pairwise([*range(0, channels, _BLOCK), channels])
+
+
+def _scatter(residuals: Tensor) -> Tensor:
+    """RᵀR, for little more than the cost of its lower half."""
+    channels = residuals.shape[1]
+    lower = torch.cat(
+        [
+            F.pad(residuals[:, start:stop].T @ residuals[:, :stop], (0, channels - stop))
+            for start, stop in _edges(channels)
+        ]
+    ).tril()
+    return lower + lower.tril(-1).T
 
 
 def shrunk_whitening(covariance: Tensor, shrinkage: float) -> Tensor:

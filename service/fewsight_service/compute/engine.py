@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import os
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -40,6 +42,7 @@ Purpose = Literal["query", "glance", "support", "rebuild", "study"]
 Job = Pixels | Callable[[], Any]  # squares, which are batched, or other work for the encoder
 
 _CLOSE_CALLS_AT_ONCE = 64  # which bounds the patches that a request holds
+_FIT_NICENESS = 10
 
 
 class Engine:
@@ -74,7 +77,7 @@ class Engine:
             initializer=partial(_give_torch, max(1, cores // self.encoder.streams)),
         )
         self._predicting = CallQueue("predict", max(2, min(cores, 4)), partial(_give_torch, 1))
-        self._fitting = ThreadPoolExecutor(2, "fit", partial(_give_torch, cores))
+        self._fitting = ThreadPoolExecutor(2, "fit", partial(_yield_to_queries, cores))
 
     def close(self) -> None:
         for threads in (self._decoding, self._encoding, self._predicting):
@@ -250,6 +253,13 @@ def _give_torch(cores: int) -> None:
     """For this thread. By default each gets a team of the host's size, which spins on cores that others need."""
     torch.get_num_threads()  # the first call in a thread overwrites its count with the latest thread's
     torch.set_num_threads(cores)
+
+
+def _yield_to_queries(cores: int) -> None:
+    """On Linux a thread has a priority of its own, which the team that it starts inherits."""
+    if sys.platform == "linux":
+        os.nice(_FIT_NICENESS)
+    _give_torch(cores)
 
 
 def _timed(step: str, call: Callable[[], Result]) -> Callable[[], Result]:
