@@ -4,7 +4,19 @@ import random
 
 import pytest
 
-from tests.service.helpers import ALWAYS_LOCAL, assert_same_answers, classify, create, files, ids, ok, refused
+from fewsight import Classifier
+from tests.service.helpers import (
+    ALWAYS_LOCAL,
+    assert_same_answers,
+    classify,
+    create,
+    files,
+    ids,
+    metric,
+    ok,
+    png,
+    refused,
+)
 
 SHAPES = ("circle", "cross", "stripes")
 
@@ -95,3 +107,24 @@ def test_real_photos_are_classified_and_a_misfiled_one_weighs_least(real, shared
     misfiled = ("misfiled.jpg", queries[-1][1][1])
     episode = ok(real.client.post(f"{path}/support", files=[(folders[0].name, misfiled)]))
     assert min(episode["classes"][0]["support"], key=lambda image: image["weight"])["name"] == "misfiled.jpg"
+
+
+def test_the_service_glances_as_the_library_does_and_counts_it(real, tmp_path, monkeypatch):
+    monkeypatch.setattr("fewsight.model.cache.cache_dir", lambda: tmp_path)
+    shapes = ("circle", "cross", "stripes")
+    path, queries = create(real.client, files(shapes, range(9))), files([*shapes, "dots"], range(100, 103))
+    before = metric(real.client, "fewsight_prediction_efforts_total", effort="glance")
+    served = classify(real.client, path, queries)
+    efforts = [each["effort"] for each in served]
+    assert (set(efforts[:9]) >= {"glance"}, efforts[9:]) == (True, ["full"] * 3)
+    assert metric(
+        real.client, "fewsight_prediction_efforts_total", effort="glance"
+    ) == before + efforts.count("glance")
+    assert {each["effort"] for each in classify(real.client, path, queries[:3], effort="full")} == {"full"}
+
+    classifier = Classifier.from_images(
+        {shape: [png(shape, seed) for seed in range(9)] for shape in shapes}, device="cpu"
+    )
+    own = list(classifier.classify_many(data for _, (_, data) in queries))
+    assert [each.effort for each in own] == efforts
+    assert_same_answers(served, list(map(vars, own)))

@@ -30,7 +30,7 @@ export class LabelPanel {
     const zone = dropZone("Drop unlabelled photos", "Files, folders or a zip.", (items) => view.notices.receive(items, { role: "pool" }));
     const purpose = select("Label images", PURPOSES, this.#role, (role) => this.#restart(role));
     const hint = "A few labels on the right images teach as much as many on any.";
-    this.element = card("Label", hint, zone, purpose, this.#status.element, this.#offer, this.#coming);
+    this.element = card("Label", hint, this.#status.element, this.#offer, purpose, zone, this.#coming);
     addEventListener("keydown", (event) => this.#press(event), { signal });
     workspace.addEventListener("unmoved", ({ detail: [image] }) => image.role === "pool" && this.#offerFirst(image), { signal });
   }
