@@ -95,6 +95,7 @@ def test_class_folders_win_over_a_label_file_and_say_so():
         ("labels_csv", "file,label\na.jpg,Grün".encode("cp1252"), "not UTF-8"),
         ("labels_csv", "file,label\nb.jpg,x", "none of the data set's images"),
         ("_classes_csv", "filename,x,y\na.jpg,1,1", "one class at most"),
+        ("_classes_csv", "filename,x,note\na.jpg,1,blurred", "'blurred' under 'note'"),
         ("labels_json", '{"a.jpg": ["x", "y"]}', "not one name"),
         ("labels_json", '{"a.jpg": "x", "a.jpg": "y"}', "given twice"),
     ],
@@ -102,6 +103,12 @@ def test_class_folders_win_over_a_label_file_and_say_so():
 def test_an_ambiguous_label_file_is_refused_with_the_cause(name, text, cause):
     with pytest.raises(LayoutError, match=cause):
         read("a.jpg", **{name: text})
+
+
+def test_no_break_spaces_and_formatted_marks_are_read_as_they_look():
+    pasted = read("a b.jpg", "c.jpg", labels_csv="file,label\na\xa0b.jpg,hex\xa0nut\nc.jpg,hex nut")
+    formatted = read("a b.jpg", "c.jpg", _classes_csv="filename;x;hex nut\na b.jpg;0,00;1,00\nc.jpg;;1E+00")
+    assert pasted == formatted == ({"support": [("hex nut", "a b.jpg"), ("hex nut", "c.jpg")]}, {})
 
 
 def test_what_a_file_server_leaves_is_neither_a_class_nor_an_example():

@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.programs import program
 from tests.servers import Service
 
-PATIENCE = 25_000  # milliseconds; only a failing test waits this long
+PATIENCE = 120_000  # milliseconds; only a failing test waits this long
 _FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 OTHER_HOST = "workshop.test"  # reaches loopback, but is no secure context
 

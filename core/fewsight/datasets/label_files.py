@@ -18,6 +18,11 @@ _FILE_COLUMNS = {"file", "filename", "filepath", "path", "image", "imagename", "
 _LABEL_COLUMNS = {"label", "class", "classname", "category"}
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 20
+_NO_BREAK = "\N{NO-BREAK SPACE}"  # comes with pasted text, and would make a class that only looks the same
+_ONE, _ZERO = (
+    re.compile(r"1([.,]0*)?(e[+-]?0+)?", re.IGNORECASE),
+    re.compile(r"(0([.,]0*)?(e[+-]?0+)?)?", re.IGNORECASE),
+)
 
 Parts = tuple[str, ...]
 
@@ -75,7 +80,7 @@ def read_labels(file: File, images: Sequence[File], max_length: int, root: Parts
 
 
 def _parts(path: str) -> Parts:
-    parts = re.split(r"[/\\]", unicodedata.normalize("NFC", path.strip()))
+    parts = re.split(r"[/\\]", unicodedata.normalize("NFC", path.strip().replace(_NO_BREAK, " ")))
     return tuple(part for part in parts if part not in ("", "."))
 
 
@@ -141,14 +146,18 @@ def _table(text: str) -> list[list[str]]:
 def _cell(text: str) -> str:
     if "\n" in text or "\r" in text:
         return " ".join(text.split())
-    return text.strip()
+    return text.strip().replace(_NO_BREAK, " ")
 
 
 def _hot(header: list[str], cells: list[str], of_file: int) -> str:
     marks = {name: cell for at, (name, cell) in enumerate(zip(header, cells, strict=False)) if at != of_file}
-    labels = [name for name, cell in marks.items() if cell == "1"]
-    if len(labels) > 1 or not {*marks.values()} <= {"0", "1", ""}:
-        raise ValueError(f"{cells[of_file]!r} must have a 1 under one class at most, and 0 under the others")
+    labels = [name for name, cell in marks.items() if not _ZERO.fullmatch(cell)]
+    if odd := [name for name in labels if not _ONE.fullmatch(marks[name])]:
+        raise ValueError(
+            f"{cells[of_file]!r} has {marks[odd[0]][:40]!r} under {odd[0]!r}, where 0 or 1 belongs"
+        )
+    if len(labels) > 1:
+        raise ValueError(f"{cells[of_file]!r} must have a 1 under one class at most")
     return labels[0] if labels else ""
 
 

@@ -143,6 +143,10 @@ def _ipn_logits(
 ) -> Tensor:
     if heads.ccmnet is None:
         raise FewsightError("This checkpoint has no head for the ipn method; `fewsight-train ipn` adds one.")
+    if heads.ccmnet.config.variant == "general" and space.leaders.shape[1] == 1:
+        return (
+            cosine_logits  # no image has a context to be read in, and its correction would only flatten them
+        )
     nearest, shortlist = cosine_logits.topk(min(SHORTLIST, competing))
     classes, places = shortlist.unique(return_inverse=True)
     memory = space.memory(classes)

@@ -10,9 +10,9 @@ from torch import Tensor
 from fewsight.episode.decide import Decision
 from fewsight.episode.state import FittedState
 
-_WHOLE_IMAGE_SHARE = (
-    0.2  # of the known defects that are called unknown, those for which the whole image is the cause
-)
+# Of the known defects that are called unknown, those for which the whole image is the cause. It is small, as a few
+# images of a defect say little of how the rest of the picture varies.
+_WHOLE_IMAGE_SHARE = 0.05
 _FAMILIARITY_WEIGHT = 0.5
 _TINY = 1e-38
 

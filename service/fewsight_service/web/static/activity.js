@@ -23,11 +23,25 @@ export function drawActivity({ days, drift }) {
   };
   const plot = chart(axes, (x, y) =>
     days.map(({ date, queries, unknown_share: unknown, mean_confidence: confidence }) => {
-      const column = (kind, value) => svg("rect", { class: kind, x: x(place(Date.parse(date))) - 6, width: 12, y: y(value), height: y(0) - y(value) });
+      const column = (kind, value) =>
+        svg("rect", {
+          class: kind,
+          x: x(place(Date.parse(date))) - 6,
+          width: 12,
+          y: y(value),
+          height: y(0) - y(value),
+        });
       const about = `${name(date)}: ${count(queries, "query", "queries")}, ${percent(unknown)} unknown, ${percent(confidence)} sure on average`;
-      return svg("g", { role: "img" }, svg("title", {}, about), column("queries", queries), column("unknown", queries * unknown));
+      return svg(
+        "g",
+        { role: "img" },
+        svg("title", {}, about),
+        column("queries", queries),
+        column("unknown", queries * unknown),
+      );
     }),
   );
-  const drifted = "Recent queries look unlike the earlier ones. The camera, the light or the product may have changed: label some new images, and check again.";
+  const drifted =
+    "Recent queries look unlike the earlier ones. The camera, the light or the product may have changed: label some new images, and check again.";
   return [drift ? h("p.warning", { role: "alert" }, drifted) : h("p", "No drift has been seen."), plot];
 }

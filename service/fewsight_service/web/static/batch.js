@@ -24,7 +24,9 @@ export class Batch {
     this.#workspace = workspace;
     workspace.memory.answers().then((kept) => {
       const interrupted = { message: "It was not answered before the page was left. Choose it again." };
-      this.queries.push(...kept.map((query) => (query.prediction || query.error ? query : { ...query, error: interrupted })));
+      this.queries.push(
+        ...kept.map((query) => (query.prediction || query.error ? query : { ...query, error: interrupted })),
+      );
       workspace.tell("answers");
     });
   }
@@ -79,7 +81,14 @@ export class Batch {
       let part = [...this.#waiting].slice(0, PART);
       try {
         const most = await limits();
-        part = part.slice(0, nextPart(part.map((query) => this.#source(query) ?? { size: 0 }), Math.min(PART, most.max_queries), most).length);
+        part = part.slice(
+          0,
+          nextPart(
+            part.map((query) => this.#source(query) ?? { size: 0 }),
+            Math.min(PART, most.max_queries),
+            most,
+          ).length,
+        );
         await this.#answer(part, most);
       } catch ({ message }) {
         for (const query of part) query.error ??= { message };
@@ -115,20 +124,27 @@ export class Batch {
       query.error = null;
       await read(this.#source(query), most).then(
         (blob) => sent.push({ query, blob, name: baseName(query.path) }),
-        ({ message }) => (query.picture ? sent.push({ query, blob: query.picture, name: baseName(query.path) }) : (query.error = { message })),
+        ({ message }) =>
+          query.picture
+            ? sent.push({ query, blob: query.picture, name: baseName(query.path) })
+            : (query.error = { message }),
       );
     }
     if (!sent.length) return;
     const regions = Boolean(this.#workspace.episode.normal);
     const options = { body: form(sent), query: { pictures: true, regions, max_error: maxError } };
-    const { predictions, version, warnings } = await this.#workspace.request("POST", ["classify"], options).catch((error) => {
-      if (error.code === "empty_episode") throw new Error("There are no examples yet. Add some, and try again.");
-      if (error.code !== "unreadable_images") throw error;
-      return { predictions: error.errors.map((bad) => ({ error: bad })), warnings: [] };
-    });
+    const { predictions, version, warnings } = await this.#workspace
+      .request("POST", ["classify"], options)
+      .catch((error) => {
+        if (error.code === "empty_episode") throw new Error("There are no examples yet. Add some, and try again.");
+        if (error.code !== "unreadable_images") throw error;
+        return { predictions: error.errors.map((bad) => ({ error: bad })), warnings: [] };
+      });
     this.promiseWarning = warnings[0] ?? null;
     predictions.forEach(({ error, picture, ...prediction }, place) => {
-      const outcome = error ? { error: { message: error.message, isFinal: true } } : { prediction, version, maxError, picture: blobOf(picture) };
+      const outcome = error
+        ? { error: { message: error.message, isFinal: true } }
+        : { prediction, version, maxError, picture: blobOf(picture) };
       Object.assign(sent[place].query, outcome);
     });
   }
@@ -136,7 +152,8 @@ export class Batch {
   /** Its heat map, which an episode without a normal class gives only when asked. */
   async highlights(query) {
     if (query.prediction.heatmap) return query.prediction;
-    return (await this.#workspace.request("POST", ["classify"], { body: query.picture, query: { regions: true } })).predictions[0];
+    return (await this.#workspace.request("POST", ["classify"], { body: query.picture, query: { regions: true } }))
+      .predictions[0];
   }
 
   #source(query) {

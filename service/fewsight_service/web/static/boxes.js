@@ -65,12 +65,38 @@ export class BoxEditor {
         this.#drawMarks();
       };
       const value = Math.round(1000 * box[side]) / 10;
-      return h("label.choice", name, h("input", { type: "number", min: 0, max: 100, value, oninput, "aria-label": `${name} of box ${number}, in %` }));
+      return h(
+        "label.choice",
+        name,
+        h("input", {
+          type: "number",
+          min: 0,
+          max: 100,
+          value,
+          oninput,
+          "aria-label": `${name} of box ${number}, in %`,
+        }),
+      );
     };
     const row = (box, place) =>
-      h("div.actions", EDGES.map(edge(box, place + 1)), button("quiet", `Remove box ${place + 1}`, change(() => this.#boxes.splice(place, 1))));
-    const add = button("small", "Add a box", change(() => this.#boxes.push([0.4, 0.4, 0.6, 0.6])));
-    refill(this.element, () => [h("p.muted", "Drag over the defect to mark it. Your boxes replace its own guess. ", add), this.#boxes.map(row)]);
+      h(
+        "div.actions",
+        EDGES.map(edge(box, place + 1)),
+        button(
+          "quiet",
+          `Remove box ${place + 1}`,
+          change(() => this.#boxes.splice(place, 1)),
+        ),
+      );
+    const add = button(
+      "small",
+      "Add a box",
+      change(() => this.#boxes.push([0.4, 0.4, 0.6, 0.6])),
+    );
+    refill(this.element, () => [
+      h("p.muted", "Drag over the defect to mark it. Your boxes replace its own guess. ", add),
+      this.#boxes.map(row),
+    ]);
     this.#drawMarks();
   }
 }

@@ -18,41 +18,70 @@ export class CheckPanel {
 
   constructor(view) {
     this.#view = view;
-    const zone = dropZone("Add images to check with", "Class folders of images that are not among the examples.", (items) => view.notices.receive(items, { role: "holdout" }));
-    const hint = "The holdout is labelled images that never teach. Pick them as real queries will come, or label some at random under Label.";
+    const zone = dropZone(
+      "Add images to check with",
+      "Class folders of images that are not among the examples.",
+      (items) => view.notices.receive(items, { role: "holdout" }),
+    );
+    const hint =
+      "The holdout is labelled images that never teach. Pick them as real queries will come, or label some at random under Label.";
     this.element = h("div.stack", card("Check", hint, zone, this.#status.element, this.#figures), this.#details);
   }
 
   update() {
     const { workspace } = this.#view;
     const { episode } = workspace;
-    const lack = workspace.uploads.isRunning ? "The figures come when the upload is done." : !episode.image_count ? "There are no examples yet." : !episode.holdout_count && "There is no holdout yet.";
+    const lack = workspace.uploads.isRunning
+      ? "The figures come when the upload is done."
+      : !episode.image_count
+        ? "There are no examples yet."
+        : !episode.holdout_count && "There is no holdout yet.";
     if (lack) {
       fill(this.#figures, h("p.muted", lack));
       return fill(this.#details);
     }
     this.#status.attempt(async () => {
       this.#status.progress(`Checking ${count(episode.holdout_count, "image")}…`);
-      const [evaluation, holdout] = await Promise.all([workspace.request("GET", ["evaluation"]), workspace.images("holdout")]);
+      const [evaluation, holdout] = await Promise.all([
+        workspace.request("GET", ["evaluation"]),
+        workspace.images("holdout"),
+      ]);
       if (episode !== workspace.episode) return;
       fill(this.#figures, this.#drawFigures(evaluation));
       const repeats = new Set(evaluation.leaks.map(({ id }) => id));
       const leaks = holdout.filter(({ id }) => repeats.has(id));
       refill(this.#details, () => [
-        evaluation.images > 0 && confusionMatrix(this.#view, evaluation, holdout.filter(({ id }) => !repeats.has(id)), this.#opened),
+        evaluation.images > 0 &&
+          confusionMatrix(
+            this.#view,
+            evaluation,
+            holdout.filter(({ id }) => !repeats.has(id)),
+            this.#opened,
+          ),
         evaluation.thresholds.length > 0 && promisePicker(workspace, evaluation),
-        leaks.length > 0 && card(`${count(leaks.length, "image")} not counted`, "They repeat an example, so they would flatter the figures.", gallery(this.#view, leaks)),
+        leaks.length > 0 &&
+          card(
+            `${count(leaks.length, "image")} not counted`,
+            "They repeat an example, so they would flatter the figures.",
+            gallery(this.#view, leaks),
+          ),
       ]);
     });
   }
 
   #drawFigures({ accuracy, interval, images, missed, false_alarms: alarms, classes }) {
     if (accuracy === null) return h("p.muted", "Every image of the holdout repeats an example. Add others.");
-    if (classes.length < 2 && !this.#view.workspace.episode.normal) return h("p.muted", "With one class there is nothing to get wrong. Add another.");
+    if (classes.length < 2 && !this.#view.workspace.episode.normal)
+      return h("p.muted", "With one class there is nothing to get wrong. Add another.");
     return h(
       "section.report",
       { "aria-label": "Holdout" },
-      classes.length > 1 && figure(percent(accuracy), `Right, of ${count(images, "image")}`, `On new images, most likely ${interval.map(percent).join(" to ")}`),
+      classes.length > 1 &&
+        figure(
+          percent(accuracy),
+          `Right, of ${count(images, "image")}`,
+          `On new images, most likely ${interval.map(percent).join(" to ")}`,
+        ),
       missed !== null && figure(percent(missed), "Defects missed", "Passed as normal"),
       alarms !== null && figure(percent(alarms), "False alarms", "Normal, but flagged"),
     );

@@ -1,7 +1,18 @@
 // Answers as CSV, with the command line's columns and its care for spreadsheets.
 
 const FORMULA = /^\s*[=+\-@＝＋－＠]|^[\t\r]/;
-const COLUMNS = ["name", "label", "confidence", "unknown", "familiarity", "error", "anomaly", "accepted", "version", "your_label"];
+const COLUMNS = [
+  "name",
+  "label",
+  "confidence",
+  "unknown",
+  "familiarity",
+  "error",
+  "anomaly",
+  "accepted",
+  "version",
+  "your_label",
+];
 
 function cell(value) {
   if (typeof value !== "string") return value ?? "";

@@ -57,7 +57,11 @@ export const closeDialogs = () => document.querySelectorAll("dialog").forEach((d
 /** A labelled text field, as [its element, its input]. */
 export function field(label, { suggestions = [], ...properties } = {}) {
   const input = h("input", { autocomplete: "off", autofocus: true, ...properties });
-  const options = h("datalist", { id: "suggestions" }, suggestions.map((value) => h("option", { value })));
+  const options = h(
+    "datalist",
+    { id: "suggestions" },
+    suggestions.map((value) => h("option", { value })),
+  );
   if (suggestions.length) input.setAttribute("list", options.id);
   return [h("div", h("label.field", label, input), suggestions.length > 0 && options), input];
 }
@@ -71,7 +75,13 @@ export function askText(title, { hint, label, text, run = (value) => value, ...p
 /** Resolves to the value of the [value, text] that was pressed. */
 export function choose(title, hint, choices) {
   const choice = (act, [value, text]) => button("", text, () => act(() => value));
-  return ask(title, (act) => [h("p", hint), h("div.choices", choices.map((each) => choice(act, each)))]);
+  return ask(title, (act) => [
+    h("p", hint),
+    h(
+      "div.choices",
+      choices.map((each) => choice(act, each)),
+    ),
+  ]);
 }
 
 export function confirm(title, consequence, text, run) {

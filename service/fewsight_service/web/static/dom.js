@@ -67,8 +67,19 @@ export function card(title, hint, ...content) {
 
 /** The first cell of each row is its heading. */
 export function table(caption, headings, rows) {
-  const row = ([first, ...rest]) => h("tr", h("th", { scope: "row" }, first), rest.map((cell) => h("td", cell)));
-  const head = h("thead", h("tr", headings.map((text) => h("th", { scope: "col" }, text))));
+  const row = ([first, ...rest]) =>
+    h(
+      "tr",
+      h("th", { scope: "row" }, first),
+      rest.map((cell) => h("td", cell)),
+    );
+  const head = h(
+    "thead",
+    h(
+      "tr",
+      headings.map((text) => h("th", { scope: "col" }, text)),
+    ),
+  );
   return h("div.scroller", { tabIndex: 0 }, h("table", { "aria-label": caption }, head, h("tbody", rows.map(row))));
 }
 

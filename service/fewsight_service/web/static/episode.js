@@ -77,7 +77,10 @@ export class EpisodeView {
     this.notices = new Notices(workspace);
     this.selection = new Selection(this);
     for (const [tab, [, Panel]] of Object.entries(TABS)) this.#panels.set(tab, new Panel(this));
-    const panels = h("div.panels", [...this.#panels.values()].map(({ element }) => element));
+    const panels = h(
+      "div.panels",
+      [...this.#panels.values()].map(({ element }) => element),
+    );
     fill(this.element, this.#heading, this.#tabs, this.notices.element, panels, this.selection.element);
     const changed = () => {
       this.#current.clear();
@@ -95,7 +98,11 @@ export class EpisodeView {
   #drawPanels() {
     const shown = WIDE.matches && SIDE_BY_SIDE.includes(this.#tab) ? SIDE_BY_SIDE : [this.#tab];
     const link = ([tab, [text]]) =>
-      h("a", { href: `#/episodes/${this.id}/${tab}`, ariaCurrent: shown.includes(tab) ? "page" : null, "data-key": tab }, text);
+      h(
+        "a",
+        { href: `#/episodes/${this.id}/${tab}`, ariaCurrent: shown.includes(tab) ? "page" : null, "data-key": tab },
+        text,
+      );
     refill(this.#tabs, () => Object.entries(TABS).map(link));
     this.element.classList.toggle("split", shown.length > 1);
     for (const [tab, panel] of this.#panels) {
@@ -113,8 +120,17 @@ export class EpisodeView {
     document.title = `${episode.name ?? this.id} · Fewsight`;
     const expires = episode.expires_at && ` · expires ${moment(episode.expires_at)}`;
     refill(this.#heading, () => [
-      h("div", h("h1", episode.name ?? "Unnamed episode"), h("p.muted", size(episode), h("span.id", " · ", h("code", this.id)), expires)),
-      h("div.actions", button("", "Rename", () => this.#rename()), button("", "Export", () => this.#export()), button("", "Delete", () => this.#delete())),
+      h(
+        "div",
+        h("h1", episode.name ?? "Unnamed episode"),
+        h("p.muted", size(episode), h("span.id", " · ", h("code", this.id)), expires),
+      ),
+      h(
+        "div.actions",
+        button("", "Rename", () => this.#rename()),
+        button("", "Export", () => this.#export()),
+        button("", "Delete", () => this.#delete()),
+      ),
     ]);
   }
 
@@ -136,10 +152,15 @@ export class EpisodeView {
 
   #delete() {
     const { episode } = this.workspace;
-    confirm(`Delete ${episode.name ?? this.id}?`, `It goes for good, with all its versions: ${size(episode)}.`, "Delete episode", async () => {
-      await this.workspace.delete(episode.etag);
-      this.workspace.uploads.stop();
-      location.replace("#");
-    });
+    confirm(
+      `Delete ${episode.name ?? this.id}?`,
+      `It goes for good, with all its versions: ${size(episode)}.`,
+      "Delete episode",
+      async () => {
+        await this.workspace.delete(episode.etag);
+        this.workspace.uploads.stop();
+        location.replace("#");
+      },
+    );
   }
 }

@@ -31,9 +31,21 @@ export class ExamplesPanel {
   constructor(view) {
     [this.#view, this.#workspace] = [view, view.workspace];
     this.#search.oninput = () => this.#narrow({ text: this.#search.value });
-    const zone = dropZone("Add images or classes", "Drop folders here, or images onto a class.", (items) => view.notices.receive(items));
-    const hint = "What each class is learned from, and how far each image is trusted. Open one, or tick several to move them.";
-    this.element = card("Examples", hint, this.#report, zone, this.#options, this.#search, this.#classes, this.#rejects);
+    const zone = dropZone("Add images or classes", "Drop folders here, or images onto a class.", (items) =>
+      view.notices.receive(items),
+    );
+    const hint =
+      "What each class is learned from, and how far each image is trusted. Open one, or tick several to move them.";
+    this.element = card(
+      "Examples",
+      hint,
+      this.#report,
+      zone,
+      this.#options,
+      this.#search,
+      this.#classes,
+      this.#rejects,
+    );
   }
 
   update() {
@@ -50,13 +62,17 @@ export class ExamplesPanel {
     const say = (text) => fill(this.#report, h("p.muted", text));
     for (const { accuracy } of this.#sections.values()) fill(accuracy);
     if (uploads.progress) return say("It will check itself once all the images have arrived.");
-    if (episode.class_count < 2) return say(episode.normal ? "Whatever departs from this class is flagged." : "With two classes, it can check itself.");
+    if (episode.class_count < 2)
+      return say(
+        episode.normal ? "Whatever departs from this class is flagged." : "With two classes, it can check itself.",
+      );
     this.#report.ariaBusy = "true";
     try {
       const report = await this.#workspace.request("GET", ["report"]);
       if (episode !== this.#workspace.episode) return;
       refill(this.#report, () => reportSummary(report, (labels) => this.#narrow({ labels })));
-      for (const { label, accuracy } of report.classes) fill(this.#section(label).accuracy, accuracy !== null && ` · ${percent(accuracy)} right`);
+      for (const { label, accuracy } of report.classes)
+        fill(this.#section(label).accuracy, accuracy !== null && ` · ${percent(accuracy)} right`);
     } catch (error) {
       fill(this.#report, failure(error));
     } finally {
@@ -68,8 +84,17 @@ export class ExamplesPanel {
     const { episode } = this.#workspace;
     const images = episode.reject_count ? await this.#workspace.images("reject").catch(() => []) : [];
     if (episode !== this.#workspace.episode) return;
-    const heading = h("header", h("h3", "None of the classes"), h("span.muted", "Images like these are answered as unknown."));
-    refill(this.#rejects, () => images.length > 0 && h("section.group", { "aria-label": "None of the classes" }, heading, gallery(this.#view, images)));
+    const heading = h(
+      "header",
+      h("h3", "None of the classes"),
+      h("span.muted", "Images like these are answered as unknown."),
+    );
+    refill(
+      this.#rejects,
+      () =>
+        images.length > 0 &&
+        h("section.group", { "aria-label": "None of the classes" }, heading, gallery(this.#view, images)),
+    );
   }
 
   #drawOptions() {
@@ -86,12 +111,28 @@ export class ExamplesPanel {
       this.#heat = shown;
       this.#draw();
     };
-    const candidates = [[null, "none: not looking for defects"], ...this.#workspace.labels.map((label) => [label, label])];
-    refill(this.#options, () => classes > 0 && [
-      select("Normal class", candidates, normal, set("normal")),
-      normal && select("Detail", [["standard", "standard"], ["high", "high: slower, for tiny defects"]], detail, set("detail")),
-      checkbox("Heat maps", this.#heat, showHeat),
-    ]);
+    const candidates = [
+      [null, "none: not looking for defects"],
+      ...this.#workspace.labels.map((label) => [label, label]),
+    ];
+    refill(
+      this.#options,
+      () =>
+        classes > 0 && [
+          select("Normal class", candidates, normal, set("normal")),
+          normal &&
+            select(
+              "Detail",
+              [
+                ["standard", "standard"],
+                ["high", "high: slower, for tiny defects"],
+              ],
+              detail,
+              set("detail"),
+            ),
+          checkbox("Heat maps", this.#heat, showHeat),
+        ],
+    );
   }
 
   /** A class keeps its section across redraws: the browser remembers its height, so the page doesn't jump. */
@@ -116,7 +157,9 @@ export class ExamplesPanel {
       images: support.map((image) => ({ ...image, label, role: "support" })),
     }));
     const { labels, text = "" } = this.#filter;
-    const found = classes.filter(({ label }) => labels?.includes(label) ?? label.toLowerCase().includes(text.trim().normalize().toLowerCase()));
+    const found = classes.filter(
+      ({ label }) => labels?.includes(label) ?? label.toLowerCase().includes(text.trim().normalize().toLowerCase()),
+    );
     const hidden = found.length - this.#classLimit;
     const showMore = () => {
       this.#classLimit *= 2;
@@ -140,15 +183,29 @@ export class ExamplesPanel {
       this.#limits.set(key, Math.max(200, 2 * most));
       this.#draw();
     };
-    const rest = images.length > most && button("link", `Show more of the other ${images.length - most}`, more, { "data-key": `more/${key}` });
+    const rest =
+      images.length > most &&
+      button("link", `Show more of the other ${images.length - most}`, more, { "data-key": `more/${key}` });
     return [tiles(this.#view, images.slice(0, most), options), rest];
   }
 
   #suspects(images) {
     const options = { scope: "suspect/", caption: ({ label }) => h("bdi.caption", `in ${label}`) };
-    const heading = h("header", h("h3", count(images.length, "image looks misfiled", "images look misfiled")), h("span.muted", "They count for little as they are."));
+    const heading = h(
+      "header",
+      h("h3", count(images.length, "image looks misfiled", "images look misfiled")),
+      h("span.muted", "They count for little as they are."),
+    );
     images.sort((one, other) => one.significance - other.significance);
-    return images.length > 0 && h("section.group.suspects", { "aria-label": "Looks misfiled" }, heading, this.#some(null, images, SUSPECTS_SHOWN, options));
+    return (
+      images.length > 0 &&
+      h(
+        "section.group.suspects",
+        { "aria-label": "Looks misfiled" },
+        heading,
+        this.#some(null, images, SUSPECTS_SHOWN, options),
+      )
+    );
   }
 
   #group({ label, images }) {
@@ -161,17 +218,32 @@ export class ExamplesPanel {
       action("Remove", () => this.#remove(label, images.length)),
     ];
     const normal = label === this.#workspace.episode.normal && h("span.badge.good", "Normal");
-    const heading = h("header", h("h3", label), normal, h("span.muted", count(images.length, "image"), accuracy), h("div.actions", actions));
+    const heading = h(
+      "header",
+      h("h3", label),
+      normal,
+      h("span.muted", count(images.length, "image"), accuracy),
+      h("div.actions", actions),
+    );
     return fill(element, heading, this.#some(label, images, IMAGES_SHOWN, { heat: this.#heat }));
   }
 
   async #rename(label) {
-    const { labels, episode: { etag: seen } } = this.#workspace;
+    const {
+      labels,
+      episode: { etag: seen },
+    } = this.#workspace;
     const rename = (to, merge) =>
-      this.#workspace.edit(`${merge ? "Merged" : "Renamed"} ${label}.`, "PATCH", [], { json: { rename_classes: { [label]: to }, merge }, seen });
+      this.#workspace.edit(`${merge ? "Merged" : "Renamed"} ${label}.`, "PATCH", [], {
+        json: { rename_classes: { [label]: to }, merge },
+        seen,
+      });
     const run = (to) => (to !== label && labels.includes(to) ? to : rename(to, false));
     const taken = await askClass(`Rename ${label}`, { labels, except: label, value: label, text: "Save", run });
-    if (taken) confirm(`Merge ${label} into ${taken}?`, "That class exists already. The two become one.", "Merge", () => rename(taken, true));
+    if (taken)
+      confirm(`Merge ${label} into ${taken}?`, "That class exists already. The two become one.", "Merge", () =>
+        rename(taken, true),
+      );
   }
 
   #remove(label, images) {

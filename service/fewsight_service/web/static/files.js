@@ -4,7 +4,8 @@ import { button, h } from "./dom.js";
 
 /** A place to drop files and folders, with buttons that do the same. `receive` gets a promise of the items. */
 export function dropZone(title, hint, receive) {
-  const chooser = (text, properties) => button("", text, () => chooseFiles(receive, properties), { "data-key": `${title}/${text}` });
+  const chooser = (text, properties) =>
+    button("", text, () => chooseFiles(receive, properties), { "data-key": `${title}/${text}` });
   const actions = h("div.actions", chooser("Choose files"), chooser("Choose a folder", { webkitdirectory: true }));
   return acceptDrops(h("div.drop", h("div", h("strong", title), h("p", hint)), actions), receive);
 }
@@ -32,18 +33,25 @@ export function chooseFiles(receive, properties = {}) {
   input.click();
 }
 
-export const itemOf = (file, path = file.webkitRelativePath || file.name) => ({ path, size: file.size, open: async () => file });
+export const itemOf = (file, path = file.webkitRelativePath || file.name) => ({
+  path,
+  size: file.size,
+  open: async () => file,
+});
 
 async function walk(entry) {
   if (entry.name.startsWith(".")) return [];
   const path = entry.fullPath.slice(1);
   if (entry.isFile) {
     const file = new Promise(entry.file.bind(entry));
-    return file.then((found) => [itemOf(found, path)], () => [{ path, size: 0, open: () => file }]);
+    return file.then(
+      (found) => [itemOf(found, path)],
+      () => [{ path, size: 0, open: () => file }],
+    );
   }
   const reader = entry.createReader();
   const found = [];
-  for (let page; (page = await new Promise(reader.readEntries.bind(reader))).length; ) {
+  for (let page; (page = await new Promise(reader.readEntries.bind(reader))).length;) {
     found.push(await Promise.all(page.map(walk)));
   }
   return found.flat(2);
@@ -63,7 +71,8 @@ export async function reading(item, use) {
 export async function read(item, { max_image_bytes: most }) {
   if (item.size > most) throw new Error(`The file is larger than the limit of ${most.toLocaleString("en")} bytes.`);
   const bytes = new Uint8Array(await reading(item, (file) => file.arrayBuffer()));
-  if (bytes[0] === 0x50 && bytes[1] === 0x4b) throw new Error("This is no image. If it is a zip, end its name with .zip.");
+  if (bytes[0] === 0x50 && bytes[1] === 0x4b)
+    throw new Error("This is no image. If it is a zip, end its name with .zip.");
   return new Blob([bytes]);
 }
 

@@ -58,7 +58,11 @@ export function homeView() {
     h(
       "section.card.start",
       { "aria-label": "New episode" },
-      dropZone("Drop folders, images or a zip", "Each folder becomes a class. To import an episode, drop its exported zip.", create),
+      dropZone(
+        "Drop folders, images or a zip",
+        "Each folder becomes a class. To import an episode, drop its exported zip.",
+        create,
+      ),
       h(
         "div.example",
         h("span.muted", "No images at hand?"),
@@ -88,7 +92,11 @@ function episodeList() {
       fill(footer);
       const { episodes, next_cursor: next } = await request("GET", "episodes", { query: { cursor } });
       rows.append(...episodes.map(row));
-      if (next) fill(footer, button("", "Show more", () => load(next)));
+      if (next)
+        fill(
+          footer,
+          button("", "Show more", () => load(next)),
+        );
       else if (!rows.children.length) fill(footer, h("p.muted", "None yet."));
     });
   load();
@@ -97,7 +105,14 @@ function episodeList() {
 
 function row(episode) {
   const { upload } = new Memory(episode).notes;
-  const partial = upload && h("span.badge.warn", `${upload.marks.length.toLocaleString("en")} of ${count(upload.total, "image")} arrived`);
-  const cells = [h("strong", episode.name ?? episode.id), partial, h("span.muted", size(episode)), h("span.muted", moment(episode.created_at))];
+  const partial =
+    upload &&
+    h("span.badge.warn", `${upload.marks.length.toLocaleString("en")} of ${count(upload.total, "image")} arrived`);
+  const cells = [
+    h("strong", episode.name ?? episode.id),
+    partial,
+    h("span.muted", size(episode)),
+    h("span.muted", moment(episode.created_at)),
+  ];
   return h("li", h("a", { href: `#/episodes/${episode.id}` }, cells));
 }

@@ -35,7 +35,9 @@ async function unpacked(given) {
 }
 
 async function dataUrl(item) {
-  const blob = await read(item, await limits()).catch(({ message }) => Promise.reject(new Error(`${item.path}: ${message}`)));
+  const blob = await read(item, await limits()).catch(({ message }) =>
+    Promise.reject(new Error(`${item.path}: ${message}`)),
+  );
   const reader = new FileReader();
   reader.readAsDataURL(blob);
   await new Promise((resolve) => (reader.onload = resolve));
@@ -83,20 +85,34 @@ export async function labelledImages(given, { role = "support", labels, onto } =
     warnings: warnings.filter(({ code }) => !["unlabelled_images", "single_class", "splits"].includes(code)),
     name,
   });
-  const asFound = { images: images.map((image) => (role === "holdout" && image.label ? { ...image, role } : image)), warnings, name };
+  const asFound = {
+    images: images.map((image) => (role === "holdout" && image.label ? { ...image, role } : image)),
+    warnings,
+    name,
+  };
   const classes = `${found.slice(0, 5).join(", ")}${found.length > 5 ? "…" : ""}`;
 
   if (onto !== undefined) {
     if (found.every((label) => label === onto)) return all(onto);
-    const choices = [[asFound, "Keep the folders as classes"], [all(onto), `Put them all into ${onto}`]];
-    return choose(`Add ${count(images.length, "image")} to ${onto}?`, `They are in folders with other names: ${classes}`, choices);
+    const choices = [
+      [asFound, "Keep the folders as classes"],
+      [all(onto), `Put them all into ${onto}`],
+    ];
+    return choose(
+      `Add ${count(images.length, "image")} to ${onto}?`,
+      `They are in folders with other names: ${classes}`,
+      choices,
+    );
   }
   if (found.length > 1 || (found.length && labels)) return asFound;
-  return askClass(`What ${images.length > 1 ? `do these ${count(images.length, "image")}` : `does ${images[0].path}`} show?`, {
-    labels: labels ?? [],
-    value: found[0] ?? "",
-    text: "Add",
-    run: all,
-    others: role === "support" ? [["Several things: label them one by one", () => all()]] : [],
-  });
+  return askClass(
+    `What ${images.length > 1 ? `do these ${count(images.length, "image")}` : `does ${images[0].path}`} show?`,
+    {
+      labels: labels ?? [],
+      value: found[0] ?? "",
+      text: "Add",
+      run: all,
+      others: role === "support" ? [["Several things: label them one by one", () => all()]] : [],
+    },
+  );
 }

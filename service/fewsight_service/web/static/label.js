@@ -9,7 +9,10 @@ import { count, percent } from "./words.js";
 
 const OFFERED = 25;
 const KEYED = 9;
-const PURPOSES = [["support", "to teach: the most useful first"], ["holdout", "to check with: picked at random"]];
+const PURPOSES = [
+  ["support", "to teach: the most useful first"],
+  ["holdout", "to check with: picked at random"],
+];
 
 export class LabelPanel {
   #view;
@@ -27,12 +30,16 @@ export class LabelPanel {
   constructor(view) {
     const { workspace, signal } = (this.#view = view);
     this.#workspace = workspace;
-    const zone = dropZone("Drop unlabelled photos", "Files, folders or a zip.", (items) => view.notices.receive(items, { role: "pool" }));
+    const zone = dropZone("Drop unlabelled photos", "Files, folders or a zip.", (items) =>
+      view.notices.receive(items, { role: "pool" }),
+    );
     const purpose = select("Label images", PURPOSES, this.#role, (role) => this.#restart(role));
     const hint = "A few labels on the right images teach as much as many on any.";
     this.element = card("Label", hint, this.#status.element, this.#offer, purpose, zone, this.#coming);
     addEventListener("keydown", (event) => this.#press(event), { signal });
-    workspace.addEventListener("unmoved", ({ detail: [image] }) => image.role === "pool" && this.#offerFirst(image), { signal });
+    workspace.addEventListener("unmoved", ({ detail: [image] }) => image.role === "pool" && this.#offerFirst(image), {
+      signal,
+    });
   }
 
   async update() {
@@ -45,7 +52,8 @@ export class LabelPanel {
       const [shown] = this.#queue;
       const isInUse = shown && pool.length > 0 && !this.#workspace.leftThePool.has(shown.id);
       const rest = pool.filter(({ id }) => !this.#skipped.has(id) && !(isInUse && id === shown.id));
-      const guessed = isInUse && !this.#workspace.labels.includes(shown.label) && pool.find(({ id }) => id === shown.id);
+      const guessed =
+        isInUse && !this.#workspace.labels.includes(shown.label) && pool.find(({ id }) => id === shown.id);
       this.#queue = isInUse ? [guessed || shown, ...rest] : rest;
       this.#draw();
     } catch (error) {
@@ -61,7 +69,10 @@ export class LabelPanel {
     const places = new Set(Array.from({ length: size <= OFFERED ? 0 : 4 }, () => Math.floor(Math.random() * size)));
     const pages = places.size ? [...places].map((cursor) => ({ cursor, limit: 1 })) : [{ limit: OFFERED }];
     const found = await Promise.all(pages.map((query) => this.#workspace.request("GET", ["pool"], { query })));
-    const shuffled = found.flatMap(({ images }) => images).map((image) => [Math.random(), image]).sort(([a], [b]) => a - b);
+    const shuffled = found
+      .flatMap(({ images }) => images)
+      .map((image) => [Math.random(), image])
+      .sort(([a], [b]) => a - b);
     return shuffled.map(([, image]) => ({ ...image, label: null, role: "pool" }));
   }
 
@@ -97,7 +108,8 @@ export class LabelPanel {
   #choices() {
     const [image] = this.#queue;
     const { labels } = this.#workspace;
-    if (!this.#sending.size) this.#keyed = [...new Set([...this.#keyed.filter((label) => labels.includes(label)), ...labels])].slice(0, KEYED);
+    if (!this.#sending.size)
+      this.#keyed = [...new Set([...this.#keyed.filter((label) => labels.includes(label)), ...labels])].slice(0, KEYED);
     const give = (label) => this.#give(this.#role, label);
     const other = async () => {
       const label = await askClass(`What does ${image.name} show?`, { labels, text: "Label", run: (name) => name });
@@ -120,7 +132,9 @@ export class LabelPanel {
   }
 
   #press(event) {
-    const isElsewhere = event.target.matches?.(event.key === "Enter" ? "a, button, input, select, summary" : "input:not([type=checkbox])");
+    const isElsewhere = event.target.matches?.(
+      event.key === "Enter" ? "a, button, input, select, summary" : "input:not([type=checkbox])",
+    );
     const isTaken = event.ctrlKey || event.metaKey || event.altKey || event.repeat || isElsewhere;
     if (this.element.hidden || isTaken || document.querySelector("dialog")) return;
     const choices = [["U", "", () => this.#view.selection.undo()], ...(this.#queue.length ? this.#choices() : [])];
@@ -135,19 +149,43 @@ export class LabelPanel {
     const [image, ...coming] = this.#queue;
     const left = Math.max(0, this.#workspace.episode.pool_count - this.#sending.size);
     const guess = ({ label, confidence }) => h("bdi.caption", label ? `${label}? ${percent(confidence)}` : "");
-    refill(this.#coming, () => this.#role === "support" && coming.length > 0 && [h("h3", "Coming up"), tiles(this.#view, coming.slice(0, OFFERED - 1), { caption: guess })]);
-    const hadFocus = this.#offer.contains(document.activeElement) || document.activeElement.matches("main, body, .tabs a");
+    refill(
+      this.#coming,
+      () =>
+        this.#role === "support" &&
+        coming.length > 0 && [
+          h("h3", "Coming up"),
+          tiles(this.#view, coming.slice(0, OFFERED - 1), { caption: guess }),
+        ],
+    );
+    const hadFocus =
+      this.#offer.contains(document.activeElement) || document.activeElement.matches("main, body, .tabs a");
     if (!image) {
-      const again = left > 0 && this.#skipped.size > 0 && button("", "Offer the skipped ones again", () => this.#restart(this.#role));
-      return fill(this.#offer, h("p.muted", left ? `${count(left, "image")} left. ` : "Nothing is waiting for a label.", again));
+      const again =
+        left > 0 &&
+        this.#skipped.size > 0 &&
+        button("", "Offer the skipped ones again", () => this.#restart(this.#role));
+      return fill(
+        this.#offer,
+        h("p.muted", left ? `${count(left, "image")} left. ` : "Nothing is waiting for a label.", again),
+      );
     }
     const choice = ([key, text, work]) =>
-      button(key === "Enter" ? "primary" : "", [h("kbd", { ariaHidden: "true" }, key), h("bdi", text)], work, { "aria-keyshortcuts": key });
+      button(key === "Enter" ? "primary" : "", [h("kbd", { ariaHidden: "true" }, key), h("bdi", text)], work, {
+        "aria-keyshortcuts": key,
+      });
     const picture = this.#view.thumbnails.show(image);
     picture.classList.add("large");
     const choices = this.#choices();
-    const question = choices[0][0] === "Enter" ? `Is this ${image.label}? It is ${percent(image.confidence)} sure.` : "What does this show?";
-    const side = [h("h3", { ariaLive: "polite" }, question), h("div.choices", choices.map(choice)), h("p.muted", `${count(left, "image")} left. U undoes the last label.`)];
+    const question =
+      choices[0][0] === "Enter"
+        ? `Is this ${image.label}? It is ${percent(image.confidence)} sure.`
+        : "What does this show?";
+    const side = [
+      h("h3", { ariaLive: "polite" }, question),
+      h("div.choices", choices.map(choice)),
+      h("p.muted", `${count(left, "image")} left. U undoes the last label.`),
+    ];
     fill(this.#offer, h("figure", picture, h("figcaption", image.name)), h("div", side));
     if (hadFocus) this.#offer.focus({ preventScroll: true }); // so that Enter accepts, and repeats no button
     this.#view.thumbnails.prune();

@@ -15,10 +15,19 @@ export function confusionMatrix(view, { classes, mistakes }, holdout, opened) {
   const byTruth = Map.groupBy(holdout, ({ label }) => label);
   const missesOf = ({ images, recall }) => images * (1 - recall);
   const scored = classes.filter(({ images }) => images);
-  const rows = scored.length > MOST_CLASSES ? scored.toSorted((one, other) => missesOf(other) - missesOf(one)).slice(0, MOST_CLASSES) : scored;
+  const rows =
+    scored.length > MOST_CLASSES
+      ? scored.toSorted((one, other) => missesOf(other) - missesOf(one)).slice(0, MOST_CLASSES)
+      : scored;
   const cells = new Map(rows.map(({ label }) => [label, Map.groupBy(byTruth.get(label) ?? [], answerOf)]));
-  const columns = [...new Set([...rows.map(({ label }) => (known.has(label) ? label : UNKNOWN)), ...[...cells.values()].flatMap((row) => [...row.keys()])])];
-  const describe = (truth, answer, images) => `${count(images.length, "image")} of ${truth}, answered as ${answer ?? "unknown"}`;
+  const columns = [
+    ...new Set([
+      ...rows.map(({ label }) => (known.has(label) ? label : UNKNOWN)),
+      ...[...cells.values()].flatMap((row) => [...row.keys()]),
+    ]),
+  ];
+  const describe = (truth, answer, images) =>
+    `${count(images.length, "image")} of ${truth}, answered as ${answer ?? "unknown"}`;
 
   const shown = h("section.gallery", { "aria-label": "The cell's images", ariaLive: "polite" });
   const open = (truth, answer) => {
@@ -34,16 +43,29 @@ export function confusionMatrix(view, { classes, mistakes }, holdout, opened) {
       open(truth, answer);
       shown.scrollIntoView({ block: "nearest" });
     };
-    const element = button(wrong.has(images[0].id) ? "count.wrong" : "count", String(images.length), press, { "aria-label": describe(truth, answer, images) });
+    const element = button(wrong.has(images[0].id) ? "count.wrong" : "count", String(images.length), press, {
+      "aria-label": describe(truth, answer, images),
+    });
     return styled(element, { "--share": images.length / total });
   };
   open(opened.truth, opened.answer);
   const grid = table(
     "Confusion matrix",
-    ["Is ↓, answered as →", ...columns.map((label) => h("span.column", { title: label ?? "" }, label ?? "Unknown")), "Right"],
-    rows.map(({ label, images, recall }) => [label, ...columns.map((answer) => cell(label, images, answer)), percent(recall)]),
+    [
+      "Is ↓, answered as →",
+      ...columns.map((label) => h("span.column", { title: label ?? "" }, label ?? "Unknown")),
+      "Right",
+    ],
+    rows.map(({ label, images, recall }) => [
+      label,
+      ...columns.map((answer) => cell(label, images, answer)),
+      percent(recall),
+    ]),
   );
   grid.classList.add("matrix");
-  const cut = rows.length < scored.length ? ` These are the ${rows.length} classes with the most mistakes, of ${scored.length}.` : "";
+  const cut =
+    rows.length < scored.length
+      ? ` These are the ${rows.length} classes with the most mistakes, of ${scored.length}.`
+      : "";
   return card("What is taken for what", `Press a number to see its images.${cut}`, grid, shown);
 }

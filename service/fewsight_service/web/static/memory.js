@@ -10,13 +10,20 @@ function scopeOf({ id, created_at: created }) {
   return `fewsight${location.pathname}${hash}/${id}/${created}`;
 }
 
-const settled = (call) => new Promise((resolve, reject) => Object.assign(call, { onsuccess: () => resolve(call.result), onerror: () => reject(call.error) }));
+const settled = (call) =>
+  new Promise((resolve, reject) =>
+    Object.assign(call, { onsuccess: () => resolve(call.result), onerror: () => reject(call.error) }),
+  );
 
 let database;
 
 async function answers(use) {
   try {
-    database ??= settled(Object.assign(indexedDB.open("fewsight"), { onupgradeneeded: ({ target }) => target.result.createObjectStore(STORE) }));
+    database ??= settled(
+      Object.assign(indexedDB.open("fewsight"), {
+        onupgradeneeded: ({ target }) => target.result.createObjectStore(STORE),
+      }),
+    );
     return await settled(use((await database).transaction(STORE, "readwrite").objectStore(STORE)));
   } catch {
     return null;

@@ -18,14 +18,26 @@ export function askClass(title, { labels, value = "", text, run, likely = [], ot
   const [chooser, input] = field(labels.length ? "A class, or a new name" : "Class", { suggestions: labels, value });
   const content = (act) => {
     const choices = [...likely.map((label) => [label, () => run(label)]), ...others];
-    return [subject, chooser, h("div.actions", choices.map(([shown, work]) => button("", shown, () => act(work))))];
+    return [
+      subject,
+      chooser,
+      h(
+        "div.actions",
+        choices.map(([shown, work]) => button("", shown, () => act(work))),
+      ),
+    ];
   };
   async function submit() {
     const name = input.value.trim().normalize();
     checkName(name, "class", (await limits()).max_label_length);
     const twin = !labels.includes(name) && labels.find((label) => label !== except && !alike.compare(label, name));
-    const choices = [[twin, `Use ${twin}`], [name, `Keep ${name} apart`]];
-    const label = twin ? await choose(`There is already a class ${twin}`, "The two names differ only slightly.", choices) : name;
+    const choices = [
+      [twin, `Use ${twin}`],
+      [name, `Keep ${name} apart`],
+    ];
+    const label = twin
+      ? await choose(`There is already a class ${twin}`, "The two names differ only slightly.", choices)
+      : name;
     if (!label) throw new Error(`Choose ${twin}, or another name.`);
     return run(label);
   }

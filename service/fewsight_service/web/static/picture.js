@@ -11,7 +11,12 @@ export function paint(frame, src) {
 /** One pixel a patch, which the browser stretches smoothly. */
 export function overlay(frame, { heatmap, regions }) {
   if (!heatmap?.length) return frame;
-  const canvas = h("canvas.heat", { width: heatmap[0].length, height: heatmap.length, role: "img", "aria-label": "Heat map" });
+  const canvas = h("canvas.heat", {
+    width: heatmap[0].length,
+    height: heatmap.length,
+    role: "img",
+    "aria-label": "Heat map",
+  });
   const colours = heatmap.flat().flatMap((heat) => [255, 210 * (1 - heat), 0, 170 * heat ** 2]);
   canvas.getContext("2d").putImageData(new ImageData(Uint8ClampedArray.from(colours), canvas.width), 0, 0);
   frame.querySelector(".sheet").append(canvas, ...regions.map(({ box }) => outline("region", box)));
@@ -19,5 +24,7 @@ export function overlay(frame, { heatmap, regions }) {
 }
 
 export function outline(kind, [x0, y0, x1, y1]) {
-  return styled(h(`span.outline.${kind}`), { inset: [y0, 1 - x1, 1 - y1, x0].map((share) => `${100 * share}%`).join(" ") });
+  return styled(h(`span.outline.${kind}`), {
+    inset: [y0, 1 - x1, 1 - y1, x0].map((share) => `${100 * share}%`).join(" "),
+  });
 }

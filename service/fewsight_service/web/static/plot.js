@@ -12,7 +12,10 @@ export function chart({ title, xTitle, yTitle, xTicks, yTicks, most }, draw) {
   return svg(
     "svg",
     { class: "chart", viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "group", "aria-label": title },
-    yTicks.map(([value, shown]) => [svg("path", { class: "grid", d: `M${x(0)} ${y(value)}H${x(1)}` }), text(shown, LEFT - 6, y(value) + 4, "end")]),
+    yTicks.map(([value, shown]) => [
+      svg("path", { class: "grid", d: `M${x(0)} ${y(value)}H${x(1)}` }),
+      text(shown, LEFT - 6, y(value) + 4, "end"),
+    ]),
     xTicks.map(([value, shown]) => text(shown, x(value), y(0) + 17, "middle")),
     text(xTitle, x(0.5), HEIGHT - 6, "middle"),
     text(yTitle, 0, 12, "start"),

@@ -23,13 +23,30 @@ export function promisePicker(workspace, { thresholds }) {
       most,
     };
     const element = chart(axes, (x, y) => [
-      svg("polyline", { class: "line", points: points.map(({ accepted: share, error }) => `${x(share)},${y(error)}`).join(" ") }),
-      points.map(({ accepted: share, error }) => svg("circle", { cx: x(share), cy: y(error), r: 3 }, svg("title", {}, `${percent(share)} answered, ${exactly(error)} wrong`))),
-      accepted > 0 && svg("rect", { class: "covered", x: x(0), y: y(rate), width: x(accepted) - x(0), height: y(0) - y(rate) }),
+      svg("polyline", {
+        class: "line",
+        points: points.map(({ accepted: share, error }) => `${x(share)},${y(error)}`).join(" "),
+      }),
+      points.map(({ accepted: share, error }) =>
+        svg(
+          "circle",
+          { cx: x(share), cy: y(error), r: 3 },
+          svg("title", {}, `${percent(share)} answered, ${exactly(error)} wrong`),
+        ),
+      ),
+      accepted > 0 &&
+        svg("rect", { class: "covered", x: x(0), y: y(rate), width: x(accepted) - x(0), height: y(0) - y(rate) }),
       rate && svg("path", { class: "level", d: `M${x(0)} ${y(rate)}H${x(1)}` }),
       RATES.filter((each) => each <= most).map((each, place, all) => {
-        const [low, high] = [place ? (all[place - 1] + each) / 2 : 0, place + 1 < all.length ? (all[place + 1] + each) / 2 : most];
-        const band = svg("rect", { class: "band", x: x(0), y: y(high), width: x(1) - x(0), height: y(low) - y(high) }, svg("title", {}, `Promise at most ${exactly(each)}`));
+        const [low, high] = [
+          place ? (all[place - 1] + each) / 2 : 0,
+          place + 1 < all.length ? (all[place + 1] + each) / 2 : most,
+        ];
+        const band = svg(
+          "rect",
+          { class: "band", x: x(0), y: y(high), width: x(1) - x(0), height: y(low) - y(high) },
+          svg("title", {}, `Promise at most ${exactly(each)}`),
+        );
         return Object.assign(band, { onclick: () => pick(each) });
       }),
     ]);
@@ -38,7 +55,9 @@ export function promisePicker(workspace, { thresholds }) {
 
   function pick(rate) {
     workspace.memory.note({ maxError: rate });
-    refill(picker, () => select("Promise", [[null, "none"], ...RATES.map((each) => [each, `at most ${exactly(each)} wrong`])], rate, pick));
+    refill(picker, () =>
+      select("Promise", [[null, "none"], ...RATES.map((each) => [each, `at most ${exactly(each)} wrong`])], rate, pick),
+    );
     drawPlot(rate);
     fill(outcome);
     if (!rate) return;
@@ -46,16 +65,23 @@ export function promisePicker(workspace, { thresholds }) {
       const { accepted, warnings } = await workspace.request("GET", ["evaluation"], { query: { max_error: rate } });
       if (rate !== workspace.memory.notes.maxError) return;
       drawPlot(rate, accepted);
-      fill(outcome, warnings.length ? whyNot(warnings[0]) : `About ${percent(accepted)} of images are answered, and the rest left to a person. With 90% confidence, at most ${exactly(rate)} of those answers are wrong. Classify and Ship now use this promise.`);
+      fill(
+        outcome,
+        warnings.length
+          ? whyNot(warnings[0])
+          : `About ${percent(accepted)} of images are answered, and the rest left to a person. With 90% confidence, at most ${exactly(rate)} of those answers are wrong. Classify and Ship now use this promise.`,
+      );
     });
   }
 
   pick(workspace.memory.notes.maxError ?? null);
-  const hint = "Leaving the least sure images to a person makes the other answers safer. Press the plot at the error that you can bear.";
+  const hint =
+    "Leaving the least sure images to a person makes the other answers safer. Press the plot at the error that you can bear.";
   return card("Promise an error rate", hint, plot, picker, outcome, status.element);
 }
 
 function whyNot({ code, message }) {
-  if (code === "error_too_high") return "That can't be promised: even the surer answers are wrong more often. Add or correct examples.";
+  if (code === "error_too_high")
+    return "That can't be promised: even the surer answers are wrong more often. Add or correct examples.";
   return `That can't be promised yet. ${message.slice(message.indexOf("The holdout"))}`;
 }

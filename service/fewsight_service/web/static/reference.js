@@ -46,7 +46,16 @@ const literal = (value) => JSON.stringify(value);
 function bounds(schema = {}) {
   const all = Object.assign({}, ...(schema.anyOf ?? []), schema);
   const given = Object.keys(BOUNDS).filter((key) => all[key] != null);
-  return given.length > 0 && h("p.muted", joined(given.map((key) => [BOUNDS[key], " ", literal(all[key])]), ", "));
+  return (
+    given.length > 0 &&
+    h(
+      "p.muted",
+      joined(
+        given.map((key) => [BOUNDS[key], " ", literal(all[key])]),
+        ", ",
+      ),
+    )
+  );
 }
 
 function table(title, rows) {
@@ -68,10 +77,17 @@ function fields({ properties = {}, required = [] }) {
 }
 
 function operation({ id, method, path, summary, description, parameters = [], requestBody, responses, ...rest }) {
-  const body = ([media, { schema = {} }]) => [h("code", media), type(schema), [prose(schema.description), fields(schema)]];
+  const body = ([media, { schema = {} }]) => [
+    h("code", media),
+    type(schema),
+    [prose(schema.description), fields(schema)],
+  ];
   const response = ([status, { description: about, content = {}, headers = {} }]) => [
     h("code", status),
-    joined(Object.entries(content).map(([media, { schema }]) => (schema?.$ref ? type(schema) : media)), ", "),
+    joined(
+      Object.entries(content).map(([media, { schema }]) => (schema?.$ref ? type(schema) : media)),
+      ", ",
+    ),
     [prose(about), Object.keys(headers).map((name) => h("p.muted", "Header: ", h("code", name)))],
   ];
   return h(
@@ -111,10 +127,19 @@ function reference({ info, paths, tags = [], components = {} }) {
     prose(`\`Authorization: Bearer KEY\`: ${description}`),
   );
   return [
-    h("nav", { "aria-label": "Routes" }, [...groups].map(([tag, members]) => [h("h3", tag), members.map(link)])),
+    h(
+      "nav",
+      { "aria-label": "Routes" },
+      [...groups].map(([tag, members]) => [h("h3", tag), members.map(link)]),
+    ),
     h(
       "div.reference",
-      h("header.prose", h("h1", `${info.title} API `, h("small.muted", info.version)), prose(info.description), security),
+      h(
+        "header.prose",
+        h("h1", `${info.title} API `, h("small.muted", info.version)),
+        prose(info.description),
+        security,
+      ),
       [...groups.values()].flat().map(operation),
       h("h2", "Schemas"),
       Object.entries(components.schemas ?? {}).map(schema),

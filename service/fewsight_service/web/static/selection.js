@@ -83,10 +83,20 @@ export class Selection {
     refill(this.element, () => [
       this.#status.element,
       this.#images.size > 0
-        ? h("div", h("strong", `${count(this.#images.size, "image")} selected`), button("primary", "Move to…", move), button("", "Clear", () => this.clear()))
+        ? h(
+            "div",
+            h("strong", `${count(this.#images.size, "image")} selected`),
+            button("primary", "Move to…", move),
+            button("", "Clear", () => this.clear()),
+          )
         : lastChange &&
           this.#put !== this.#view.workspace.episode.etag &&
-          h("div", h("span", { role: "status" }, lastChange), button("", "Undo", () => this.undo()), button("quiet", "Hide", putAway)),
+          h(
+            "div",
+            h("span", { role: "status" }, lastChange),
+            button("", "Undo", () => this.undo()),
+            button("quiet", "Hide", putAway),
+          ),
     ]);
   }
 }

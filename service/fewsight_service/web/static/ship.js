@@ -48,12 +48,23 @@ export class ShipPanel {
       this.#drawCode();
     };
     const { method } = this.#workspace.episode;
-    const setMethod = (chosen) => this.#status.attempt(() => this.#workspace.edit("Changed the method.", "PATCH", [], { json: { method: chosen } }));
+    const setMethod = (chosen) =>
+      this.#status.attempt(() =>
+        this.#workspace.edit("Changed the method.", "PATCH", [], { json: { method: chosen } }),
+      );
     refill(this.#code, () => [
       h(
         "div.actions.options",
         select("Version", [...this.#tags.map((each) => [each, each]), [null, "always the latest"]], tag, choose),
-        select("Method", [["icrl", "ICRL-Net"], ["ipn", "IPN"]], method, setMethod),
+        select(
+          "Method",
+          [
+            ["icrl", "ICRL-Net"],
+            ["ipn", "IPN"],
+          ],
+          method,
+          setMethod,
+        ),
       ),
       snippets(this.#workspace, tag),
     ]);

@@ -31,10 +31,19 @@ export class Status {
 }
 
 export function working(text, share) {
-  return h("div.working", h("span", text), h("progress", { "aria-label": text, ...(share == null ? {} : { value: share }) }));
+  return h(
+    "div.working",
+    h("span", text),
+    h("progress", { "aria-label": text, ...(share == null ? {} : { value: share }) }),
+  );
 }
 
 export function failure({ message, errors }, ...actions) {
-  const bad = errors?.length > 1 && h("ul", errors.slice(0, 200).map((each) => h("li", `${each.name}: ${each.message}`)));
+  const bad =
+    errors?.length > 1 &&
+    h(
+      "ul",
+      errors.slice(0, 200).map((each) => h("li", `${each.name}: ${each.message}`)),
+    );
   return h("div.error", { role: "alert" }, h("p", message), bad, actions.length > 0 && h("div.actions", actions));
 }

@@ -6,7 +6,10 @@ import { baseName } from "./words.js";
 
 const ORDER = ["support", "holdout", "reject", "pool"];
 
-const mark = ({ role, label, path, size }) => [...`${role}/${label}/${path}/${size}`].reduce((sum, letter) => (sum * 131n + BigInt(letter.codePointAt(0))) % 9007199254740881n, 0n).toString(36);
+const mark = ({ role, label, path, size }) =>
+  [...`${role}/${label}/${path}/${size}`]
+    .reduce((sum, letter) => (sum * 131n + BigInt(letter.codePointAt(0))) % 9007199254740881n, 0n)
+    .toString(36);
 
 export class Uploads {
   error = null;
@@ -83,7 +86,8 @@ export class Uploads {
     await this.#send(files);
     waiting.splice(0, part.length);
     const { upload } = memory.notes;
-    if (upload && waiting === this.#waiting) memory.note({ upload: { ...upload, marks: [...upload.marks, ...part.map(mark)] } });
+    if (upload && waiting === this.#waiting)
+      memory.note({ upload: { ...upload, marks: [...upload.marks, ...part.map(mark)] } });
   }
 
   async #send(files) {

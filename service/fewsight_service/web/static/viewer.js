@@ -7,7 +7,12 @@ import { askDestination } from "./selection.js";
 import { Status } from "./status.js";
 import { percent } from "./words.js";
 
-const PLACES = { support: "An example of", holdout: "Held out, as", reject: "None of the classes", pool: "Not labelled yet" };
+const PLACES = {
+  support: "An example of",
+  holdout: "Held out, as",
+  reject: "None of the classes",
+  pool: "Not labelled yet",
+};
 
 export function heatSwitch(frame, checked) {
   frame.classList.toggle("plain", !checked);
@@ -27,10 +32,14 @@ export function viewImage(view, image) {
   const content = (act) => {
     const likely = h("span");
     if (isExample) {
-      workspace.request("GET", ["support"], { query: { label: image.label, order: "doubt", limit: 1000 } }).then(({ images }) => {
-        const rival = images.find(({ id }) => id === image.id)?.more_like;
-        if (rival) likely.append(button("", `Move to ${rival}`, () => act(() => workspace.move([image], "support", rival))));
-      }, () => {}); // it is only a shortcut
+      workspace.request("GET", ["support"], { query: { label: image.label, order: "doubt", limit: 1000 } }).then(
+        ({ images }) => {
+          const rival = images.find(({ id }) => id === image.id)?.more_like;
+          if (rival)
+            likely.append(button("", `Move to ${rival}`, () => act(() => workspace.move([image], "support", rival))));
+        },
+        () => {},
+      ); // it is only a shortcut
     }
     const hasClass = isExample || image.role === "holdout";
     const facts = h(
@@ -39,12 +48,27 @@ export function viewImage(view, image) {
       hasClass && [" ", h("strong", h("bdi", image.label))],
       ". ",
       image.suspect && "It doesn't look like the rest of its class. ",
-      isExample && h("span.muted", `It is trusted ${percent(image.significance)}, and makes up ${percent(image.weight)} of the class.`),
+      isExample &&
+        h(
+          "span.muted",
+          `It is trusted ${percent(image.significance)}, and makes up ${percent(image.weight)} of the class.`,
+        ),
     );
     const move = async () => (await askDestination(view, [image])) && act(() => {});
-    const actions = [likely, button("", "Move to…", move), button("danger", "Remove image", () => act(() => workspace.remove(image, seen)))];
-    return [frame, status.element, facts, h("div.actions", isExample && heatSwitch(frame, Boolean(normal)), actions), editor && editor.element];
+    const actions = [
+      likely,
+      button("", "Move to…", move),
+      button("danger", "Remove image", () => act(() => workspace.remove(image, seen))),
+    ];
+    return [
+      frame,
+      status.element,
+      facts,
+      h("div.actions", isExample && heatSwitch(frame, Boolean(normal)), actions),
+      editor && editor.element,
+    ];
   };
-  const run = () => workspace.edit(`Marked ${image.name}.`, "PATCH", ["support", image.id], { json: { boxes: editor.boxes }, seen });
+  const run = () =>
+    workspace.edit(`Marked ${image.name}.`, "PATCH", ["support", image.id], { json: { boxes: editor.boxes }, seen });
   return ask(image.name, content, editor && { text: "Save the boxes", run }, "wide");
 }

@@ -12,7 +12,11 @@ export function count(number, noun, plural = `${noun}s`) {
 }
 
 export function size({ class_count: classes, image_count: images, pool_count: pool }) {
-  const parts = [count(classes, "class", "classes"), count(images, "example"), pool && count(pool, "to label", "to label")];
+  const parts = [
+    count(classes, "class", "classes"),
+    count(images, "example"),
+    pool && count(pool, "to label", "to label"),
+  ];
   return parts.filter(Boolean).join(" · ");
 }
 

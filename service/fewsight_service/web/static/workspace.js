@@ -23,8 +23,9 @@ export class Workspace extends EventTarget {
 
   /** `episode` is fresh from the service. */
   static of(episode) {
-    if (opened.get(episode.id)?.episode.created_at !== episode.created_at) opened.set(episode.id, new Workspace(episode));
-    opened.get(episode.id).episode = episode;
+    if (opened.get(episode.id)?.episode.created_at !== episode.created_at)
+      opened.set(episode.id, new Workspace(episode));
+    opened.get(episode.id).#adopt(episode, false);
     return opened.get(episode.id);
   }
 
@@ -63,7 +64,7 @@ export class Workspace extends EventTarget {
   /** Every image of a role, or the first `most`. */
   async images(role, most = Infinity) {
     const found = [];
-    for (let cursor; cursor !== null && found.length < most; ) {
+    for (let cursor; cursor !== null && found.length < most;) {
       const page = await this.request("GET", [ROUTES[role]], { query: { cursor, limit: Math.min(most, 1000) } });
       found.push(...page.images.map((image) => ({ ...image, role })));
       cursor = page.next_cursor;
@@ -72,7 +73,8 @@ export class Workspace extends EventTarget {
   }
 
   async refresh() {
-    this.#show(await this.request("GET", []));
+    this.#adopt(await this.request("GET", []), false);
+    this.tell("change");
   }
 
   tell(kind = "news") {
@@ -89,8 +91,10 @@ export class Workspace extends EventTarget {
     const done = this.#changes.then(async () => {
       try {
         const answer = await this.request(method, rest, { ...options, ifMatch: seen });
-        if (answer.classes) this.#show(answer);
-        else if (rest.length) await this.refresh();
+        if (answer.classes) {
+          this.#adopt(answer, true);
+          this.tell("change");
+        } else if (rest.length) await this.refresh();
         return answer;
       } catch (error) {
         if (error.code !== "stale_version") throw error;
@@ -118,8 +122,14 @@ export class Workspace extends EventTarget {
       for (const { id, role: now } of moves) this.leftThePool[now === "pool" ? "delete" : "add"](id);
     };
     await send(images.map(({ id }) => ({ id, role, label })));
-    const place = { support: label, holdout: "the holdout", pool: "the unlabelled", reject: "none of the classes" }[role];
-    const back = images.map((image) => ({ id: image.id, role: image.role, label: image.role === "pool" ? null : image.label }));
+    const place = { support: label, holdout: "the holdout", pool: "the unlabelled", reject: "none of the classes" }[
+      role
+    ];
+    const back = images.map((image) => ({
+      id: image.id,
+      role: image.role,
+      label: image.role === "pool" ? null : image.label,
+    }));
     const undo = async () => {
       await send(back);
       this.dispatchEvent(new CustomEvent("unmoved", { detail: images }));
@@ -134,7 +144,9 @@ export class Workspace extends EventTarget {
   remove({ id, role, name }, seen) {
     this.leftThePool.add(id);
     const removal = ["DELETE", [ROUTES[role], id], { seen }];
-    return role === "support" || role === "reject" ? this.edit(`Removed ${name}.`, ...removal) : this.change(...removal);
+    return role === "support" || role === "reject"
+      ? this.edit(`Removed ${name}.`, ...removal)
+      : this.change(...removal);
   }
 
   async undo() {
@@ -155,11 +167,10 @@ export class Workspace extends EventTarget {
     this.tell();
   }
 
-  #show(episode) {
-    // Going back a version would also take away the examples that have come since.
-    const isGrown = episode.added?.length || episode.version > this.episode.version + 1;
-    if (isGrown) this.#undo = this.#undo.slice(this.#undo.findLastIndex(({ restores }) => restores) + 1);
+  /** Going back a version would also take away what was uploaded since, or done elsewhere. */
+  #adopt(episode, isOwnChange) {
+    const isOvertaken = episode.added?.length || episode.version > this.episode.version + Number(isOwnChange);
+    if (isOvertaken) this.#undo = this.#undo.slice(this.#undo.findLastIndex(({ restores }) => restores) + 1);
     this.episode = episode;
-    this.tell("change");
   }
 }

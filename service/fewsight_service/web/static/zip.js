@@ -34,7 +34,9 @@ export async function unzip(item) {
     });
     return items.filter(({ path }) => !path.endsWith("/"));
   } catch (error) {
-    throw new Error(`${item.path}: ${error instanceof RangeError ? "The zip is damaged or incomplete." : error.message}`);
+    throw new Error(
+      `${item.path}: ${error instanceof RangeError ? "The zip is damaged or incomplete." : error.message}`,
+    );
   }
 }
 
@@ -42,7 +44,11 @@ async function listMembers(file) {
   const tail = await view(file, -(2 ** 16 + 42));
   let end = tail.byteLength - 22;
   while (tail.getUint32(end, true) !== END) end--;
-  let [count, length, start] = [tail.getUint16(end + 10, true), tail.getUint32(end + 12, true), tail.getUint32(end + 16, true)];
+  let [count, length, start] = [
+    tail.getUint16(end + 10, true),
+    tail.getUint32(end + 12, true),
+    tail.getUint32(end + 16, true),
+  ];
   if (end >= 20 && tail.getUint32(end - 20, true) === END_64) {
     const record = await view(file, long(tail, end - 12), long(tail, end - 12) + 56);
     [count, length, start] = [32, 40, 48].map((at) => long(record, at));
@@ -59,17 +65,24 @@ function member(file, data, at) {
   const bytes = (offset, length) => new Uint8Array(data.buffer, at + offset, length);
   if (word(0) !== MEMBER) throw new RangeError();
   if (short(8) & 1) throw new Error("The zip has a password. Unpack it, and drop the folder.");
-  if (![0, 8].includes(short(10))) throw new Error("The zip is compressed in a rare way. Unpack it, and drop the folder.");
+  if (![0, 8].includes(short(10)))
+    throw new Error("The zip is compressed in a rare way. Unpack it, and drop the folder.");
   let [name, numbers] = [bytes(46, short(28)), [word(24), word(20), word(42)]];
   const extrasEnd = 46 + short(28) + short(30);
   for (let extra = 46 + short(28); extra + 4 <= extrasEnd; extra += 4 + short(extra + 2)) {
     let next = at + extra - 4;
-    if (short(extra) === SIZES_64) numbers = numbers.map((number) => (number === 2 ** 32 - 1 ? long(data, (next += 8)) : number));
+    if (short(extra) === SIZES_64)
+      numbers = numbers.map((number) => (number === 2 ** 32 - 1 ? long(data, (next += 8)) : number));
     if (short(extra) === UNICODE_NAME) name = bytes(extra + 9, short(extra + 2) - 5);
   }
   const [size, packed, header] = numbers;
   const [isDeflated, checksum] = [short(10) === 8, word(16)];
-  return { name, size, next: at + extrasEnd + short(32), open: () => unpack(file, header, packed, size, isDeflated, checksum) };
+  return {
+    name,
+    size,
+    next: at + extrasEnd + short(32),
+    open: () => unpack(file, header, packed, size, isDeflated, checksum),
+  };
 }
 
 /** As gzip, whose trailer makes the browser check the zip's own checksum and size. */
@@ -103,7 +116,11 @@ function decode(bytes, encoding) {
 async function askEncoding(path, name) {
   const readings = Object.entries(ENCODINGS).filter(([encoding]) => decode(name, encoding) !== null);
   const choices = readings.map(([encoding, where]) => [encoding, `${decode(name, encoding)} (${where})`]);
-  const chosen = await choose(`Which name in ${path} reads right?`, "The zip doesn't say how its names are written.", choices);
+  const chosen = await choose(
+    `Which name in ${path} reads right?`,
+    "The zip doesn't say how its names are written.",
+    choices,
+  );
   if (!chosen) throw new Error("It was left out, as its names can't be read.");
   return chosen;
 }
