@@ -5,7 +5,7 @@ DATA ?= ../shared/data
 DEVICE ?= cpu
 CHECKPOINTS ?= fast default accurate
 
-.PHONY: install serve test lint heads results papers benchmark gpu
+.PHONY: install serve test lint heads results domains papers benchmark gpu
 
 install: .venv/.installed
 
@@ -26,12 +26,16 @@ heads: install
 	for name in $(CHECKPOINTS); do \
 	    $(BIN)/fewsight-train icrl $$name --data $(DATA) --device $(DEVICE) && \
 	    $(BIN)/fewsight-train ipn $$name --data $(DATA) --device $(DEVICE) && \
-	    cp runs/$$name/ipn.safetensors core/fewsight/checkpoints/$$name.safetensors || exit; \
+	    $(BIN)/fewsight-train lone $$name --data $(DATA) --device $(DEVICE) && \
+	    cp runs/$$name/lone.safetensors core/fewsight/checkpoints/$$name.safetensors || exit; \
 	done
 
 results: install
 	$(BIN)/fewsight-train evaluate default $(DATA)/*/test --suite --workflow 20 --device $(DEVICE) --json runs/results.json
 	$(BIN)/fewsight-train inspection default $(DATA)/inspection/* --device $(DEVICE) --json runs/inspection.json
+
+domains: install
+	$(BIN)/python -m benchmarks.domains $(DATA) --device $(DEVICE)
 
 papers: install
 	$(BIN)/python -m benchmarks.papers $(CIFAR100) $(DATA)/splits/cifar-fs.json --device $(DEVICE)

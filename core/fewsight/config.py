@@ -50,3 +50,5 @@ class ModelConfig(Config):
     local: Variant = "general"
     ccmnet: CcmnetConfig | None = None
     """Absent until `fewsight-train ipn` has trained one."""
+    lone: bool = False
+    """Whether `fewsight-train lone` has learned the confidence of episodes with one image a class."""

@@ -66,6 +66,17 @@ def test_labels_that_mean_nothing_give_answers_near_chance_a_warning_and_no_susp
     assert report(state).accuracy < 0.4
 
 
+def test_one_image_a_class_is_sure_only_where_the_classes_differ_in_kind(model, embed, alike):
+    def confidence(support, queries):
+        answers = ask(model, fit(model, support, "abcd"), support, queries)
+        return fmean(answer.confidence for answer in answers)
+
+    by_chance = fmean(confidence(alike[start : start + 4], alike[20:]) for start in range(0, 20, 4))
+    shapes = embed(draw(shape, seed) for seed in range(3) for shape in SHAPES[:4])
+    assert by_chance < 0.63
+    assert confidence(shapes[:4], shapes[4:]) > 0.8
+
+
 def test_copies_flips_and_retakes_are_named_and_left_out_together(model, embed, alike):
     def copies(picture):
         smaller = Image.open(io.BytesIO(encode(picture.reduce(2), "JPEG", quality=70)))

@@ -155,11 +155,13 @@ def test_general_heads_train_over_a_pretrained_backbone_that_embeds_each_image_o
         CpuEncoder, "activate", lambda self, pixels: embedded.extend(pixels) or activate(self, pixels)
     )
     short = "{steps=12, validation_episodes=2}"
-    settings = ("model.backbone.image_size=56", f"icrl={short}", f"ipn={short}")
-    icrl, ipn = (train(stage, data, tmp_path, *settings, recipe="general") for stage in ("icrl", "ipn"))
-    assert len(embedded) == 64 + 2 * 2  # and each stage checks its encoder on two made-up pictures
-    assert changed(icrl, ipn) == {"ccmnet"}
-    assert ipn.stat().st_size < 5_000_000
+    settings = ("model.backbone.image_size=56", f"icrl={short}", f"ipn={short}", f"lone={short}")
+    icrl, ipn, lone = (
+        train(stage, data, tmp_path, *settings, recipe="general") for stage in ("icrl", "ipn", "lone")
+    )
+    assert len(embedded) == 64 + 3 * 2  # and each stage checks its encoder on two made-up pictures
+    assert (changed(icrl, ipn), changed(ipn, lone)) == ({"ccmnet"}, {"lone"})
+    assert lone.stat().st_size < 5_000_000
 
 
 @pytest.mark.parametrize(
@@ -170,6 +172,7 @@ def test_general_heads_train_over_a_pretrained_backbone_that_embeds_each_image_o
         ("pretrain", "pretrain.step=3", "pretrain.step: Extra inputs"),
         ("pretrain", "precision=auto", "text needs quotes"),
         ("pretrain", 'model.backbone.name="facebook/dinov2-small"', "embedded once"),
+        ("lone", "lone={steps=1, rate=0.1, episodes=[{shot=2}]}", "each needs shot = 1"),
         ("icrl", "seed=0", "run `fewsight-train pretrain` first"),
     ],
 )

@@ -67,6 +67,7 @@ def _add_stage(name: "StageName", summary: str) -> None:
 _add_stage("pretrain", "Pretrain a Conv-4, ResNet-12 or WRN-28-10 on the base classes.")
 _add_stage("icrl", "Meta-train ICRL-Net: the extractor, AIRN and the cosine classifier.")
 _add_stage("ipn", "Add IPN's CCMNet to a checkpoint, and train it over frozen features.")
+_add_stage("lone", "Teach a checkpoint how sure to be when every class has one image.")
 
 
 @app.command()

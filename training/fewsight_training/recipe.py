@@ -6,7 +6,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError, field_validator
 
 from fewsight.config import Config, ModelConfig
 from fewsight.errors import FewsightError
@@ -60,6 +60,19 @@ class IcrlStage(EpisodicStage):
     inter: NonNegativeFloat = 0.1
 
 
+class LoneStage(EpisodicStage):
+    episodes: tuple[Shape, ...] = Field((Shape(way=(2, 12), shot=(1, 1), queries=6),), min_length=1)
+    more_data: tuple[Source, ...] = ()
+    """Sources for this stage alone: ones so hard that they teach doubt, and would spoil the other heads."""
+
+    @field_validator("episodes")
+    @classmethod
+    def _are_lone(cls, shapes: tuple[Shape, ...]) -> tuple[Shape, ...]:
+        if any(shape.shot != (1, 1) or shape.way[0] < 2 for shape in shapes):
+            raise ValueError("each needs shot = 1, and a way of 2 or more")
+        return shapes
+
+
 class Recipe(Config):
     seed: int = 0
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
@@ -70,12 +83,16 @@ class Recipe(Config):
     pretrain: PretrainStage | None = None
     icrl: IcrlStage | None = None
     ipn: EpisodicStage | None = None
+    lone: LoneStage | None = None
 
     def rooted(self, data: Path, splits: Path | None) -> "Recipe":
-        sources = (
-            s.model_copy(update={"path": data / s.path, "splits": splits or s.splits}) for s in self.data
-        )
-        return self.model_copy(update={"data": tuple(sources)})
+        def root(sources: tuple[Source, ...]) -> tuple[Source, ...]:
+            return tuple(
+                s.model_copy(update={"path": data / s.path, "splits": splits or s.splits}) for s in sources
+            )
+
+        lone = self.lone and self.lone.model_copy(update={"more_data": root(self.lone.more_data)})
+        return self.model_copy(update={"data": root(self.data), "lone": lone})
 
 
 def load_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:

@@ -44,7 +44,8 @@ def audit(
 ) -> Audit:
     grouping, rows = space.grouping, space.grouping.probes
     if grouping.way == 1 or not len(rows):
-        return Audit(embeddings.new_ones(()), is_weak=False, may_accuse=True)
+        scale = heads.lone(embeddings) if heads.lone and grouping.way > 1 else space.calibration.scale
+        return Audit(scale / space.calibration.scale, is_weak=False, may_accuse=True)
     truth, significance, chance = grouping.index[rows], space.significance[rows], 1 / grouping.way
     cosines = prototypes.left_out(rows)
     logits, weights = space.calibration.logits(cosines), balanced(truth, torch.ones_like(significance))

@@ -87,7 +87,7 @@ class FittedState:
     warnings: tuple[tuple[str, str], ...]
     """Each a code and a message."""
     space: ClassSpace
-    temper: Tensor  # []: the share of the whole image's logits that the left-out support bears out
+    temper: Tensor  # []: the factor on the whole image's logits that the support bears out
     inspector: Inspector | None  # with a normal class
     rejects: Rejects | None
     glance: Glance | None = None  # if the support shows that it is safe, and saves time

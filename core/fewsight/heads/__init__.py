@@ -10,6 +10,7 @@ from fewsight.heads.calibration import Calibrator
 from fewsight.heads.ccmnet import make_ccmnet
 from fewsight.heads.cosine import Cosine
 from fewsight.heads.dn4 import make_local_stage
+from fewsight.heads.lone import LonePrior
 from fewsight.heads.views import SingleView, ViewMixer
 
 
@@ -26,3 +27,4 @@ class Heads(nn.Module):
         self.calibrator = Calibrator(config.cosine)
         self.local = make_local_stage(config.local)
         self.ccmnet = make_ccmnet(config.ccmnet, sum(widths)) if config.ccmnet else None
+        self.lone = LonePrior(widths) if config.lone else None

@@ -13,18 +13,24 @@ from fewsight.model.checkpoint import load_checkpoint
 from fewsight.model.network import Network, digest
 from fewsight_training.data.folders import ClassFolders, read_split
 from fewsight_training.data.pools import PixelPool, Pool, embed, read_pixels
-from fewsight_training.recipe import IcrlStage, PretrainStage, Recipe, RecipeError, Stage
+from fewsight_training.recipe import IcrlStage, LoneStage, PretrainStage, Recipe, RecipeError, Stage
 from fewsight_training.runner.loop import train
 from fewsight_training.runner.snapshot import Snapshot
 from fewsight_training.runner.world import World
 from fewsight_training.stages.icrl import Icrl
 from fewsight_training.stages.ipn import Ipn
+from fewsight_training.stages.lone import Lone
 from fewsight_training.stages.objective import Objective
 from fewsight_training.stages.pretrain import Pretraining
 
-StageName = Literal["pretrain", "icrl", "ipn"]
+StageName = Literal["pretrain", "icrl", "ipn", "lone"]
 
-_OBJECTIVES: dict[StageName, type[Objective]] = {"pretrain": Pretraining, "icrl": Icrl, "ipn": Ipn}
+_OBJECTIVES: dict[StageName, type[Objective]] = {
+    "pretrain": Pretraining,
+    "icrl": Icrl,
+    "ipn": Ipn,
+    "lone": Lone,
+}
 
 
 def run_stage(name: StageName, recipe: Recipe, out: Path, init: str | None, world: World) -> Path:
@@ -34,8 +40,9 @@ def run_stage(name: StageName, recipe: Recipe, out: Path, init: str | None, worl
         raise RecipeError(f"The recipe has no [{name}] stage.")
     if is_pretrained(recipe.model.backbone) and (_trains_backbone(stage) or stage.augment):
         raise RecipeError("A pretrained backbone is embedded once: no [pretrain], backbone_rate or augment.")
-    train_data = [read_split(source, "train") for source in recipe.data]
-    val_data = [read_split(source, "val") for source in recipe.data]
+    sources = recipe.data + (stage.more_data if isinstance(stage, LoneStage) else ())
+    train_data = [read_split(source, "train") for source in sources]
+    val_data = [read_split(source, "val") for source in sources]
     for data in val_data if name == "pretrain" else train_data + val_data:
         for shape in stage.episodes:
             shape.check(data)
@@ -74,15 +81,16 @@ def _previous_checkpoint(name: StageName, recipe: Recipe, out: Path) -> Path | N
 
 def _starting_network(name: StageName, recipe: Recipe, init: str | Path | None) -> Network:
     previous = load_checkpoint(init) if init else None
-    config = recipe.model.model_copy(update={"ccmnet": None})
+    config = recipe.model.model_copy(update={"ccmnet": None, "lone": False})
     if name == "pretrain":
         config = _mean_prototypes(config)
-    if name == "ipn":
-        if recipe.model.ccmnet is None:
-            raise RecipeError("The recipe has no [model.ccmnet] for the ipn stage to train.")
+    if name == "ipn" and recipe.model.ccmnet is None:
+        raise RecipeError("The recipe has no [model.ccmnet] for the ipn stage to train.")
+    if name in ("ipn", "lone"):
         if previous is None:
-            raise RecipeError("The ipn stage adds to a trained checkpoint: give --init.")
-        config = previous.config.model_copy(update={"ccmnet": recipe.model.ccmnet, "local": config.local})
+            raise RecipeError(f"The {name} stage adds to a trained checkpoint: give --init.")
+        added = {"ccmnet": recipe.model.ccmnet, "local": config.local} if name == "ipn" else {"lone": True}
+        config = previous.config.model_copy(update=added)
     network = Network(config)
     if previous:
         if previous.config.backbone != recipe.model.backbone:
