@@ -131,7 +131,7 @@ def test_the_job_trains_the_checkpoint_that_the_service_then_loads(trained, tmp_
     job, trainer = pod_and_container(JOBS[1], JOB)
     script = re.sub(r"\$(\w+)", lambda name: variables(trainer)[name[1]], trainer["command"][-1])
     commands = [shlex.split(line) for line in re.findall(r"fewsight-train (.*)", script)]
-    assert [command[0] for command in commands] == ["icrl", "ipn"]
+    assert [command[0] for command in commands] == ["icrl", "ipn", "lone"]
     (tmp_path / "data").mkdir()
     monkeypatch.chdir(tmp_path)
     for stage, *arguments in commands:
@@ -139,7 +139,7 @@ def test_the_job_trains_the_checkpoint_that_the_service_then_loads(trained, tmp_
         assert getattr(load_recipe(given["recipe"], ()), stage)
 
     pod, server = pod_and_container(trained, SERVICE)
-    made = PurePosixPath(trainer["workingDir"], given["out"], "ipn.safetensors")
+    made = PurePosixPath(trainer["workingDir"], given["out"], "lone.safetensors")
     assert variables(server)["FEWSIGHT_CHECKPOINT"] == str(made)
     for spec, container in ((job, trainer), (pod, server)):
         (volume,) = [volume for volume in spec["volumes"] if "persistentVolumeClaim" in volume]

@@ -13,7 +13,7 @@ patches:
             containers:
               - name: fewsight
                 env:
-                  - {name: FEWSIGHT_CHECKPOINT, value: /training/runs/v1/ipn.safetensors}
+                  - {name: FEWSIGHT_CHECKPOINT, value: /training/runs/v1/lone.safetensors}
                 volumeMounts:
                   - {name: training, mountPath: /training, readOnly: true}
             volumes:

@@ -30,6 +30,7 @@ spec:
               until [ -e data/ready ]; do sleep 5; done
               fewsight-train icrl general --data data --out "runs/$RUN" --device "$DEVICE"
               fewsight-train ipn general --data data --out "runs/$RUN" --device "$DEVICE"
+              fewsight-train lone general --data data --out "runs/$RUN" --device "$DEVICE"
           env:
             - {name: RUN, value: v1}
             - {name: DEVICE, value: cpu}

@@ -162,10 +162,12 @@ def _answers(
         answers = ask(queries, options)
         yield options.method, answers.classes
         if queries.glances is not None:
-            yield f"{options.method}, effort=full", ask(queries, replace(options, effort="full")).classes
+            looked = ask(queries, replace(options, effort="full")) if answers.glanced.any() else answers
+            yield f"{options.method}, effort=full", looked.classes
             tally.rate(f"{options.method}: full looks", ~answers.glanced)
         if tau0 > 1:
-            yield f"{options.method}, global stage only", ask(queries, replace(options, tau0=1)).classes
+            unchecked = ask(queries, replace(options, tau0=1)) if answers.close.any() else answers
+            yield f"{options.method}, global stage only", unchecked.classes
             tally.rate(f"{options.method}: sent to the local stage", answers.close)
         tally.pairs[f"{options.method}: calibration error"].append(
             (answers.confidence, answers.classes == episode.truth)
