@@ -92,20 +92,17 @@ def test_a_checkpoint_loads_and_answers_with_both_methods(folder):
 
 
 def assert_golden(found, folder, checkpoint):
-    """Int8 rounds a little otherwise on another processor; float32 all but doesn't."""
+    """Processors sum in different orders. Int8 shows it most, but float32 features are rounded for storing too."""
     recorded = json.loads(golden.path_of(folder).read_bytes())
-    expected = {key: recorded[f"{checkpoint}: {key}"] for key in found}
-    tolerance = {"default": 0.02, "stored": 5e-4}[checkpoint]
-    # An inspection's familiarity is measured against the spread of two or three images here, which magnifies that.
-    magnified = {
-        key
-        for key in found
-        if checkpoint == "default" and load(folder, "episode").get("normal") and "familiarity" in key
-    }
-    assert found == {
-        key: pytest.approx(values, abs=0.15 if key in magnified else tolerance)
-        for key, values in expected.items()
-    }
+    usual, magnified = {"default": (0.02, 0.15), "stored": (5e-4, 2e-3)}[checkpoint]
+    # An inspection is measured against the spread of two or three images here, which magnifies the difference.
+    inspects = load(folder, "episode").get("normal")
+
+    def expected(key):
+        sensitive = inspects and (checkpoint == "stored" or "familiarity" in key)
+        return pytest.approx(recorded[f"{checkpoint}: {key}"], abs=magnified if sensitive else usual)
+
+    assert found == {key: expected(key) for key in found}
 
 
 def test_an_export_gives_the_golden_numbers(folder, real):
