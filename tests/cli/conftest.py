@@ -13,8 +13,11 @@ def example(tmp_path_factory):
 
 
 @pytest.fixture
-def run(monkeypatch, capsys, example):
-    """Runs `fewsight` in this process, in the example's folder, so that the tests share one model."""
+def run(monkeypatch, capsys, example, model):
+    """Runs `fewsight` in this process, in the example's folder, so that the tests share one model.
+
+    `model` is loaded first, so that the notice of a first download is in no command's output.
+    """
     monkeypatch.chdir(example)
     monkeypatch.setattr("fewsight.model.cache.cache_dir", lambda: example / "cache")
 
