@@ -6,7 +6,7 @@ from statistics import fmean
 
 import pytest
 import torch
-from PIL import Image, ImageEnhance
+from PIL import Image, ImageEnhance, ImageFilter
 
 from fewsight.encoder.features import Features
 from fewsight.encoder.sketch import sketch
@@ -64,6 +64,24 @@ def test_labels_that_mean_nothing_give_answers_near_chance_a_warning_and_no_susp
     assert fmean(answer.confidence for answer in ask(model, state, alike, alike[25:], method=method)) < 0.3
     assert (codes(state), bool(state.suspect.any())) == (["weak_episode"], False)
     assert report(state).accuracy < 0.4
+
+
+def test_a_few_images_that_share_only_their_light_do_not_make_the_rest_misfiled(model, embed):
+    looks = [
+        lambda image: ImageEnhance.Brightness(image).enhance(0.4),
+        lambda image: image.filter(ImageFilter.GaussianBlur(2)),
+        lambda image: ImageEnhance.Sharpness(image).enhance(8),
+        lambda image: ImageEnhance.Contrast(image).enhance(2.5),
+    ]
+
+    def shot(look, seed):
+        return looks[look % 4](plate("good", seed)[0].crop((130, 40 + seed, 400, 300)))
+
+    # All show the same thing, but three of each class's five were taken alike.
+    support = embed(shot(seed // 5 + max(0, seed % 5 - 2), seed) for seed in range(20))
+    state = fit(model, support, sorted("abcd" * 5))
+    answers = ask(model, state, support, embed(shot(n, 30 + n) for n in range(8)))
+    assert fmean(answer.confidence for answer in answers) < report(state).accuracy + 0.1 < 0.8
 
 
 def test_one_image_a_class_is_sure_only_where_the_classes_differ_in_kind(model, embed, alike):

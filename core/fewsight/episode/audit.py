@@ -19,12 +19,12 @@ from fewsight.heads.layers import weighted_mean
 # Skill is accuracy on a scale from chance, 0, to 1. Each pair is where a ramp starts and ends.
 WEAK = 0.35
 _MAY_ACCUSE = 0.45
-_CLEAR_GAP = 0.2, 0.3
+_CLEAR_LEAD = 1.0, 1.5  # in log-odds
 _SOME_SKILL = 0.15, 0.35
 _ALL_TRUSTED = 0.97  # with this mean significance, equal weights would change nothing
-_OPTIMISM = (
-    0.4  # of a poor left-out accuracy: the views were chosen on these images, and some twins go unseen
-)
+# The scale of one image a class: where a checkpoint doesn't say, and at most, since a fixed camera misleads its prior.
+_USUAL_SCALE, _MOST_SCALE = 5.0, 6.0
+_OPTIMISM = 0.4  # of a poor left-out accuracy: the views were chosen on these images, and twins go unseen
 _SLACK = 1.25  # standard errors by which a left-out accuracy may fall short by luck
 
 
@@ -59,8 +59,10 @@ def audit(
     skill = (observed - chance) / (1 - chance)
 
     # Where the trusted images lie far from the other classes, one that doesn't is misfiled, and no query's fault.
+    # A few images that share only their light or their part lie as far, so the gap counts for what one image would.
     gap = float(weighted_mean(cosines[grouping.own(rows)] - cosines.mean(1), significance))
-    clarity = _ramp(gap, *_CLEAR_GAP) * _ramp(skill, *_SOME_SKILL)
+    lead = gap * (min(_MOST_SCALE, float(heads.lone(embeddings))) if heads.lone else _USUAL_SCALE)
+    clarity = _ramp(lead, *_CLEAR_LEAD) * _ramp(skill, *_SOME_SKILL)
     shortfall = (1 - clarity) * max(0, claimed - observed)
     one_image = float(weights.square().sum())
     luck = _SLACK * max(one_image * claimed * (1 - claimed), one_image**2 / 2) ** 0.5
