@@ -85,6 +85,12 @@ def test_a_defect_filed_as_good_is_suspect_and_is_not_remembered():
     assert classifier.classify(image("pit", 10)).unknown
 
 
+def test_beside_classes_of_defects_too_one_filed_as_good_is_suspect():
+    misfiled = SUPPORT | {"good": [*SUPPORT["good"], image("pit", 10)]}
+    support = Classifier.from_images(misfiled, normal="good").support
+    assert [(each.name, each.more_like) for each in support if each.suspect] == [("good[6]", "pit")]
+
+
 def test_a_support_images_regions_are_its_defect_or_its_boxes(inspector):
     assert centre_is_in(inspector.regions(6).regions[0], plate("scratch", 0)[1])
     assert inspector.regions(0).regions == []

@@ -11,16 +11,26 @@ from torch import Tensor
 from fewsight.episode.arrangement import Arrangement
 from fewsight.episode.audit import WEAK, balanced
 from fewsight.episode.highlights import coverage
-from fewsight.episode.inspector import ALARM, Inspector, Levels, Reading, Scale, drift, find, patches_of
+from fewsight.episode.inspector import (
+    ALARM,
+    Inspector,
+    Levels,
+    Reading,
+    Scale,
+    drift,
+    find,
+    patches_of,
+    stacked,
+)
 from fewsight.episode.study import SAMPLED_NORMAL, Study
 from fewsight.heads.defects import Defects, Example, Finding
 from fewsight.heads.normality import Normality, Patches
 from fewsight.heads.spread import Spread, share_below
-from fewsight.heads.verdict import Verdict
+from fewsight.heads.verdict import Signs, Verdict
 from fewsight.results import Box
 
 # How each reading is spread until the support says otherwise.
-_RARITY, _DRIFT, _STRENGTH, _LIKENESS = 0.06, 0.25, 0.5, 0.08
+_RARITY, _DRIFT, _STRENGTH, _CONTRAST, _LIKENESS = 0.06, 0.25, 0.5, 0.1, 0.08
 _LONE_DRIFT, _LONE_LIKENESS = -1.4, 0.5
 _OF_THE_FOUND = 1.35  # how much wider all of a kind's members spread than those that were found
 _MISFILED = 0.05  # the prior chance of a wrong label
@@ -97,11 +107,9 @@ def _fit(images: list[_Image], classes: Tensor, pixels: Tensor, whole: Tensor) -
         return Inspected(inspector, significance, guesses, is_weak=not tested.any())
 
     tested &= sample | (kind >= 0)
-    signs, truth = levels.signs(readings, whole[rows]), kind[tested] + 1
-    signs = type(signs)(*(column[tested] for column in signs))
+    signs, truth = _left_out_signs(readings, whole[rows], kind, group, sample, tested), kind[tested] + 1
     weights = balanced(truth, 1 / (group[:, None] == group).sum(1)[tested])
-    verdict = Verdict.fit(signs, truth, weights)
-    probabilities = verdict(signs).softmax(1)
+    verdict, probabilities = Verdict.fit(signs, truth, weights)
     guesses[rows[tested]] = classes[probabilities.argmax(1)]
     chance, accuracy = 1 / len(classes), float(weights @ (probabilities.argmax(1) == truth).float())
     is_weak = len(truth) > 0 and (accuracy - chance) / (1 - chance) < WEAK
@@ -139,7 +147,7 @@ def _fit_scale(
 
 
 def _levels(readings: list[Reading], kind: Tensor, sample: Tensor, tested: Tensor) -> Levels:
-    rarity, apart, strength, likeness = map(torch.stack, list(zip(*readings, strict=True))[:4])
+    rarity, apart, strength, contrast, likeness = stacked(readings)
     strengths = Spread.of(strength[sample], _STRENGTH)
     # A defect that is missed, or taken for another kind, would let every stranger pass for one of its own.
     members = (kind[:, None] == torch.arange(likeness.shape[1], device=kind.device)) & tested[:, None]
@@ -155,8 +163,22 @@ def _levels(readings: list[Reading], kind: Tensor, sample: Tensor, tested: Tenso
         Spread.of(rarity[sample], _RARITY),
         Spread.of(apart[sample], _DRIFT),
         strengths,
+        Spread.of(contrast[sample], _CONTRAST),
         Spread(usual, _OF_THE_FOUND * deviation),
     )
+
+
+def _left_out_signs(
+    readings: list[Reading], whole: Tensor, kind: Tensor, group: Tensor, sample: Tensor, tested: Tensor
+) -> Signs:
+    """Of the tested images. A defect that is filed as normal mustn't widen the spread that it is measured by."""
+    signs = _levels(readings, kind, sample, tested).signs(readings, whole)
+    for own in group[tested & sample].unique():
+        if (others := sample & (group != own)).any():
+            fair = _levels(readings, kind, others, tested).signs(readings, whole)
+            for column, without in zip(signs, fair, strict=True):
+                column[group == own] = without[group == own]
+    return Signs(*(column[tested] for column in signs))
 
 
 def _typicality(readings: list[Reading], group: Tensor) -> Tensor:

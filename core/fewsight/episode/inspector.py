@@ -35,6 +35,7 @@ class Reading(NamedTuple):
     rarity: Tensor  # []: the log of its rarest patches'
     drift: Tensor  # []: the log of its distance, as a whole, from the nearest normal image
     strength: Tensor  # []
+    contrast: Tensor  # []
     likeness: Tensor  # [kind]
     salience: Tensor  # [row, column], at the finest scale
 
@@ -46,24 +47,24 @@ class Reading(NamedTuple):
             (
                 peak(rarity).log(),
                 finding.strength,
+                finding.contrast,
                 finding.likeness,
                 F.interpolate(map_, maps[-1].shape[2:], mode="bilinear")[0, 0],
             )
             for (_, rarity, finding), map_ in zip(scales, maps, strict=True)
         ]
-        rarity, strength, likeness, salience = (
-            torch.stack(each).mean(0) for each in zip(*columns, strict=True)
-        )
-        return cls(rarity, drift, strength, likeness, salience)
+        rarity, *found = (torch.stack(each).mean(0) for each in zip(*columns, strict=True))
+        return cls(rarity, drift, *found)
 
 
 @dataclass(frozen=True)
 class Levels:
     """How the readings of left-out support images are spread."""
 
-    rarity: Spread  # these three of normal images
+    rarity: Spread  # these four of normal images
     drift: Spread
     strength: Spread
+    contrast: Spread
     likeness: Spread  # of a defect to its own kind, with a mean for each
 
     def departure(self, reading: Reading) -> Tensor:
@@ -71,11 +72,8 @@ class Levels:
         return self.rarity(reading.rarity).maximum(self.drift(reading.drift) - _DRIFT_ALLOWANCE)
 
     def signs(self, readings: Sequence[Reading], whole: Tensor) -> Signs:
-        columns = (
-            (self.strength(each.strength), self.rarity(each.rarity), each.likeness) for each in readings
-        )
-        strength, anomaly, likeness = map(torch.stack, zip(*columns, strict=True))
-        return Signs(strength, anomaly, likeness, whole)
+        rarity, _, strength, contrast, likeness = stacked(readings)
+        return Signs(self.strength(strength), self.rarity(rarity), self.contrast(contrast), likeness, whole)
 
 
 @dataclass(frozen=True)
@@ -124,12 +122,19 @@ class Inspector:
         return odds / (1 + odds)
 
 
+def stacked(readings: Sequence[Reading]) -> list[Tensor]:
+    """Each field but the salience, whose size varies, as [image, ...]."""
+    return [torch.stack(column) for column in zip(*(each[:-1] for each in readings), strict=True)]
+
+
 def patches_of(surface: Surface, device: torch.device) -> list[Patches]:
     return [Patches.of(tokens.to(device)) for tokens in (surface.coarse, surface.fine) if tokens is not None]
 
 
 def find(defects: Defects | None, patches: Patches, rarity: Tensor) -> Finding:
-    return defects(patches, rarity) if defects else Finding(rarity, peak(rarity), rarity[:0])
+    if defects:
+        return defects(patches, rarity)
+    return Finding(rarity, peak(rarity), contrast=rarity.new_zeros(()), likeness=rarity[:0])
 
 
 def drift(mean: Tensor, normal_means: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 An image's patches first count by their rarity, and then also by their likeness to what its classmates' rare patches
 show. A class is the direction of its patches' weighted mean, in a space whitened by all of the support's patches.
+Normal images have salient patches too, their harmless blemishes, and each kind of defect is learned against those.
 """
 
 from collections.abc import Sequence
@@ -15,8 +16,10 @@ from torch import Tensor
 from fewsight.heads.normality import Patches, peak
 from fewsight.heads.whitening import shrunk_whitening
 
-_SHRINKAGE = 0.1
-_SHARPNESS = 1.5  # of the weights that a class's direction is learned with; a description's have 1
+_SHRINKAGE = 0.2
+_FINDING, _DESCRIBING = 1.5, 1.2  # how sharply the patches are weighed for each
+_RARITY_SHARE = 2 / 3  # of a patch's salience: five examples leave a direction noisy
+_AGAINST_BLEMISHES = 0.5
 
 
 class Example(NamedTuple):
@@ -32,6 +35,7 @@ class Example(NamedTuple):
 class Finding(NamedTuple):
     salience: Tensor  # [patch]: how defective
     strength: Tensor  # []: the same, of the image
+    contrast: Tensor  # []: the best likeness, less that to the normal images' blemishes
     likeness: Tensor  # [kind]: the cosine between each kind and what is salient
 
 
@@ -39,58 +43,54 @@ class Finding(NamedTuple):
 class Defects:
     whitening: Tensor  # [channel, channel]
     finders: Tensor  # [channel, kind]: the kinds' directions, with the whitening folded in
-    prototypes: Tensor  # [kind, channel], whitened and of unit length
+    prototypes: Tensor  # [1 + kind, channel], whitened and of unit length: the blemishes' first
 
     @classmethod
     def fit(cls, examples: Sequence[Example], kinds: int) -> tuple["Defects", list[Finding]]:
         """Also gives each example's finding with its group left out."""
         upright = torch.cat([_joined(each.patches)[0] for each in examples])
         whitening = shrunk_whitening(upright.T @ upright / len(upright), _SHRINKAGE)
-        shown = [each for each in examples if each.kind >= 0]
-        group = upright.new_tensor([each.group for each in shown])
-        members = F.one_hot(group.new_tensor([each.kind for each in shown]).long(), kinds).float()
+        group = upright.new_tensor([each.group for each in examples])
+        members = F.one_hot(group.new_tensor([1 + each.kind for each in examples]).long(), 1 + kinds).float()
         members /= (group[:, None] == group).sum(1, keepdim=True)  # a group counts as one image
 
-        def pooled(saliences: Sequence[Tensor], sharpness: float) -> Tensor:  # [shown, channel]
-            pairs = zip(shown, saliences, strict=True)
-            return (
-                torch.stack(
-                    [_pool(each.patches, sharpness * salience, each.marked) for each, salience in pairs]
-                )
-                @ whitening
-            )
+        def pooled(saliences: Sequence[Tensor], sharpness: float) -> Tensor:  # [example, channel]
+            pools = [
+                _pool(each, sharpness * salience) for each, salience in zip(examples, saliences, strict=True)
+            ]
+            return torch.stack(pools) @ whitening
 
         def without(out: float, found: Tensor, described: Tensor) -> "Defects":
-            shares = (members * (group != out)[:, None]).T
-            directions, prototypes = (F.normalize(shares @ each, dim=1) for each in (found, described))
-            return cls(whitening, whitening @ directions.T, prototypes)
+            shares = F.normalize((members * (group != out)[:, None]).T, p=1, dim=1)
+            directions = F.normalize((shares[1:] - _AGAINST_BLEMISHES * shares[0]) @ found, dim=1)
+            return cls(whitening, whitening @ directions.T, F.normalize(shares @ described, dim=1))
 
-        rare = pooled([each.rarity for each in shown], _SHARPNESS)
-        agreed = [
-            without(each.group, rare, rare).salience(each.patches, each.rarity)[:, each.kind]
-            for each in shown
-        ]
-        learned = pooled(agreed, _SHARPNESS), F.normalize(pooled(agreed, 1), dim=1)
+        rare, agreed = pooled([each.rarity for each in examples], _FINDING), []
+        for each in examples:
+            by_kind = without(each.group, rare, rare).salience(each.patches, each.rarity)
+            agreed.append(by_kind.amax(1) if each.kind < 0 else by_kind[:, each.kind])
+        learned = pooled(agreed, _FINDING), F.normalize(pooled(agreed, _DESCRIBING), dim=1)
         return without(-1, *learned), [
             without(each.group, *learned)(each.patches, each.rarity) for each in examples
         ]
 
     def salience(self, image: Patches, rarity: Tensor) -> Tensor:  # [patch, kind]
-        return (_joined(image)[0] @ self.finders + rarity[:, None]) / 2
+        return (_joined(image)[0] @ self.finders).lerp(rarity[:, None], _RARITY_SHARE)
 
     def __call__(self, image: Patches, rarity: Tensor) -> Finding:
         by_kind = self.salience(image, rarity)
         salience = by_kind.amax(1)
-        description = salience.softmax(0) @ _joined(image)[0] @ self.whitening
-        return Finding(salience, peak(by_kind).max(), self.prototypes @ F.normalize(description, dim=0))
+        description = (_DESCRIBING * salience).softmax(0) @ _joined(image)[0] @ self.whitening
+        cosines = self.prototypes @ F.normalize(description, dim=0)
+        return Finding(salience, peak(by_kind).max(), cosines[1:].max() - cosines[0], cosines[1:])
 
 
 def _joined(image: Patches) -> Tensor:  # [view, patch, depth × channel]
     return image.centred.flatten(2)
 
 
-def _pool(image: Patches, salience: Tensor, marked: Tensor | None) -> Tensor:
+def _pool(example: Example, salience: Tensor) -> Tensor:
     """The salient patches' mean over all views. A box rules out whatever lies outside it."""
-    if marked is not None:
-        salience = salience + (marked / marked.max()).log()
-    return (salience.softmax(0) @ _joined(image)).mean(0)
+    if example.marked is not None:
+        salience = salience + (example.marked / example.marked.max()).log()
+    return (salience.softmax(0) @ _joined(example.patches)).mean(0)

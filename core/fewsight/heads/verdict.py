@@ -1,70 +1,97 @@
 """From what the regions and the whole image each say to one set of logits, weighed as the left-out support favours.
 
-Five numbers are learned, from a few dozen images. So they are not optimised but averaged: each of a fixed set of draws
-from their prior counts by how likely it makes the left-out images' labels, with every class counting alike.
+Six numbers are learned, from a few dozen images, which leave them in doubt. So none is settled on. Each of a fixed set
+of draws from their prior answers, and counts by how likely it makes the left-out images' labels. Where the draws that
+fit the support disagree about a query, the answer is unsure.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple, Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.quasirandom import SobolEngine
 
+# Of each number, the median and the deviation of its log. They are wide, so that any sign can all but drop out.
+_PRIOR = {
+    "strength": (0.6, 0.9),
+    "anomaly": (0.4, 0.9),
+    "contrast": (0.15, 0.8),
+    "line": (1.0, 0.7),  # the deviations at which an image is as likely to have a defect as not
+    "likeness": (9.0, 0.7),
+    "whole": (0.1, 1.3),
+}
 _DRAWS = 4096
-_DRAWS_AT_ONCE = 256
+_IMAGES_AT_ONCE = 8
 _MISFILED = 0.02  # so that one wrong label can't flatten the rest
-_CAUTION = 0.85  # the mean of the draws is surer than the draws are together
 _MOST_IMAGES = 60  # what the evidence may weigh: left-out images of one support aren't independent
 
 
 class Signs(NamedTuple):
-    """Of some images. The normal class comes first, and then the kinds of defect."""
+    """Of some images. The first three are in deviations of normal images'."""
 
-    strength: Tensor  # [image]: how much it shows of a known defect, in deviations of normal images'
-    anomaly: Tensor  # [image]: how unusual it is, likewise
+    strength: Tensor  # [image]: how much it shows of a known defect
+    anomaly: Tensor  # [image]: how unusual it is
+    contrast: Tensor  # [image]: how much more that is like a defect than like a normal image's blemishes
     likeness: Tensor  # [image, kind]
-    whole: Tensor  # [image, 1 + kind]: the whole image's logits
+    whole: Tensor  # [image, 1 + kind]: the whole image's logits, the normal class's first
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """Each is [], or [draw, 1, 1] while they are being weighed."""
-
-    strength: Tensor
-    anomaly: Tensor
-    line: Tensor  # the deviations at which an image is as likely to have a defect as not
-    likeness: Tensor
-    whole: Tensor
+    draws: Tensor  # [number, draw]
+    log_posterior: Tensor  # [draw]
 
     @classmethod
-    def fit(cls, signs: Signs, truth: Tensor, weights: Tensor) -> Self:
-        """`weights` [image] sum to 1, or are empty if nothing could be left out."""
-        draws = _prior().to(truth.device)
-        likelihoods = []
-        for some in draws.split(_DRAWS_AT_ONCE):
-            probabilities = cls(*some.T[..., None, None])(signs).softmax(-1)
-            right = probabilities[:, torch.arange(len(truth)), truth]
-            likelihoods.append((right + _MISFILED / probabilities.shape[-1]).log() @ weights)
-        images = min(_MOST_IMAGES, 1 / float(weights.square().sum())) if len(weights) else 0
-        mean = cls(*(images * torch.cat(likelihoods)).softmax(0) @ draws)
-        return replace(
-            mean, **{name: _CAUTION * value for name, value in vars(mean).items() if name != "line"}
-        )
+    def fit(cls, signs: Signs, truth: Tensor, weights: Tensor) -> tuple[Self, Tensor]:
+        """Also gives each image's probabilities [image, 1 + kind], with its own label taken out of the evidence.
 
-    def __call__(self, signs: Signs) -> Tensor:  # [image, 1 + kind]
-        defective = self.strength * (signs.strength[:, None] - self.line) + self.anomaly * (
-            signs.anomaly[:, None] - self.line
+        `weights` [image] sum to 1, or are empty if nothing could be left out.
+        """
+        draws = _prior().to(truth.device)
+        right = torch.cat(
+            [
+                answers[torch.arange(len(classes)), classes].exp()
+                for answers, classes in zip(_answers(draws, signs), truth.split(_IMAGES_AT_ONCE), strict=True)
+            ]
         )
-        kinds = defective + (self.likeness * signs.likeness).log_softmax(-1)
-        return torch.nn.functional.pad(kinds, (1, 0)) + self.whole * signs.whole
+        images = min(_MOST_IMAGES, 1 / float(weights.square().sum())) if len(weights) else 0
+        evidence = images * weights[:, None] * (right + _MISFILED / signs.whole.shape[1]).log()
+        others = (evidence.sum(0) - evidence).log_softmax(1)[:, None].split(_IMAGES_AT_ONCE)
+        left_out = [
+            (answers + posterior).logsumexp(-1).exp()
+            for answers, posterior in zip(_answers(draws, signs), others, strict=True)
+        ]
+        return cls(draws, evidence.sum(0).log_softmax(0)), torch.cat(left_out)
+
+    def __call__(self, signs: Signs) -> Tensor:  # [image, 1 + kind]: log-probabilities
+        return torch.cat([(each + self.log_posterior).logsumexp(-1) for each in _answers(self.draws, signs)])
+
+    @property
+    def whole(self) -> Tensor:  # []
+        """How much the whole image counts, on average."""
+        return self.draws[-1] @ self.log_posterior.exp()
+
+
+def _answers(draws: Tensor, signs: Signs) -> Iterator[Tensor]:
+    """Each draw's log-probabilities, a few images at a time: [image, 1 + kind, draw]."""
+    strength, anomaly, contrast, line, likeness, whole = draws
+    for some in map(Signs, *(sign[..., None].split(_IMAGES_AT_ONCE) for sign in signs)):
+        defective = (
+            strength * (some.strength - line)
+            + anomaly * (some.anomaly - line)
+            + contrast * (some.contrast - line)
+        )
+        kinds = defective[:, None] + (likeness * some.likeness).log_softmax(1)
+        yield (F.pad(kinds, (0, 0, 1, 0)) + whole * some.whole).log_softmax(1)
 
 
 @cache
-def _prior() -> Tensor:  # [draw, 5]
-    """Log-normal and wide, so that any of the signs can all but drop out."""
-    normal = torch.special.ndtri(SobolEngine(5, scramble=True, seed=0).draw(_DRAWS).clamp(1e-4, 1 - 1e-4))
-    medians, widths = torch.tensor([[0.8, 0.4, 1.0, 9.0, 0.15], [0.9, 0.9, 0.7, 0.7, 1.3]])
-    draws: Tensor = medians * (widths * normal).exp()
-    return draws
+def _prior() -> Tensor:  # [number, draw]
+    uniform = SobolEngine(len(_PRIOR), scramble=True, seed=0).draw(_DRAWS).clamp(1e-4, 1 - 1e-4)
+    medians, deviations = torch.tensor(list(_PRIOR.values())).T
+    draws: Tensor = medians * (deviations * torch.special.ndtri(uniform)).exp()
+    return draws.T.contiguous()
