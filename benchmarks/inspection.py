@@ -25,10 +25,11 @@ def main() -> None:
     defects = [(kind, photo(kind, seed)) for kind in ("scratch", "pit") for seed in range(5)]
     good = [("good", photo("good", seed)) for seed in range(arguments.good)]
     episodes = {
-        "Without `normal`, 10 good images": (good[:10], {}),
-        "`standard`, 10 good images": (good[:10], {"normal": "good"}),
-        f"`standard`, {len(good):,} good images": (good, {"normal": "good"}),
-        "`high`, 10 good images": (good[:10], {"normal": "good", "detail": "high"}),
+        "Without `normal`, `effort=full`": (good[:10], {}, {"effort": "full"}),
+        "Without `normal`, free to glance": (good[:10], {}, {}),
+        "`standard`, 10 good images": (good[:10], {"normal": "good"}, {}),
+        f"`standard`, {len(good):,} good images": (good, {"normal": "good"}, {}),
+        "`high`, 10 good images": (good[:10], {"normal": "good", "detail": "high"}, {}),
     }
 
     with (
@@ -36,22 +37,29 @@ def main() -> None:
         Service(folder, checkpoint=arguments.checkpoint, device=arguments.device) as service,
     ):
         client, uploads = service.client, []
-        for number, (support, options) in enumerate(episodes.values()):
+        for number, (support, options, _) in enumerate(episodes.values()):
             uploads.append(
                 seconds_for(client.put, f"/episodes/{number}", files=support + defects, params=options)
             )
         latencies: list[list[float]] = [[] for _ in episodes]
         for seed in range(arguments.queries):
             query = photo(("good", "scratch", "pit")[seed % 3], -1 - seed)
-            for number, times in enumerate(latencies):  # in turns, so that all meet the same noise
-                times.append(seconds_for(client.post, f"/episodes/{number}/classify", content=query))
+            for number, (_, _, asked) in enumerate(episodes.values()):  # in turns: all meet the same noise
+                latencies[number].append(
+                    seconds_for(client.post, f"/episodes/{number}/classify", content=query, params=asked)
+                )
 
     medians = list(map(statistics.median, latencies))
     rows = zip(episodes, uploads, medians, strict=True)
     show(
-        ["Episode", "Upload, s", "Query, ms", "Against a plain query"],
+        ["Episode", "Upload, s", "Query, ms", "Against a full look", "Against a glance"],
         (
-            [name, f"{upload:.1f}", f"{1000 * query:.0f}", f"{query / medians[0]:.2f}×"]
+            [
+                name,
+                f"{upload:.1f}",
+                f"{1000 * query:.0f}",
+                *(f"{query / plain:.2f}×" for plain in medians[:2]),
+            ]
             for name, upload, query in rows
         ),
     )
