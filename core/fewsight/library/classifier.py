@@ -6,12 +6,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self, Unpack
-
-from torch import Tensor
 
 from fewsight.datasets.export import write_export
 from fewsight.datasets.listing import (
@@ -35,22 +33,18 @@ from fewsight.datasets.sources import (
 from fewsight.encoder.features import Features
 from fewsight.episode import explain
 from fewsight.episode.advice import labelling_order
-from fewsight.episode.evaluation import Scored, evaluation, measured_by
-from fewsight.episode.fit import with_pool
-from fewsight.episode.glance import at_a_glance, glance_for
+from fewsight.episode.evaluation import evaluation
 from fewsight.episode.highlights import of_boxes
-from fewsight.episode.leaks import find_leaks
 from fewsight.episode.notices import notices
-from fewsight.episode.outcomes import Outcomes
-from fewsight.episode.promise import Promise, promise
 from fewsight.episode.report import report
 from fewsight.episode.state import FittedState
 from fewsight.episode.study import Study, check_normal, to_study
 from fewsight.errors import FewsightError, ImageError
+from fewsight.library.answering import Answerer
 from fewsight.library.keywords import FitKeywords, QueryKeywords
 from fewsight.library.models import shared_model
 from fewsight.library.records import record
-from fewsight.model.embedding import Embedder, Query
+from fewsight.model.embedding import Embedder
 from fewsight.model.sets import ImageSet, Progress
 from fewsight.results import (
     PATCHES,
@@ -68,8 +62,6 @@ from fewsight.results import (
     SupportImage,
 )
 from fewsight.system import replacing
-
-_SCORED_AT_ONCE = 64
 
 
 class Classifier:
@@ -207,9 +199,8 @@ class Classifier:
         Memory stays flat, unless `transductive` is set: then every image is read before the first answer.
         """
         asked = self._options(options)
-        return self._answer(
-            map(as_entry, several(images)), asked, self._promised(asked) if asked.promises else None
-        )
+        made = self._answerer.promised(asked) if asked.promises else None
+        return self._with_metadata(self._answerer.answers(map(as_entry, several(images)), asked, made))
 
     def records(
         self, images: Iterable[ImageSource], **options: Unpack[QueryKeywords]
@@ -231,18 +222,18 @@ class Classifier:
     def evaluate(self, **options: Unpack[QueryKeywords]) -> Evaluation:
         """Scores the holdout."""
         asked = self._options(options)
-        return evaluation(self._state, self._scored(asked.deciding), asked.unknown_below)
+        return evaluation(self._state, self._answerer.scored(asked.deciding), asked.unknown_below)
 
     def promise_warnings(self, **options: Unpack[QueryKeywords]) -> tuple[Notice, ...]:
         """Why the holdout can't support that `max_error` or `coverage`, if it can't."""
-        return self._promised(self._options(options)).warnings
+        return self._answerer.promised(self._options(options)).warnings
 
     def suggest(self) -> list[PoolImage]:
         """The pool in the order in which it is best labelled, each image with the current guess."""
         if not (pool := self._pool):
             return []
         labelled = Features.join([each.whole for each in (self._support, self._rejects) if each]).embeddings
-        guessed = self._outcomes(pool, Options(method=self.method))
+        guessed = self._answerer.outcomes(pool, Options(method=self.method))
         return [
             PoolImage(
                 pool.entries[at].id,
@@ -263,17 +254,17 @@ class Classifier:
             assert reading is not None
             return explain.against_normal(state, index, reading)
         sides = explain.sides_for(state, index)
-        return explain.against_rival(index, sides, {at: self._patches(at) for at in chain([index], *sides)})
+        patches = {at: self._answerer.patches(at) for at in chain([index], *sides)}
+        return explain.against_rival(index, sides, patches)
 
     def __repr__(self) -> str:
         return f"<Classifier: {len(self.classes)} classes, {len(self.support)} images>"
 
     def _learn(self, sets: dict[Role, ImageSet]) -> None:
         self._sets = sets
-        self._support, self._rejects, self._holdout, self._pool = sets.values()
+        self._support, self._rejects, self._pool = sets["support"], sets["reject"], sets["pool"]
         self._state = state = self._fit()
-        self._pooled = cache(lambda: with_pool(state, self._pool.whole.embeddings) if self._pool else state)
-        self._scored, self._promised = lru_cache(16)(self._score), lru_cache(64)(self._promise)
+        self._answerer = Answerer(self._model, self._embedder, state, sets)
 
         measures = (each.tolist() for each in (state.significance, state.weight, state.suspect, state.doubt))
         rows = zip(self._support.entries, *measures, state.more_like(), strict=True)
@@ -332,53 +323,8 @@ class Classifier:
             raise FewsightError(f"This checkpoint has no heads for the {options.method} method.")
         return options
 
-    def _patches(self, place: int) -> Tensor:
-        return self._support.images[place].features.patches[0]
-
-    def _answer(
-        self, entries: Iterable[Entry], options: Options, made: Promise | None
-    ) -> Iterator[Prediction | ImageError]:
-        state = self._pooled() if options.use_pool else self._state
-        windows: Iterable[Sequence[Prediction | Query | ImageError]] = (
-            self._embedder.glanced(entries, partial(at_a_glance, self._model.heads, state, options=options))
-            if glance_for(state, options)
-            else self._embedder.queries(entries, state.inspector)
-        )
-        for window in [list(chain.from_iterable(windows))] if options.transductive else windows:
-            predictions: Iterator[Prediction] = iter(())
-            if queries := [item for item in window if isinstance(item, Query)]:
-                features, readings = Query.join(queries)
-                predictions = iter(
-                    self._model.predict(state, features, self._patches, options, readings, made)
-                )
-            for item in window:
-                answer = next(predictions) if isinstance(item, Query) else item
-                if isinstance(answer, Prediction):
-                    answer = replace(answer, metadata=metadata_of(self._metadata.get(answer.label, "")))
-                yield answer
-
-    def _outcomes(self, images: ImageSet, options: Options) -> Outcomes:
-        state, parts = self._pooled() if options.use_pool else self._state, []
-        for start in range(0, len(images), _SCORED_AT_ONCE):
-            span = slice(start, start + _SCORED_AT_ONCE)
-            features, readings = Query.join(self._embedder.as_queries(images.images[span], state.inspector))
-            parts.append(
-                Outcomes.of(
-                    state,
-                    self._model.decide(state, features, self._patches, options, readings),
-                    images.labels[span],
-                )
-            )
-        return Outcomes.join(parts)
-
-    def _score(self, options: Options) -> Scored:
-        if not self._holdout:
-            raise FewsightError("There is no holdout to measure by. Give labelled images as `holdout`.")
-        holdout = self._holdout.subset(measured_by(self._holdout.labels, self._state, options.classes))
-        tested, outcomes = holdout.identified(), self._outcomes(holdout, options)
-        return Scored.without(
-            find_leaks(self._state, tested, self._support.identified()), tested.images, outcomes
-        )
-
-    def _promise(self, options: Options) -> Promise:
-        return promise(self._scored(options.deciding).outcomes, options)
+    def _with_metadata(self, answers: Iterable[Prediction | ImageError]) -> Iterator[Prediction | ImageError]:
+        for answer in answers:
+            if isinstance(answer, Prediction):
+                answer = replace(answer, metadata=metadata_of(self._metadata.get(answer.label, "")))
+            yield answer
