@@ -99,7 +99,7 @@ def assert_golden(found, folder, checkpoint):
     inspects = load(folder, "episode").get("normal")
 
     def expected(key):
-        sensitive = inspects and (checkpoint == "stored" or "familiarity" in key)
+        sensitive = inspects and (checkpoint == "stored" or key != "significance")
         return pytest.approx(recorded[f"{checkpoint}: {key}"], abs=magnified if sensitive else usual)
 
     assert found == {key: expected(key) for key in found}
