@@ -14,7 +14,7 @@ serve: install
 
 test: .venv/.installed-dev
 	$(BIN)/python -m tests.programs
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
