@@ -107,7 +107,8 @@ def _fit(images: list[_Image], classes: Tensor, pixels: Tensor, whole: Tensor) -
         return Inspected(inspector, significance, guesses, is_weak=not tested.any())
 
     tested &= sample | (kind >= 0)
-    signs, truth = _left_out_signs(readings, whole[rows], kind, group, sample, tested), kind[tested] + 1
+    signs = _left_out_signs(levels, readings, whole[rows], kind, group, sample, tested)
+    truth = kind[tested] + 1
     weights = balanced(truth, 1 / (group[:, None] == group).sum(1)[tested])
     verdict, probabilities = Verdict.fit(signs, truth, weights)
     guesses[rows[tested]] = classes[probabilities.argmax(1)]
@@ -169,10 +170,16 @@ def _levels(readings: list[Reading], kind: Tensor, sample: Tensor, tested: Tenso
 
 
 def _left_out_signs(
-    readings: list[Reading], whole: Tensor, kind: Tensor, group: Tensor, sample: Tensor, tested: Tensor
+    levels: Levels,
+    readings: list[Reading],
+    whole: Tensor,
+    kind: Tensor,
+    group: Tensor,
+    sample: Tensor,
+    tested: Tensor,
 ) -> Signs:
     """Of the tested images. A defect that is filed as normal mustn't widen the spread that it is measured by."""
-    signs = _levels(readings, kind, sample, tested).signs(readings, whole)
+    signs = levels.signs(readings, whole)
     for own in group[tested & sample].unique():
         if (others := sample & (group != own)).any():
             fair = _levels(readings, kind, others, tested).signs(readings, whole)
