@@ -1,6 +1,9 @@
 import os
 from pathlib import Path
 
+# Read as torch loads. Its idle threads would spin on the cores that the other worker and the servers need.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
 import pytest
 import torch
 from hypothesis import settings
