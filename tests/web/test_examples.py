@@ -120,6 +120,7 @@ def test_a_dismissed_warning_stays_away(page, service, episode):
 def test_defects_are_shown_and_a_box_is_drawn(page, service):
     try_example(page, "Try finding defects", 4)
     expect(page.get_by_label("Normal class")).to_have_value("good")
+    expect(page.locator(".answer h3")).to_have_text(["good", "pit", "scratch", "Unknown"])
     expect(page.get_by_role("article", name="scratch.png").locator(".region").first).to_be_visible()
     expect(page.get_by_role("article", name="good.png").locator(".region")).to_have_count(0)
     press(page, "Open: scratch.png")

@@ -1,13 +1,13 @@
 // The first view: make an episode, or pick one.
 
-import { request } from "./api.js";
+import { form, request } from "./api.js";
 import { EXAMPLE_PATHS } from "./constants.js";
 import { button, card, fill, h } from "./dom.js";
 import { dropZone, itemOf, reading } from "./files.js";
 import { anyImages, labelledImages } from "./intake.js";
 import { Memory } from "./memory.js";
 import { Status } from "./status.js";
-import { count, moment, size } from "./words.js";
+import { baseName, count, moment, size } from "./words.js";
 import { Workspace } from "./workspace.js";
 
 const STEPS = [
@@ -31,24 +31,26 @@ export function homeView() {
     open(await request("POST", "episodes", { body: await item.open(), onProgress }));
   }
 
-  const create = (items, { name, then } = {}) =>
+  const create = (items) =>
     status.attempt(async () => {
       status.progress("Looking for images…");
       const found = await labelledImages(items);
       if (!found || found.exported) return found && restore(found.exported);
-      const episode = await request("POST", "episodes", { query: { empty: true, name: name ?? (found.name || null) } });
+      const episode = await request("POST", "episodes", { query: { empty: true, name: found.name || null } });
       const workspace = open(episode, found.images.some(({ label }) => label) ? "" : "/label");
       await workspace.uploads.add(found);
-      await then?.(workspace);
     });
 
-  const example = (name, folder, options) => () => {
-    const then = async (workspace) => {
-      if (options) await workspace.change("PATCH", [], { json: options });
+  // The options go with the images: an episode that gets `normal` afterwards has kept smaller pictures.
+  const example = (name, folder, options) => () =>
+    status.attempt(async () => {
+      status.progress("Studying the examples…");
+      const { images } = await labelledImages(exampleItems(`${folder}support/`));
+      const file = async ({ path, label, open }) => ({ name: baseName(path), label, blob: await open() });
+      const body = form(await Promise.all(images.map(file)));
+      const workspace = open(await request("POST", "episodes", { query: { name, ...options }, body }));
       workspace.batch.add((await anyImages(exampleItems(`${folder}queries/`))).images);
-    };
-    create(exampleItems(`${folder}support/`), { name, then });
-  };
+    });
   const step = ([path, title, text]) =>
     h("li", h("img", { src: `static/example/${path}`, alt: "" }), h("div", h("strong", title), h("p", text)));
   fill(
