@@ -22,6 +22,16 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a CUDA device")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """One cache for the run, in place of the user's. Workers share it, and the processes that they start inherit it."""
+    run = tmp_path_factory.getbasetemp()
+    folder = run.parent if "PYTEST_XDIST_WORKER" in os.environ else run
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FEWSIGHT_CACHE_DIR", str(folder / "fewsight-cache"))
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """Public images, which are not part of the repository."""
