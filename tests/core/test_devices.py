@@ -9,6 +9,7 @@ from fewsight.heads import whitening
 from fewsight.heads.ccmnet import SharedGateCcmnet
 from fewsight.heads.dn4 import AddedLocalStage
 from fewsight.model import Model
+from tests.cuda_errors import OUT_OF_MEMORY
 
 
 @pytest.fixture
@@ -28,6 +29,10 @@ def old_driver(_):
     )
 
 
+def full(*_):
+    raise OUT_OF_MEMORY["cuda"]()
+
+
 def test_a_missing_device_is_refused():
     with pytest.raises(DeviceError, match="no device 'cuda:99'"):
         find_device("cuda:99")
@@ -35,7 +40,11 @@ def test_a_missing_device_is_refused():
 
 @pytest.mark.parametrize(
     ("capability", "cause"),
-    [(lambda _: (7, 0), "sm_70 card.*needs sm_75"), (old_driver, "driver 580.*too old")],
+    [
+        (lambda _: (7, 0), "sm_70 card.*needs sm_75"),
+        (old_driver, "driver 580.*too old"),
+        (full, "used: it has too little free memory"),
+    ],
 )
 def test_an_unusable_card_is_named_and_auto_takes_the_cpu(card, caplog, capability, cause):
     card(capability)
@@ -49,6 +58,12 @@ def test_a_usable_card_is_taken_and_needs_no_compiler(card):
     card(lambda _: (8, 9))
     assert find_device("auto") == torch.device("cuda:0")
     assert not torch.backends.python_native.triton.enabled
+
+
+def test_weights_that_do_not_fit_get_a_clear_error(monkeypatch):
+    monkeypatch.setattr("fewsight.model.loaded.make_encoder", full)
+    with pytest.raises(DeviceError, match="too little free memory for the model"):
+        Model.load("fast", device="cpu")
 
 
 def test_loading_a_model_runs_its_linear_algebra_and_both_methods(monkeypatch):

@@ -26,10 +26,12 @@ from fewsight.model import Model
 from fewsight.model.checkpoint import load_checkpoint
 from fewsight.model.network import Network
 from fewsight.results import Options
+from tests.cuda_errors import OUT_OF_MEMORY, illegal_address
 from tests.drawing import SHAPES, draw
 
 CPU = torch.device("cpu")
 gpu = pytest.mark.gpu
+each_way_to_run_out = pytest.mark.parametrize("out_of_memory", OUT_OF_MEMORY.values(), ids=OUT_OF_MEMORY)
 
 
 def drawn(size, count=8):
@@ -140,13 +142,14 @@ def test_cpu_features_depend_on_neither_the_batch_nor_the_other_streams(model):
     assert least_cosine(together, streamed) > 0.99999
 
 
-def test_a_batch_that_does_not_fit_is_split_and_keeps_its_order():
+@each_way_to_run_out
+def test_a_batch_that_does_not_fit_is_split_and_keeps_its_order(out_of_memory):
     class Cramped(Encoder):
         room = 2
 
         def _encode(self, pixels):
             if len(pixels) > self.room:
-                raise torch.OutOfMemoryError
+                raise out_of_memory()
             return super()._encode(pixels)
 
     cramped = Cramped(tiny_network(), CPU)
@@ -183,7 +186,17 @@ def test_lanes_pad_split_and_keep_concurrent_batches_apart():
         assert_close(result.embeddings, expected.embeddings[start:], atol=1e-3, rtol=0)
 
 
-def test_no_graph_survives_a_capture_that_ran_out_of_memory():
+def test_a_fatal_error_is_not_taken_for_a_lack_of_memory():
+    class Failing(Lane):
+        def _prepare(self, forward, pixels):
+            raise illegal_address()
+
+    with pytest.raises(torch.AcceleratorError, match="illegal"):
+        CudaEncoder(tiny_network(), CPU, Failing)
+
+
+@each_way_to_run_out
+def test_no_graph_survives_a_capture_that_ran_out_of_memory(out_of_memory):
     """Destroying the failed graph frees the workspace of the others on its stream."""
     lanes = weakref.WeakSet()
 
@@ -193,7 +206,7 @@ def test_no_graph_survives_a_capture_that_ran_out_of_memory():
             assert not any(hasattr(lane, "spoiled") for lane in lanes)
             if len(lanes) == 2 and len(pixels) > 2:
                 self.spoiled = self  # a cycle, as a traceback makes
-                raise torch.OutOfMemoryError
+                raise out_of_memory()
             return super()._prepare(forward, pixels)
 
     encoder = CudaEncoder(tiny_network(), CPU, SecondIsCramped)

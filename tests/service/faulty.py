@@ -12,7 +12,9 @@ encode = Encoder._encode
 
 def faulty(self, *arguments):
     for fault in Path().glob("fault-*"):
-        raise getattr(torch, fault.name.removeprefix("fault-"))("CUDA error: injected")
+        error = getattr(torch, fault.name.removeprefix("fault-"))("CUDA error: injected")
+        error.error_code = int(fault.read_text() or 700)  # of `cudaError_t`: an illegal address
+        raise error
     return encode(self, *arguments)
 
 

@@ -20,7 +20,7 @@ def service(tmp_path_factory, tiny, valkey):
 def test_a_failing_encoder_makes_the_replica_unready_until_it_recovers_without_traffic(service, client):
     path = create(client)
     before, answers = ok(client.get(path)), classify(client, path)
-    (fault := service.folder / "fault-OutOfMemoryError").touch()
+    (fault := service.folder / "fault-AcceleratorError").write_text("2")  # CUDA's own "out of memory"
     refused(client.post(f"{path}/classify", files=files()), 503, "model_unavailable")
     refused(add(client, path, "new", 1), 503, "model_unavailable")
     refused(client.get("/readyz"), 503, "model_unavailable")

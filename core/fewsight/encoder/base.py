@@ -15,6 +15,7 @@ from torch import Tensor
 from fewsight.backbones import Activations, Backbone
 from fewsight.config import ModelConfig
 from fewsight.encoder.bilinear import Extractor
+from fewsight.encoder.devices import allocating
 from fewsight.encoder.features import Features, quantise
 from fewsight.encoder.sketch import sketch
 from fewsight.errors import DeviceError
@@ -66,10 +67,11 @@ class Encoder:
     def encode(self, pixels: Sequence[Pixels]) -> Features:
         """An image's features don't depend on its batch, so a batch that doesn't fit is simply split."""
         try:
-            return replace(self._encode(pixels), sketches=self._sketches(pixels))
-        except torch.OutOfMemoryError as error:
+            with allocating(self.device, "one image"):
+                return replace(self._encode(pixels), sketches=self._sketches(pixels))
+        except DeviceError:
             if len(pixels) == 1:
-                raise DeviceError(f"{self.device} has too little free memory for one image.") from error
+                raise
         half = len(pixels) // 2  # out here, where the traceback no longer holds the failed batch's memory
         return Features.join([self.encode(pixels[:half]), self.encode(pixels[half:])])
 
@@ -93,15 +95,13 @@ class Encoder:
     @torch.no_grad()
     def scan(self, pixels: Pixels, *, whole: bool) -> tuple[Tensor, Features | None]:
         """One image of any shape: its tokens [row, column, depth, channel] and, if `whole`, its features."""
-        try:
+        with allocating(self.device, "one image"):
             tokens, activations = self._tokens(torch.tensor(pixels, device=self.device)[None], whole=whole)
             if not (whole and activations):
                 return quantise(tokens[0]), None
             return quantise(tokens[0]), replace(
                 self.extractor.features(activations), sketches=self._sketches([pixels])
             )
-        except torch.OutOfMemoryError as error:
-            raise DeviceError(f"{self.device} has too little free memory for one image.") from error
 
     def frame(self, size: tuple[int, int], patches: int) -> tuple[int, int]:
         """The width and height at which `scan` should get an image of this size."""

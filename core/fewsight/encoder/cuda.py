@@ -13,6 +13,7 @@ from fewsight.backbones import Activations
 from fewsight.backbones.convnets import ConvNet
 from fewsight.backbones.dinov2 import Dinov2
 from fewsight.encoder.base import Encoder, Weights
+from fewsight.encoder.devices import allocating
 from fewsight.encoder.features import Features
 from fewsight.encoder.lanes import GraphLane, Lane, StreamLane
 from fewsight.errors import DeviceError
@@ -49,7 +50,7 @@ class CudaEncoder(Encoder):
         to. So when one capture runs out of memory, every graph goes, and is gone before the next is captured.
         """
         for count in range(len(BATCH_SIZES), 0, -1):
-            with suppress(torch.OutOfMemoryError):
+            with suppress(DeviceError), allocating(self.device, "its lanes"):
                 return [
                     lane(self._features, self.size, BATCH_SIZES[:count], self.device)
                     for _ in range(self.streams)

@@ -2,12 +2,16 @@
 
 import logging
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
 from fewsight.errors import DeviceError
 
 logger = logging.getLogger(__name__)
+
+_CUDA_ERROR_MEMORY_ALLOCATION = 2
 
 
 def find_device(name: str) -> torch.device:
@@ -30,13 +34,36 @@ def find_device(name: str) -> torch.device:
     return device
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """Whether an allocation on the device failed, which leaves the device usable.
+
+    Only torch's allocator raises `OutOfMemoryError`. CUDA also allocates by itself, for a context, a graph or a kernel
+    that it loads, and then torch raises an `AcceleratorError` with CUDA's code. A library such as cuBLAS or cuSOLVER
+    gives a plain `RuntimeError` that names its status.
+    """
+    if isinstance(error, torch.AcceleratorError):
+        return getattr(error, "error_code", None) == _CUDA_ERROR_MEMORY_ALLOCATION
+    return isinstance(error, torch.OutOfMemoryError) or "_STATUS_ALLOC_FAILED" in str(error)
+
+
+@contextmanager
+def allocating(device: torch.device, purpose: str) -> Iterator[None]:
+    """Raises a DeviceError if the block runs out of the device's memory."""
+    try:
+        yield
+    except RuntimeError as error:
+        if is_out_of_memory(error):
+            raise DeviceError(f"{device} has too little free memory for {purpose}.") from error
+        raise
+
+
 def is_lost(device: torch.device) -> bool:
     """After an error such as an illegal address, CUDA fails every call of the process until it ends."""
     if device.type == "cuda":
         try:
             torch.cuda.synchronize(device)
-        except RuntimeError:
-            return True
+        except RuntimeError as error:
+            return not is_out_of_memory(error)
     return False
 
 
@@ -51,6 +78,8 @@ def _why_unusable(device: torch.device) -> str | None:
             return f"it is an sm_{major}{minor} card, and {build}, needs sm_{min(built)} or later."
         torch.ones(1, device=device).add_(1).item()
     except RuntimeError as error:
+        if is_out_of_memory(error):
+            return "it has too little free memory."
         first_line = str(error).strip().partition("\n")[0]
         return f"it doesn't run {build} (CUDA 13 needs driver 580 or later). {first_line}"
     return None

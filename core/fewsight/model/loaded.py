@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from fewsight.encoder import Encoder, find_device, make_encoder
+from fewsight.encoder.devices import allocating
 from fewsight.encoder.features import Features
 from fewsight.episode.decide import Decision, global_stage, local_stage
 from fewsight.episode.fit import fit
@@ -41,8 +42,9 @@ class Model:
         """`checkpoint` is `fast`, `default`, `accurate` or a path."""
         found = find_device(device)
         network = load_checkpoint(checkpoint)
-        model = cls(network, make_encoder(network, found))
-        model.warm_up()
+        with allocating(found, "the model"):
+            model = cls(network, make_encoder(network, found))
+            model.warm_up()
         return model
 
     def warm_up(self) -> None:

@@ -16,7 +16,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from fewsight.encoder.devices import is_lost
+from fewsight.encoder.devices import is_lost, is_out_of_memory
 from fewsight.encoder.features import Features
 from fewsight.encoder.scanning import look
 from fewsight.episode.decide import Decision, global_stage, local_stage
@@ -213,7 +213,7 @@ class Engine:
         try:
             yield
         except RuntimeError as error:
-            if isinstance(error, torch.OutOfMemoryError):
+            if is_out_of_memory(error):
                 raise DeviceError(f"{self.model.device} has too little free memory.") from error
             if not (isinstance(error, torch.AcceleratorError) or is_lost(self.model.device)):
                 raise
