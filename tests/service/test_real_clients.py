@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 import subprocess
+from urllib.parse import quote
 
 import aiohttp
 import httpx
@@ -31,12 +32,12 @@ def run(folder, *command):
     return json.loads(done.stdout)
 
 
-def form(client, *parts, agent="test"):
+def form(client, *parts):
     body = b"".join(
         b"--x\r\nContent-Disposition: form-data; %b\r\n\r\n%b\r\n" % (head.encode(), data)
         for head, data in parts
     )
-    headers = {"Content-Type": "multipart/form-data; boundary=x", "User-Agent": agent}
+    headers = {"Content-Type": "multipart/form-data; boundary=x"}
     return ok(client.post("/episodes", content=body + b"--x--\r\n", headers=headers), 201)
 
 
@@ -86,9 +87,10 @@ def test_powershell(service, pictures, monkeypatch):
     assert names(run(pictures, program("pwsh"), "-NoProfile", "-Command", script)) == EXPECTED
 
 
-def test_aiohttp(service, pictures):
+@pytest.mark.parametrize("quoting", [False, True])
+def test_aiohttp(service, pictures, quoting):
     async def send():
-        data = aiohttp.FormData()
+        data = aiohttp.FormData(quote_fields=quoting)
         for label in LABELS:
             data.add_field(label, (pictures / f"{label}.png").read_bytes(), filename=f"{label}.png")
         async with (
@@ -97,19 +99,20 @@ def test_aiohttp(service, pictures):
         ):
             return await response.json()
 
-    assert names(asyncio.run(send())) == EXPECTED
+    quoted = {label: [quote(f"{label}.png")] for label in LABELS}  # no header says that they are encoded
+    assert names(asyncio.run(send())) == (quoted if quoting else EXPECTED)
 
 
 @pytest.mark.parametrize(
-    ("field", "agent", "label", "warns"),
+    ("field", "label", "warns"),
     [
-        ("gear[]", "axios/1.7", "gear", False),
-        ("gear[]", "other", "gear", True),
-        ("50%20off", "other", "50%20off", True),
+        ("=?utf-8?B?R3LDtsOfZQ==?=", "Größe", False),
+        ("gear[]", "gear", True),
+        *((text, text, True) for text in ("50%20off", "=?٣?Q?=ff?=", "=?hex?B?ff==?=", "=?utf-8?B?a?=")),
     ],
 )
-def test_an_ambiguous_field_gets_a_warning(client, field, agent, label, warns):
-    episode = form(client, (f'name="{field}"; filename="a.png"', png("dots", 0)), agent=agent)
+def test_an_ambiguous_field_gets_a_warning(client, field, label, warns):
+    episode = form(client, (f'name="{field}"; filename="a.png"', png("dots", 0)))
     assert list(names(episode)) == [label]
     assert ("ambiguous_label" in [each["code"] for each in episode["warnings"]]) == warns
 

@@ -34,11 +34,12 @@ from fewsight_service.records import (
     labels_of,
 )
 from fewsight_service.settings import Settings
-from fewsight_service.tasks import SharedTasks
+from fewsight_service.tasks import SharedTasks, Shares
 
 Result = TypeVar("Result")
 
 _BYTES_PER_IMAGE = 200
+_SCORINGS_AT_ONCE = 2
 
 
 class _Kept(NamedTuple):
@@ -54,7 +55,8 @@ class Measurer:
         self._kept: LRUCache[Hashable, _Kept] = lru(
             "measures", settings.cache_bytes // 16, lambda kept: kept.size
         )
-        self._work: SharedTasks[Any] = SharedTasks()
+        self._work: SharedTasks[Any] = SharedTasks(only_while_awaited=True)
+        self._scoring = Shares(_SCORINGS_AT_ONCE)
 
     async def evaluate(
         self, address: Address, version: str | None, options: Options
@@ -178,8 +180,11 @@ class Measurer:
             )
             return Scored.without(leaks, tested.images, outcomes)
 
+        async def work() -> Scored:
+            async with self._scoring.turn():
+                return await consistently(partial(self._reader.stored, address), score)
+
         options = options.deciding
-        work = partial(consistently, partial(self._reader.stored, address), score)
         return await self._once(
             (address, _scoring_key(episode.header, options)),
             work,

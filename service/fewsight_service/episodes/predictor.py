@@ -1,6 +1,5 @@
 """Answers queries. All of a request's answers come from one revision of the episode."""
 
-import asyncio
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
@@ -27,7 +26,7 @@ from fewsight_service.episodes.stages import Stages
 from fewsight_service.episodes.watcher import Watcher
 from fewsight_service.problems import unreadable
 from fewsight_service.records import Address
-from fewsight_service.tasks import each
+from fewsight_service.tasks import Shares, each
 
 _INTERACTIVE = 8  # a request with more images than this is bulk work
 _LARGE, _LARGE_AT_ONCE = 64, 4  # a large request holds all of its features, so only so many run together
@@ -60,7 +59,7 @@ class Predictor:
         self._measurer = measurer
         self._importer = importer
         self._watcher = watcher
-        self._large = asyncio.Semaphore(_LARGE_AT_ONCE)
+        self._large = Shares(_LARGE_AT_ONCE)
 
     async def classify(
         self,
@@ -70,7 +69,7 @@ class Predictor:
         version: str | None,
         keep: Keep | None,
     ) -> Classified:
-        async with self._large if len(entries) > _LARGE else nullcontext():
+        async with self._large.turn() if len(entries) > _LARGE else nullcontext():
             done = await consistently(
                 partial(self._reader.loaded, address, version),
                 partial(self._answer, address, entries, options, {}),
@@ -107,7 +106,7 @@ class Predictor:
                 partial(self._engine.model.vector, query.features), urgent=urgent
             )
 
-        async with self._large if len(entries) > _LARGE else nullcontext():
+        async with self._large.turn() if len(entries) > _LARGE else nullcontext():
             vectors = await each(entries, vector, self._engine.window)
         if all(isinstance(item, ImageError) for item in vectors):
             raise unreadable(entries, vectors)

@@ -1,6 +1,7 @@
 """Who is asking, and whether there is room. Both are decided before any of the body is read."""
 
 import hashlib
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
@@ -8,11 +9,14 @@ from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 
-from fewsight_service.problems import ForbiddenError, OverloadedError, UnauthorizedError
+from fewsight_service.problems import ForbiddenError, OverloadedError, UnauthorizedError, UnavailableError
 from fewsight_service.settings import DEFAULT_TENANT, Settings, is_loopback
+from fewsight_service.tasks import Shares
 from fewsight_service.telemetry import metrics
 
 Kind = Literal["query", "change", "read"]
+
+_LAST_POLL_SECONDS = 2
 
 
 class Tenants:
@@ -50,34 +54,53 @@ class Tenants:
 
 
 class Admission:
-    """Each kind has its own allowance, so that a flood of one doesn't lock the others out."""
+    """Each kind has its own allowance, so that a flood of one doesn't lock the others out. Tenants share each."""
 
     def __init__(self, limits: dict[Kind, int]) -> None:
-        self._limits = limits
-        self._pending = dict.fromkeys(limits, 0)
+        self._places = {kind: Shares(limit) for kind, limit in limits.items()}
+        self._draining = False
+        self._job_ended = float("-inf")
         for kind, limit in limits.items():
             metrics.PENDING.labels(kind).set(0)
             metrics.PENDING_LIMIT.labels(kind).set(limit)
 
     @contextmanager
     def admit(self, kind: Kind) -> Iterator[None]:
-        if self._pending[kind] >= self._limits[kind]:
+        if self._draining and kind == "change":
+            raise UnavailableError(
+                "draining", "This replica is stopping, and takes no new change. Try again."
+            )
+        if not self._places[kind].has_room():
             raise OverloadedError(
                 "overloaded",
-                f"The limit of {self._limits[kind]} pending {kind} requests is reached. Try again.",
+                f"The limit of {self._places[kind].limit} pending {kind} requests is reached. Try again.",
             )
-        with self.hold(kind):
+        with self._place(kind):
             yield
 
     @contextmanager
     def hold(self, kind: Kind) -> Iterator[None]:
         """A place, for work that goes on after its admitted request."""
-        self._pending[kind] += 1
         try:
-            with metrics.PENDING.labels(kind).track_inprogress():
+            with self._place(kind):
                 yield
         finally:
-            self._pending[kind] -= 1
+            if self._draining:
+                self._job_ended = time.monotonic()
+
+    def drain(self) -> None:
+        """Refuses new changes from now on."""
+        self._draining = True
+
+    @property
+    def is_drained(self) -> bool:
+        """Whether every change has ended, and each job's client has had time to ask how."""
+        return not self._places["change"].taken and time.monotonic() > self._job_ended + _LAST_POLL_SECONDS
+
+    @contextmanager
+    def _place(self, kind: Kind) -> Iterator[None]:
+        with self._places[kind].hold(), metrics.PENDING.labels(kind).track_inprogress():
+            yield
 
 
 def _digest(key: str) -> bytes:

@@ -19,6 +19,7 @@ from fewsight_service.episodes.reader import not_found
 from fewsight_service.problems import InvalidError
 from fewsight_service.records import Address
 from fewsight_service.settings import NAME_PATTERN, Settings
+from fewsight_service.tasks import Shares, current_tenant
 
 
 class Service:
@@ -33,7 +34,7 @@ class Service:
                 "read": settings.max_pending_reads,
             }
         )
-        self.parsing = asyncio.Semaphore(1)  # a parsed JSON body or zip directory is held in memory
+        self.parsing = Shares(1)  # a parsed JSON body or zip directory is held in memory
 
 
 def service_of(request: Request) -> Service:
@@ -96,6 +97,7 @@ def _admitted(kind: Kind) -> Any:
     async def admit(request: Request) -> AsyncIterator[Call]:
         service = service_of(request)
         tenant = request.state.tenant = service.tenants.identify(request.headers)
+        current_tenant.set(tenant)
         _check_query(request.scope["query_string"])
         with service.admission.admit(kind):
             yield Call(request, service, tenant)

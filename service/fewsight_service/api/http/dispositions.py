@@ -1,59 +1,47 @@
-"""A multipart part's field name and file name, as clients really write them."""
+"""A multipart part's field name and file name. Each is UTF-8, under the escapes that the header itself declares."""
 
 import re
-from contextlib import suppress
-from email.errors import HeaderParseError
-from email.header import decode_header, make_header
+from base64 import b64decode
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from python_multipart.multipart import parse_options_header
 
 _QUOTED = re.compile(rb'"(?:\\.|[^"\\])*"')
-_ENCODED_WORDS = re.compile(r"(=\?[\w-]+\?[bq]\?[^?\s]*\?=\s*)+", re.IGNORECASE)
-_PERCENT = re.compile(r"%(?!22)[0-9A-Fa-f]{2}")
+# RFC 2047, in the one form that .NET writes. A header names no codec for Python to look up.
+_ENCODED_WORD = re.compile(
+    rb"=\?utf-8\?B\?((?:[A-Z0-9+/]{4})*(?:[A-Z0-9+/]{2}==|[A-Z0-9+/]{3}=)?)\?=", re.IGNORECASE
+)
+_STILL_ENCODED = re.compile(r"%[0-9A-Fa-f]{2}|^=\?.*\?=$")
 
 
 class Disposition(NamedTuple):
     field: str  # bytes that aren't UTF-8 are lone surrogates, which no label may hold
     filename: str | None
-    doubt: str | None  # how else the field could have been meant
+    doubt: str | None  # a warning, if the field may not be what its sender meant
 
 
-def read_disposition(header: bytes, user_agent: str) -> Disposition | None:
-    """None without a field name."""
+def read_disposition(header: bytes) -> Disposition | None:
+    """Reads a Content-Disposition. None without a field name."""
     options = parse_options_header(header)[1]
-    filename = _plain(options.get(b"filename"), "replace")
-    if filename and "aiohttp/" in user_agent:
-        filename = unquote(filename)
-    filename = _extended(header, b"filename", "replace") or filename
+    filename = _extended(header, b"filename", "replace") or _plain(options.get(b"filename"), "replace")
     if field := _extended(header, b"name", "surrogateescape"):
         return Disposition(field, filename, None)
     if (field := _plain(options.get(b"name"), "surrogateescape")) is None:
         return None
-
-    doubt = None
-    if field.count(" ") == field.count("\\ "):  # aiohttp puts a backslash before every space
-        field = field.replace("\\ ", " ")
-    if _PERCENT.search(field):
-        doubt = (
-            f"The label {field!r} was kept as it is, though it may be {unquote(field)!r}, percent-encoded."
-        )
-    if len(field) > 2 and field.endswith("[]"):  # how axios, jQuery and PHP mark a list
-        field = field.removesuffix("[]")
-        if not user_agent.startswith("axios/"):
-            doubt = f"The field {field + '[]'!r} was read as a list of the class {field!r}."
-    return Disposition(field, filename, doubt)
+    if (label := field.removesuffix("[]")) not in ("", field):  # how axios, jQuery and PHP mark a list
+        return Disposition(label, filename, f"The field {field!r} was read as a list of the class {label!r}.")
+    doubt = f"The label {field!r} was kept as it is, though the client may have encoded it."
+    return Disposition(field, filename, doubt if _STILL_ENCODED.search(field) else None)
 
 
 def _plain(value: bytes | None, errors: str) -> str | None:
+    """HTML writes a quote as %22, and a quoted string may put a backslash before a space."""
     if value is None:
         return None
-    text = value.decode(errors=errors).replace("%22", '"')
-    if _ENCODED_WORDS.fullmatch(text):  # RFC 2047, from .NET
-        with suppress(HeaderParseError, LookupError, UnicodeError):
-            return str(make_header(decode_header(text)))
-    return text
+    if word := _ENCODED_WORD.fullmatch(value):
+        return b64decode(word[1]).decode(errors=errors)
+    return value.replace(b"%22", b'"').replace(b"\\ ", b" ").decode(errors=errors)
 
 
 def _extended(header: bytes, name: bytes, errors: str) -> str | None:

@@ -17,8 +17,7 @@ class Part(NamedTuple):
 
 
 class Multipart:
-    def __init__(self, content_type: str, user_agent: str, spool: Spool, max_parts: int) -> None:
-        self._user_agent = user_agent
+    def __init__(self, content_type: str, spool: Spool, max_parts: int) -> None:
         self._spool = spool
         self._max_parts = max_parts
         self._parts: list[Part] = []
@@ -55,7 +54,7 @@ class Multipart:
         disposition = next(
             (value for name, value in self._headers if name.lower() == b"content-disposition"), b""
         )
-        if not (names := read_disposition(bytes(disposition), self._user_agent)):
+        if not (names := read_disposition(bytes(disposition))):
             raise _unparsable("a part has no Content-Disposition with a name")
         if len(self._parts) == self._max_parts:
             raise too_many_images(self._max_parts)

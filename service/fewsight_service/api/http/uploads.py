@@ -90,7 +90,7 @@ class _Upload:
             await receive(call, _refuse_a_body, settings.max_request_bytes)
             return Listing([], [])
         if media_type(call.request).startswith("multipart/"):
-            form = Multipart(headers["content-type"], headers.get("user-agent", ""), spool, self._max_images)
+            form = Multipart(headers["content-type"], spool, self._max_images)
             await receive(call, form.write, settings.max_request_bytes)
             parts = form.parts()
             if len(parts) == 1 and spool.read(0, 4) not in _ZIP_MAGIC:  # a usual query needs no thread
@@ -108,7 +108,7 @@ class _Upload:
             else:
                 name, read = self._parameters.filename, self._limited(0, spool.size)
                 return Listing([self._entry(None, name, spool.size, read)] if spool.size else [], [])
-        async with call.service.parsing if spool.size > 1 << 20 else nullcontext():
+        async with call.service.parsing.turn() if spool.size > 1 << 20 else nullcontext():
             return await asyncio.to_thread(parse)
 
     def _from_json(self) -> Listing:

@@ -104,9 +104,10 @@ async def get_evaluation(
     call: ReadCall, id: str, parameters: Annotated[AnswerParameters, Query()]
 ) -> VersionEvaluation:
     """Scores today's holdout. Images that repeat the support are named in `leaks`, and not scored."""
-    header, evaluation, accepted, warnings = await call.service.episodes.measurer.evaluate(
-        call.address(id), parameters.version, _options(parameters)
-    )
+    async with call.cancel_on_disconnect():
+        header, evaluation, accepted, warnings = await call.service.episodes.measurer.evaluate(
+            call.address(id), parameters.version, _options(parameters)
+        )
     return VersionEvaluation(version=header.version, accepted=accepted, warnings=warnings, **vars(evaluation))
 
 
