@@ -24,7 +24,7 @@ def test_routing_and_protocol_errors_are_problems_too(service):
     refused(service.client.get("/nowhere"), 404, "not_found")
     response = service.client.post("/episodes/a")
     refused(response, 405, "method_not_allowed")
-    assert set(response.headers["allow"].split(", ")) == {"GET", "PUT", "PATCH", "DELETE"}
+    assert set(response.headers["allow"].split(", ")) == {"GET", "HEAD", "PUT", "PATCH", "DELETE"}
     with (
         socket.create_connection(("127.0.0.1", service.port)) as connection,
         connection.makefile("rb") as reply,
@@ -55,3 +55,14 @@ def test_metrics_count_the_work_and_hold_no_ids_or_labels(client):
     assert metric(client, "fewsight_store_memory_bytes") > 0
     text = client.get("/metrics").text
     assert not any(word in text for word in (path.rpartition("/")[2], "circle", "PURGE"))
+
+
+def test_head_gives_the_status_and_headers_of_get_without_the_body(client):
+    path = create(client)
+    for target in (path, "/", "/healthz", "/episodes/missing"):
+        got, head = client.get(target), client.head(target)
+        assert (head.status_code, head.content) == (got.status_code, b"")
+        for name in ("content-type", "content-length", "etag"):
+            assert head.headers.get(name) == got.headers.get(name)
+    assert client.head(f"{path}/classify").status_code == 405
+    assert metric(client, "fewsight_request_duration_seconds_count", http_method="HEAD", status="200") >= 2

@@ -7,6 +7,7 @@ from fastapi import FastAPI
 from fewsight_service import web
 from fewsight_service.api.http import errors, openapi
 from fewsight_service.api.http.context import Service
+from fewsight_service.api.http.head import Head
 from fewsight_service.api.http.observer import Observer
 from fewsight_service.api.http.prefix import Prefix
 from fewsight_service.api.routes import (
@@ -61,6 +62,7 @@ def create_app(settings: Settings, use_cases: UseCases) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.service = Service(settings, use_cases)
+    app.add_middleware(Head)
     app.add_middleware(Prefix, setting=settings.root_path)
     app.add_middleware(Observer)
     for router in (

@@ -91,6 +91,6 @@ def _routing_problem(request: Request, error: HTTPException) -> Response:
     if status == HTTPStatus.METHOD_NOT_ALLOWED:
         path = getattr(request.scope.get("route"), "path", None)
         if methods := request.app.openapi()["paths"].get(path):
-            headers["Allow"] = ", ".join(methods).upper()
+            headers["Allow"] = ", ".join([*methods, *["head"] * ("get" in methods)]).upper()
     detail = f"There is no {request.method} at this path. /docs lists the routes."
     return problem(status, status.name.lower(), detail, headers=headers)
