@@ -8,16 +8,22 @@ import os
 import signal
 import socket
 import sys
+import time
 from contextlib import ExitStack, closing, suppress
+from typing import TYPE_CHECKING
 
 import uvicorn
 from PIL import Image
 
+from fewsight.errors import DeviceError
 from fewsight_service.problems import ServiceError
 from fewsight_service.settings import Settings, SettingsError
 from fewsight_service.store.connection import Connection
 from fewsight_service.store.embedded import embedded_server
 from fewsight_service.telemetry import logs
+
+if TYPE_CHECKING:
+    from fewsight_service.api.http.context import Service
 
 logger = logging.getLogger(__name__)
 
@@ -73,8 +79,9 @@ def _serve(settings: Settings, listener: socket.socket, redis_url: str) -> None:
     model = Model.load(settings.checkpoint, device=settings.device)
     with closing(UseCases(model, redis_url, settings)) as episodes:
         ImpatientProtocol.patience = settings.stall_seconds
+        app = create_app(settings, episodes)
         config = uvicorn.Config(
-            create_app(settings, episodes),
+            app,
             http=ImpatientProtocol,
             ws="none",
             lifespan="on",
@@ -83,7 +90,6 @@ def _serve(settings: Settings, listener: socket.socket, redis_url: str) -> None:
             server_header=False,
             proxy_headers=False,
             timeout_keep_alive=75,
-            timeout_graceful_shutdown=settings.drain_seconds,
         )
         gc.collect()
         gc.freeze()  # a full collection over torch's objects would pause every request
@@ -93,4 +99,27 @@ def _serve(settings: Settings, listener: socket.socket, redis_url: str) -> None:
         logger.info("The model is warm.", extra=about)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         print(f"Fewsight is ready at http://{host}:{listener.getsockname()[1]}", flush=True)
-        uvicorn.Server(config).run([listener])
+        _DrainingServer(config, app.state.service).run([listener])
+        if episodes.health.needs_restart:
+            raise DeviceError("The device has failed, so the service has stopped. Start it again.")
+
+
+class _DrainingServer(uvicorn.Server):
+    """Listens until its changes have ended, so that jobs can be polled. It also stops if the device is lost."""
+
+    def __init__(self, config: uvicorn.Config, service: "Service") -> None:
+        super().__init__(config)
+        self._service = service
+        self._deadline: float | None = None
+
+    async def on_tick(self, counter: int) -> bool:
+        health, admission = self._service.episodes.health, self._service.admission
+        if not (await super().on_tick(counter) or health.needs_restart):
+            return False
+        if self._deadline is None:
+            logger.info("Draining.")
+            self._deadline = time.monotonic() + self._service.settings.drain_seconds
+            health.draining = True
+            admission.drain()
+        left = self.config.timeout_graceful_shutdown = max(0, round(self._deadline - time.monotonic()))
+        return self.force_exit or admission.is_drained or not left

@@ -97,10 +97,11 @@ def together(work, items):
         return list(pool.map(work, items))
 
 
-def begin(service, path, body, *, sent=None, method="POST"):
+def begin(service, path, body, *, sent=None, method="POST", **headers):
     """A raw connection that has sent a request, or only the first `sent` bytes of its body."""
     connection = socket.create_connection(("127.0.0.1", service.port), timeout=PATIENCE)
-    head = f"{method} {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
+    head = f"{method} {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n"
+    head += "".join(f"{name}: {value}\r\n" for name, value in headers.items()) + "\r\n"
     connection.sendall(head.encode() + body[:sent])
     return connection
 

@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from tests.servers import Service, wait_until
+from tests.servers import PATIENCE, Service, wait_until
 from tests.service import faulty
-from tests.service.helpers import add, classify, create, files, ok, refused
+from tests.service.helpers import add, begin, classify, create, files, metric, ok, png, refused, status_of
 
 
 @pytest.fixture(scope="module")
@@ -31,10 +31,15 @@ def test_a_failing_encoder_makes_the_replica_unready_until_it_recovers_without_t
     assert (ok(client.get(path)), classify(client, path)) == (before, answers)
 
 
-def test_a_fatal_device_error_fails_the_liveness_probe_for_good(service, client):
-    path = create(client)
-    (fault := service.folder / "fault-AcceleratorError").touch()
-    refused(client.post(f"{path}/classify", files=files()), 503, "model_unavailable")
-    fault.unlink()
-    for probe in ("/healthz", "/readyz"):
-        assert "Restart" in refused(client.get(probe), 503, "model_unavailable")["detail"]
+def test_a_fatal_device_error_drains_the_replica_and_ends_it(service, client):
+    path, body = create(client), png("ring")
+    with begin(service, f"{path}/support?label=ring", body, sent=10) as upload:
+        wait_until(lambda: metric(client, "fewsight_pending_requests", kind="change"))
+        (service.folder / "fault-AcceleratorError").touch()
+        refused(client.post(f"{path}/classify", files=files()), 503, "model_unavailable")
+        for probe in ("/healthz", "/readyz"):
+            assert "Restart" in refused(client.get(probe), 503, "model_unavailable")["detail"]
+        upload.sendall(body[10:])
+        assert status_of(upload) == 503
+    assert service.process.wait(PATIENCE) == 2
+    assert "The device has failed, so the service has stopped." in service.log

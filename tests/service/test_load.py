@@ -2,6 +2,7 @@
 
 import socket
 from contextlib import ExitStack
+from http.client import HTTPResponse
 
 import psutil
 import pytest
@@ -119,17 +120,16 @@ def test_an_upload_outlasts_its_lease_and_the_stall_timeout(impatient, valkey):
     assert {valkey.client.ttl(key) for key in valkey.client.keys("*/slow}*")} == {-1}
 
 
-def test_sigterm_finishes_what_was_accepted(narrow, client):
+def test_sigterm_finishes_what_was_accepted_and_its_job_can_be_polled(narrow, client):
     body = many_images(100)
-    with begin(narrow, "/episodes/drained", body, sent=100, method="PUT") as connection:
+    with begin(narrow, "/episodes/drained", body, sent=100, method="PUT", Prefer="respond-async") as upload:
         wait_until(lambda: pending(narrow, "change") == 1)
         narrow.process.terminate()
-        wait_until(
-            lambda: (
-                not any(c.status == "LISTEN" for c in psutil.Process(narrow.process.pid).net_connections())
-            )
-        )
-        connection.sendall(body[100:])
-        assert status_of(connection) == 201
+        wait_until(lambda: narrow.client.get("/readyz").is_error)
+        refused(narrow.client.delete("/episodes/any"), 503, "draining")
+        upload.sendall(body[100:])
+        (reply := HTTPResponse(upload)).begin()
+        assert reply.status == 202
+    wait_until(lambda: ok(narrow.client.get(reply.headers["location"]))["state"] == "succeeded")
     assert narrow.process.wait(PATIENCE) == 0
     assert ok(client.get("/episodes/drained"))["image_count"] == 100

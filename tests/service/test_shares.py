@@ -24,6 +24,7 @@ def admit_until_refused(admission, kind, tenant, held):
                 held.enter_context(admission.admit(kind))
             except OverloadedError:
                 return count
+    pytest.fail("Nothing was refused.")
 
 
 @pytest.mark.parametrize("kind", ["query", "change", "read"])

@@ -23,15 +23,22 @@ class Health:
         self._engine = engine
         self._checks: SharedTasks[None] = SharedTasks()
         self._store_up = True
+        self.draining = False
+
+    @property
+    def needs_restart(self) -> bool:
+        return self._engine.lost
 
     def check_alive(self) -> None:
         """Raises UnavailableError if only a restart can mend this replica."""
-        if self._engine.lost:
+        if self.needs_restart:
             raise UnavailableError("model_unavailable", "The device has failed. Restart this replica.")
 
     async def check_ready(self) -> None:
         """Raises UnavailableError unless this replica can serve."""
         self.check_alive()
+        if self.draining:
+            raise UnavailableError("draining", "This replica is stopping.")
         try:
             # Only the wait ends. The check goes on, until the client gives up on a node and tries the next.
             async with asyncio.timeout(_PATIENCE_SECONDS):
