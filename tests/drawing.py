@@ -4,6 +4,7 @@ import io
 import random
 from pathlib import Path
 
+import numpy as np
 from PIL import Image, ImageDraw
 
 SHAPES = ("circle", "triangle", "cross", "stripes", "square", "dots", "ring", "grid")
@@ -40,6 +41,13 @@ def draw(shape, seed=0, size=128):
             for other in steps:
                 pen.circle((x + step, y + other), width, fill=ink)
     return image
+
+
+def grainy(strength, seed, size=224):
+    """Grey with fine noise of that standard deviation, which a JPEG changes."""
+    rng = np.random.default_rng([round(100 * strength), seed])
+    samples = rng.uniform(100, 150) + rng.normal(0, strength, (size, size, 3))
+    return Image.fromarray(samples.clip(0, 255).astype(np.uint8))
 
 
 def encode(image, format="PNG", **options):

@@ -1,18 +1,21 @@
 import io
+import logging
 import random
 import struct
 import subprocess
 import sys
 import zlib
 
+import imagecodecs
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageCms
 
 from fewsight.errors import ImageError
-from fewsight.images import IMAGE_SUFFIXES, PLAIN, Decoder, ImageLimits, media_type
+from fewsight.images import DETAILED, IMAGE_SUFFIXES, PLAIN, Decoder, ImageLimits, media_type
 from fewsight.images import decoder as images
 from tests.drawing import draw, encode
 
@@ -147,6 +150,62 @@ def test_a_damaged_file_is_read_or_refused(file_format, seed):
     except ImageError as error:
         outcome = error.code
     assert outcome in ((16, 16, 3), "corrupt_image", "unsupported_format", "image_too_large")
+
+
+def deep_tiff(compression):
+    tifffile.imwrite(
+        file := io.BytesIO(), np.asarray(draw("dots", size=32)).astype("u2") * 257, compression=compression
+    )
+    return file.getvalue()
+
+
+def test_no_decoder_prints_about_a_damaged_file(capfd, monkeypatch):
+    monkeypatch.setattr(logging.root, "handlers", [])  # as in a program that sets up no log
+    image, rng = draw("dots", size=32), random.Random(0)
+    files = [
+        *(encode(image, name) for name in FORMATS),
+        *(
+            encode(image, "TIFF", compression=name)
+            for name in ("tiff_lzw", "tiff_adobe_deflate", "jpeg", "zstd")
+        ),
+        encode(image.convert("1"), "TIFF", compression="group4"),
+        *map(deep_tiff, ("lzw", "zlib", "jpeg2000", "png", "jpegxl", "lerc", "jpegxr")),
+        imagecodecs.png_encode(np.asarray(image).astype("u2") * 257),
+    ]
+    refused = 0
+    for data in map(bytearray, files * 12):
+        for _ in range(2):
+            data[rng.randrange(len(data))] = rng.randrange(256)
+        try:
+            Decoder().decode(bytes(data))
+        except ImageError:
+            refused += 1
+    assert refused > 50
+    assert capfd.readouterr() == ("", "")
+    assert "JPEG XR" in refusal(deep_tiff("jpegxr")).message
+
+
+@pytest.mark.parametrize("size", [PLAIN, DETAILED], ids=["plain", "detailed"])
+@pytest.mark.parametrize(
+    ("side", "grain", "mode", "file_format"),
+    [
+        (100, 0.5, "RGB", "BMP"),
+        (224, 0.1, "RGB", "JPEG"),
+        (224, 0.1, "RGB", "PNG"),
+        (440, 0.5, "L", "TIFF"),
+        # As a PNG these are far under the detailed limit, near it, and far over it.
+        (440, 0, "RGB", "BMP"),
+        (300, 0.3, "RGB", "BMP"),
+        (440, 0.1, "RGB", "BMP"),
+        (1000, 0.3, "RGB", "JPEG"),
+    ],
+)
+def test_the_model_sees_the_same_pixels_of_a_file_and_of_its_picture(size, side, grain, mode, file_format):
+    data = encode(Image.blend(draw("ring", size=side), noise(side, side), grain).convert(mode), file_format)
+    picture = decoder.picture(data, size)
+    with Image.open(io.BytesIO(picture)) as stored:
+        for seen in (decoder.as_stored(data, size), decoder.as_stored(picture, size)):
+            assert np.array_equal(seen, stored.convert("RGB"))
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,7 @@ class Surface(NamedTuple):
     coarse: Tensor  # [view, row, column, depth, channel]: as it is and, for some support images, turned
     fine: Tensor | None  # the same with one view, at `high` detail
     pixels: int  # of the picture that they were read from
+    is_plain_jpeg: bool = False  # of a stored picture: see `fewsight.images.is_plain_jpeg`
 
 
 def quantise(patches: Tensor) -> Tensor:

@@ -37,9 +37,9 @@ def scan(encoder: Encoder, image: Image.Image, kind: Scan) -> Tensor:  # [view, 
     return torch.stack(views)
 
 
-def surface(scans: Mapping[Scan, Tensor], pixels: int) -> Surface:
+def surface(scans: Mapping[Scan, Tensor], pixels: int, *, is_plain_jpeg: bool) -> Surface:
     coarse = torch.cat([scans["upright"], scans["turned"]]) if "turned" in scans else scans["upright"]
-    return Surface(coarse, scans.get("fine"), pixels)
+    return Surface(coarse, scans.get("fine"), pixels, is_plain_jpeg)
 
 
 def look(encoder: Encoder, image: Image.Image, detail: Detail = "standard") -> tuple[Features, Surface]:

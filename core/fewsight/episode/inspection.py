@@ -27,6 +27,7 @@ from fewsight.heads.defects import Defects, Example, Finding
 from fewsight.heads.normality import Normality, Patches
 from fewsight.heads.spread import Spread, share_below
 from fewsight.heads.verdict import Signs, Verdict
+from fewsight.images import PLAIN
 from fewsight.results import Box
 
 # How each reading is spread until the support says otherwise.
@@ -64,12 +65,12 @@ def inspect(arrangement: Arrangement, study: Study, whole: Tensor) -> Inspected:
         _Image(row, kinds[row], groups[row], patches_of(surface, index.device), study.boxes.get(place, ()))
         for row, (place, surface) in zip(rows, study.surfaces.items(), strict=True)
     ]
-    pixels = max(
-        each.pixels for each, row in zip(study.surfaces.values(), rows, strict=True) if kinds[row] < 0
-    )
+    of_normal = [each for each, row in zip(study.surfaces.values(), rows, strict=True) if kinds[row] < 0]
+    pixels = index.new_tensor(max(each.pixels for each in of_normal))
+    plain = (pixels <= PLAIN.pixels) & (2 * sum(each.is_plain_jpeg for each in of_normal) > len(of_normal))
 
     def fit(images: list[_Image]) -> Inspected:
-        return _fit(images, classes, index.new_tensor(pixels), whole[:, classes])
+        return _fit(images, classes, pixels, plain, whole[:, classes])
 
     first = fit(images)
     trusted = [image for image in images if first.significance[image.row] >= SUSPECT_BELOW]
@@ -79,7 +80,7 @@ def inspect(arrangement: Arrangement, study: Study, whole: Tensor) -> Inspected:
     return first._replace(inspector=replace(fit(trusted).inspector, verdict=first.inspector.verdict))
 
 
-def _fit(images: list[_Image], classes: Tensor, pixels: Tensor, whole: Tensor) -> Inspected:
+def _fit(images: list[_Image], classes: Tensor, pixels: Tensor, plain: Tensor, whole: Tensor) -> Inspected:
     scales, seen = zip(
         *(_fit_scale(images, n, len(classes) - 1) for n in range(len(images[0].patches))), strict=True
     )
@@ -98,7 +99,7 @@ def _fit(images: list[_Image], classes: Tensor, pixels: Tensor, whole: Tensor) -
     sample = (kind < 0) & ((kind < 0).cumsum(0) <= SAMPLED_NORMAL)
     levels = _levels(readings, kind, sample, tested)
     inspector = Inspector(
-        classes, pixels, means[kind < 0], scales[0], next(iter(scales[1:]), None), levels, None
+        classes, pixels, plain, means[kind < 0], scales[0], next(iter(scales[1:]), None), levels, None
     )
     significance, guesses = torch.ones_like(whole[:, 0]), torch.full((len(whole),), -1, device=whole.device)
     if len(classes) == 1:

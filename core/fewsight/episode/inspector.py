@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
+from PIL import Image
 from torch import Tensor
 
 from fewsight.encoder.features import Surface
@@ -13,6 +14,7 @@ from fewsight.heads.defects import Defects, Finding
 from fewsight.heads.normality import Normality, Patches, peak
 from fewsight.heads.spread import Spread, deviations_at, share_below
 from fewsight.heads.verdict import Signs, Verdict
+from fewsight.images import DETAILED, PLAIN, Decoder, shrunk
 from fewsight.results import Detail
 
 ALARM = deviations_at(0.95)
@@ -80,6 +82,7 @@ class Levels:
 class Inspector:
     classes: Tensor  # [1 + kind]: the normal class's number, and then each defect's
     pixels: Tensor  # []: queries are reduced to this many, so that none is sharper than every normal picture
+    plain: Tensor  # [], bool: whether the normal pictures were stored before their class was `normal`
     means: Tensor  # [normal image, channel]
     coarse: Scale
     fine: Scale | None
@@ -89,6 +92,10 @@ class Inspector:
     @property
     def detail(self) -> Detail:
         return "high" if self.fine else "standard"
+
+    def decode(self, decoder: Decoder, data: bytes) -> Image.Image:
+        """Decode a file or a stored picture as the normal images were stored."""
+        return shrunk(decoder.as_stored(data, PLAIN if self.plain else DETAILED), int(self.pixels))
 
     @torch.no_grad()
     def read(self, surface: Surface) -> Reading:

@@ -1,8 +1,16 @@
 """Bytes to upright RGB, for serving and training alike."""
 
-from fewsight.images.decoder import Decoder, ImageLimits, Pixels, resized, square
+from fewsight.images.decoder import Decoder, ImageLimits, Pixels, resized, shrunk, square
 from fewsight.images.formats import IMAGE_SUFFIXES
-from fewsight.images.pictures import DETAILED, PLAIN, PictureSize, is_detailed, media_type, picture_size
+from fewsight.images.pictures import (
+    DETAILED,
+    PLAIN,
+    PictureSize,
+    is_detailed,
+    is_plain_jpeg,
+    media_type,
+    picture_size,
+)
 
 __all__ = [
     "DETAILED",
@@ -13,8 +21,10 @@ __all__ = [
     "PictureSize",
     "Pixels",
     "is_detailed",
+    "is_plain_jpeg",
     "media_type",
     "picture_size",
     "resized",
+    "shrunk",
     "square",
 ]

@@ -4,7 +4,6 @@ import io
 import math
 import struct
 import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -18,7 +17,8 @@ from fewsight.errors import ImageError
 from fewsight.images import mending, tiff
 from fewsight.images.deep import ARRAY_MAGIC, DeepImage, as_deep, open_array
 from fewsight.images.formats import foreign_bytes, unsupported
-from fewsight.images.pictures import PLAIN, PictureSize, compress, is_bare, reduced
+from fewsight.images.pictures import PLAIN, PictureSize, compress, is_bare, reduced, round_trip
+from fewsight.images.quiet import silence_decoders
 from fewsight.images.rendering import flatten, to_srgb, upright_turn
 
 Pixels = NDArray[np.uint8]  # [row, column, 3]
@@ -50,28 +50,40 @@ class Decoder:
         self.limits = limits or ImageLimits()
         self._memory = self._free = memory
         self._freed = threading.Condition()
-        warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")  # on odd metadata
+        silence_decoders()
 
     def decode(self, data: bytes, pixels: int = PLAIN.pixels) -> Image.Image:
         """The first frame as a viewer shows it, reduced to so many pixels at most."""
         with self._open(data) as image:
             return self._render(image, data, pixels)
 
-    def pixels(self, data: bytes, size: int) -> Pixels:
-        """What the encoder takes."""
-        return square(self.decode(data), size)
-
     def picture(self, data: bytes, size: PictureSize = PLAIN) -> bytes:
-        """The copy of a support image that is kept.
+        """The copy of an image that is stored.
 
         A file that already is such a copy comes back unchanged, so that an export imports to the same bytes.
         """
+        shown, is_picture = self._reduce(data, size)
+        return data if is_picture else compress(shown, size)
+
+    def as_stored(self, data: bytes, size: PictureSize = PLAIN) -> Image.Image:
+        """The pixels of `picture(data, size)`, which are the same for a file and for its picture.
+
+        The model sees nothing else, so a file gets the same answer as a query and as a holdout image.
+        """
+        shown, is_picture = self._reduce(data, size)
+        return shown if is_picture else round_trip(shown, size)
+
+    def pixels(self, data: bytes, size: int) -> Pixels:
+        """The square that the encoder takes, of a file or of its picture."""
+        return square(self.as_stored(data), size)
+
+    def _reduce(self, data: bytes, size: PictureSize) -> tuple[Image.Image, bool]:
+        """Decode to a picture's size, and say whether the file already is a picture."""
         with self._open(data) as image:
             declared = image.size
             shown = self._render(image, data, size.pixels)
             fits = shown.size == declared and len(data) <= size.bytes
-            is_kept = fits and not isinstance(image, DeepImage) and is_bare(image, data)
-            return data if is_kept else compress(shown, size)
+            return shown, fits and not isinstance(image, DeepImage) and is_bare(image, data)
 
     @contextmanager
     def _open(self, data: bytes) -> Iterator[Image.Image | DeepImage]:
@@ -100,9 +112,7 @@ class Decoder:
         _check_size(decoded, self.limits.max_decoded_pixels, "pixels to decode")
         with self._reserve(peak):
             image = image.read() if isinstance(image, DeepImage) else _loaded(image, data, wanted)
-            small = flatten(image).resize(
-                reduced(image.size, pixels), Image.Resampling.BICUBIC, reducing_gap=2.0
-            )
+            small = shrunk(flatten(image), pixels)
         shown = to_srgb(small, image.info.get("icc_profile"))
         shown.info = {}
         turn = upright_turn(image)
@@ -125,6 +135,11 @@ class Decoder:
 def resized(image: Image.Image, size: tuple[int, int]) -> Pixels:
     """The whole image. Nothing is cropped: a defect may sit at an edge."""
     return np.asarray(image.resize(size, Image.Resampling.BICUBIC))
+
+
+def shrunk(image: Image.Image, pixels: int) -> Image.Image:
+    """Reduce to so many pixels at most, in the same proportions."""
+    return image.resize(reduced(image.size, pixels), Image.Resampling.BICUBIC, reducing_gap=2.0)
 
 
 def square(image: Image.Image, size: int) -> Pixels:

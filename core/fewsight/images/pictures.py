@@ -1,10 +1,10 @@
-"""The copy of an image that is kept: small, and without metadata."""
+"""An image's picture: the copy that is stored and that the model sees. It is small, and has no metadata."""
 
 import io
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
 from PIL import Image, ImageChops
 
 
@@ -16,9 +16,13 @@ class PictureSize(NamedTuple):
 
 PLAIN = PictureSize(320 * 320, 56_000, 128 * 128)  # up to 128, the encoder would magnify a JPEG's blocks
 DETAILED = PictureSize(448 * 448, 256_000, 448 * 448)
-"""For inspection: enough for 1,024 patches. Lossless where that fits, so that queries have no grain that it lacks."""
+"""For inspection: enough for 1,024 patches. Lossless where that fits, since a defect may be faint."""
 
 _LONGEST_SIDE = 2048
+_JPEG_QUALITIES = (95, 90, 80, 60, 30, 10, 1)
+_PNG_WORST_CASE = 1.1  # its size for each byte of samples
+_BAND_ROWS, _BAND_EVERY = 8, 64  # the rows from which a PNG's size is estimated
+_ESTIMATE_MARGIN = 0.2
 _PLAIN_INFO = {"jfif", "jfif_version", "jfif_unit", "jfif_density", "dpi"}
 _ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
 
@@ -48,14 +52,22 @@ def is_bare(image: Image.Image, data: bytes) -> bool:
 
 
 def compress(image: Image.Image, size: PictureSize) -> bytes:
-    def attempts() -> Iterator[bytes]:
-        if image.width * image.height <= size.lossless_pixels:
-            grey = image.getchannel(0)
-            yield _save(image if ImageChops.difference(image, grey.convert("RGB")).getbbox() else grey, "PNG")
-        for quality in (95, 90, 80, 60, 30, 10, 1):
-            yield _save(image, "JPEG", quality=quality, subsampling=0)
+    if _is_lossless(image, size) and len(png := _save(_grey_if_grey(image), "PNG")) <= size.bytes:
+        return png
+    return _jpeg(image, size)
 
-    return next(picture for picture in attempts() if len(picture) <= size.bytes)
+
+def round_trip(image: Image.Image, size: PictureSize) -> Image.Image:
+    """The pixels of `compress(image, size)`. A lossless picture needn't be made to know them."""
+    if _is_lossless(image, size):
+        return image
+    with Image.open(io.BytesIO(_jpeg(image, size))) as stored:
+        return stored.convert("RGB")
+
+
+def is_plain_jpeg(picture: bytes) -> bool:
+    """Whether it is a lossy picture that an episode without a normal class could have stored."""
+    return media_type(picture) == "image/jpeg" and not is_detailed(picture)
 
 
 def is_detailed(picture: bytes) -> bool:
@@ -66,6 +78,29 @@ def is_detailed(picture: bytes) -> bool:
 
 def media_type(picture: bytes) -> str:
     return "image/png" if picture.startswith(b"\x89PNG") else "image/jpeg"
+
+
+def _is_lossless(image: Image.Image, size: PictureSize) -> bool:
+    """Whether it fits as a PNG. Making one can take as long as encoding the image, so only a near thing is tried."""
+    if image.width * image.height > size.lossless_pixels:
+        return False
+    image = _grey_if_grey(image)
+    if (samples := np.asarray(image)).size * _PNG_WORST_CASE <= size.bytes:
+        return True
+    bands = samples[(np.arange(image.height) + _BAND_EVERY // 2) % _BAND_EVERY < _BAND_ROWS]
+    estimate = len(_save(Image.fromarray(bands), "PNG")) * image.height / len(bands)
+    is_near = abs(estimate / size.bytes - 1) < _ESTIMATE_MARGIN
+    return (len(_save(image, "PNG")) if is_near else estimate) <= size.bytes
+
+
+def _grey_if_grey(image: Image.Image) -> Image.Image:
+    grey = image.getchannel(0)
+    return image if ImageChops.difference(image, grey.convert("RGB")).getbbox() else grey
+
+
+def _jpeg(image: Image.Image, size: PictureSize) -> bytes:
+    attempts = (_save(image, "JPEG", quality=quality, subsampling=0) for quality in _JPEG_QUALITIES)
+    return next(picture for picture in attempts if len(picture) <= size.bytes)
 
 
 def _save(image: Image.Image, file_format: str, **options: int) -> bytes:

@@ -1,13 +1,12 @@
 """TIFF, by tifffile. Pillow gets only what it reads right: a first page of at most 8 bits."""
 
 import io
-import logging
 from contextlib import suppress
 from itertools import islice
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
-from tifffile import EXTRASAMPLE, PHOTOMETRIC, SAMPLEFORMAT, TiffFile, TiffPage
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, SAMPLEFORMAT, TiffFile, TiffPage
 
 from fewsight.errors import ImageError
 from fewsight.images.deep import DeepImage
@@ -20,7 +19,8 @@ _MOSAICS = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 _PAGES_SEARCHED = 8
 
-logging.getLogger("tifffile").addHandler(logging.NullHandler())  # it logs whatever it finds odd in a file
+# Its decoder prints on standard error, and can't be told not to.
+_JPEG_XR = (COMPRESSION.JPEGXR, COMPRESSION.JPEGXR_NDPI)
 
 
 def open_tiff(data: bytes) -> DeepImage | None:
@@ -34,6 +34,10 @@ def open_tiff(data: bytes) -> DeepImage | None:
         pages += [each.aspage() for each in islice(file.pages, 1, _PAGES_SEARCHED)]
     page = next((each for each in pages if not each.is_reduced), first)
 
+    if page.compression in _JPEG_XR:
+        raise ImageError(
+            "unsupported_format", "This TIFF is compressed as JPEG XR. Save it with LZW or Deflate."
+        )
     colours = _COLOURS.get(PHOTOMETRIC(page.photometric))
     has_alpha = bool(page.extrasamples) and page.extrasamples[0] in _ALPHAS
     if colours == 1 and page.samplesperpixel > 1 + has_alpha:

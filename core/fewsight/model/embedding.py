@@ -13,7 +13,7 @@ from fewsight.encoder.features import Features, Surface
 from fewsight.encoder.scanning import Scan, look, scan, scans_for, surface
 from fewsight.episode.inspector import Inspector, Reading
 from fewsight.errors import ImageError
-from fewsight.images import DETAILED, Decoder, Pixels, picture_size
+from fewsight.images import DETAILED, Decoder, Pixels, is_plain_jpeg, picture_size
 from fewsight.model.cache import FeatureCache, Tensors
 from fewsight.model.loaded import Model
 from fewsight.results import Detail, Prediction
@@ -78,9 +78,7 @@ class Embedder:
             ]
 
     def inspect(self, data: bytes, inspector: Inspector) -> Query:
-        features, its_surface = look(
-            self._encoder, self._decoder.decode(data, int(inspector.pixels)), inspector.detail
-        )
+        features, its_surface = look(self._encoder, inspector.decode(self._decoder, data), inspector.detail)
         return Query(features, inspector.read(its_surface))
 
     def as_queries(self, images: Sequence[Embedded], inspector: Inspector | None) -> list[Query]:
@@ -144,6 +142,7 @@ class Embedder:
             return surface(
                 {kind: tokens(kind)[kind] for kind in scans_for(detail, turned=turned)},
                 image.width * image.height,
+                is_plain_jpeg=is_plain_jpeg(picture),
             )
 
         with ThreadPoolExecutor(self._encoder.streams) as pool:

@@ -12,7 +12,7 @@ from fewsight.encoder.bilinear import Extractor
 from fewsight.heads import Heads
 
 # Caches are keyed by fingerprint. Raise one of these when the same weights would give another result.
-_FEATURES_REVISION = 2
+_FEATURES_REVISION = 3
 _STATE_REVISION = 4
 
 

@@ -43,6 +43,7 @@ Job = Pixels | Callable[[], Any]  # squares, which are batched, or other work fo
 
 _CLOSE_CALLS_AT_ONCE = 64  # which bounds the patches that a request holds
 _FIT_NICENESS = 10
+_DETAILED_PICTURE = partial(Decoder.as_stored, size=DETAILED)
 
 
 class Engine:
@@ -127,13 +128,13 @@ class Engine:
         read: Read,
         purpose: Purpose,
         run: Callable[[Image.Image], Result],
-        pixels: int = DETAILED.pixels,
+        decode: Callable[[Decoder, bytes], Image.Image] = _DETAILED_PICTURE,
         *,
         urgent: bool = False,
     ) -> Result:
         """Runs one of `fewsight.encoder.scanning`'s functions on the image, in the encoder's turn."""
         decoder = self.decoder if purpose == "query" else self._of_pictures
-        image = await self.decode(lambda: decoder.decode(read(), pixels), urgent=urgent)
+        image = await self.decode(lambda: decode(decoder, read()), urgent=urgent)
         result: Result = await self._submit(partial(run, image), purpose, urgent=urgent)
         return result
 
@@ -144,7 +145,7 @@ class Engine:
         if not inspector:
             return Query(await self.embed(read, purpose, urgent=urgent))
         run = partial(look, self.encoder, detail=inspector.detail)
-        features, surface = await self.scan(read, purpose, run, int(inspector.pixels), urgent=urgent)
+        features, surface = await self.scan(read, purpose, run, inspector.decode, urgent=urgent)
         return Query(features, await self.predict(partial(inspector.read, surface), urgent=urgent))
 
     async def fit(

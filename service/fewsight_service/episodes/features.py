@@ -14,6 +14,7 @@ from torch import Tensor
 
 from fewsight.encoder.scanning import Scan, look, scan
 from fewsight.errors import ImageError
+from fewsight.images import is_plain_jpeg
 from fewsight_service.compute.engine import Engine, Purpose
 from fewsight_service.episodes.consistency import damaged
 from fewsight_service.episodes.lru import lru
@@ -67,11 +68,15 @@ class SupportFeatures:
         """By image id, in the form that the store keeps."""
         engine, field = self._engine, self._store.caches.field
 
-        def scanned(image: Image.Image) -> dict[str, bytes]:
+        def scanned(picture: bytes, image: Image.Image) -> dict[str, bytes]:
             assert view != "square"
             if view == "framed":
                 return tensors.pack_features(look(engine.encoder, image)[0])
-            return tensors.pack_tokens(scan(engine.encoder, image, view), image.width * image.height)
+            return tensors.pack_tokens(
+                scan(engine.encoder, image, view),
+                image.width * image.height,
+                is_plain_jpeg=is_plain_jpeg(picture),
+            )
 
         async def compute(image_id: str) -> Fields:
             read = partial(pictures.__getitem__, image_id)
@@ -79,7 +84,7 @@ class SupportFeatures:
                 if view == "square":
                     packed = await asyncio.to_thread(tensors.pack_features, await engine.embed(read, purpose))
                 else:
-                    packed = await engine.scan(read, purpose, scanned)
+                    packed = await engine.scan(read, purpose, partial(scanned, read()))
             except ImageError as error:
                 raise damaged(image_id) from error
             return {field(name, view): blob for name, blob in packed.items()}

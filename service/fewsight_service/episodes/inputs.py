@@ -46,8 +46,12 @@ class FitInputs:
         surfaces = {}
         for place, kinds in self.studied.items():
             blobs = {kind: self.gathered[kind][image_ids[place]] for kind in kinds}
-            pixels = int(tensors.unpack(blobs["upright"], "pixels"))
-            surfaces[place] = surface({kind: tensors.unpack(blob) for kind, blob in blobs.items()}, pixels)
+            pixels, plain = tensors.unpack(blobs["upright"], "picture").tolist()
+            surfaces[place] = surface(
+                {kind: tensors.unpack(blob) for kind, blob in blobs.items()},
+                pixels,
+                is_plain_jpeg=bool(plain),
+            )
         normal = self.episode.header.normal
         return (
             embeddings,

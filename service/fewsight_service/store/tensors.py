@@ -19,8 +19,8 @@ def pack_features(image: Features) -> dict[str, bytes]:
     }
 
 
-def pack_tokens(tokens: Tensor, pixels: int) -> dict[str, bytes]:
-    return {"tokens": _save(tensor=tokens, pixels=torch.tensor([pixels]))}
+def pack_tokens(tokens: Tensor, pixels: int, *, is_plain_jpeg: bool) -> dict[str, bytes]:
+    return {"tokens": _save(tensor=tokens, picture=torch.tensor([pixels, is_plain_jpeg]))}
 
 
 def embeddings_and_sketches(blobs: Sequence[bytes]) -> tuple[Tensor, Tensor]:

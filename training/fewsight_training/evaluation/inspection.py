@@ -21,14 +21,15 @@ from torch import Tensor
 from fewsight.backbones.dinov2 import Dinov2
 from fewsight.datasets.listing import Entry
 from fewsight.encoder.features import Features, quantise
+from fewsight.episode.inspector import Inspector
 from fewsight.episode.state import FittedState
 from fewsight.episode.study import MOST_CLASSES, Study, to_study
 from fewsight.errors import ImageError
 from fewsight.heads.normality import peak
-from fewsight.images import Decoder, resized
+from fewsight.images import DETAILED, Decoder, resized
 from fewsight.model import Model
 from fewsight.model.cache import FeatureCache
-from fewsight.model.embedding import Embedded, Embedder
+from fewsight.model.embedding import Embedded, Embedder, Query
 from fewsight.results import PATCHES, Detail, Options, Prediction
 from fewsight_training.data.folders import DataError, read_classes
 from fewsight_training.evaluation.evaluate import Scores
@@ -125,12 +126,17 @@ class InspectionSet:
         study = Study(GOOD, {}, dict(zip(places, surfaces, strict=True)))
         state = self._model.fit(features.embeddings, labels, features.sketches, study)
         assert state.inspector is not None
-        queries = [self._framed[place] for place in drawn.queries]
-        readings = list(
-            map(state.inspector.read, self._embedder.surfaces([(each, False) for each in queries], detail))
-        )
-        joined, options = Features.join([each.features for each in queries]), replace(_ASKED, regions=True)
+        joined, readings = Query.join([self._query(place, state.inspector) for place in drawn.queries])
+        options = replace(_ASKED, regions=True)
         return state, self._model.predict(state, joined, features.patches.__getitem__, options, readings)
+
+    def _query(self, place: int, inspector: Inspector) -> Query:
+        """As it is served. The cached tokens do, unless the inspector reduces the picture further."""
+        image, decoder = self._framed[place], Decoder()
+        if inspector.decode(decoder, image.picture) != decoder.as_stored(image.picture, DETAILED):
+            return self._embedder.inspect(image.picture, inspector)
+        (surface,) = self._embedder.surfaces([(image, False)], inspector.detail)
+        return Query(image.features, inspector.read(surface))
 
     def _classified(self, drawn: Draw, predictions: list[Prediction], state: FittedState) -> Measured:
         truth = self._of(drawn.queries)
