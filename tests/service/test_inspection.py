@@ -2,17 +2,15 @@
 
 import io
 import json
-import zipfile
 from dataclasses import asdict
 
 import pytest
 from PIL import Image
 
 from fewsight import Classifier
-from fewsight.datasets.export import MANIFEST
 from fewsight_service.example.plates import plate
 from tests.drawing import encode
-from tests.service.helpers import add, classify, create, files, ids, keys_of, metric, ok, png, refused
+from tests.service.helpers import add, classify, create, files, ids, metric, ok, png, refused
 from tests.service.test_parity import close
 
 BOX = [0.1, 0.2, 0.5, 0.75]
@@ -134,21 +132,3 @@ def test_pictures_kept_before_normal_are_too_small_for_high_until_they_are_sent_
     episode = ok(client.post(f"{path}/support?replace=true", files=large))
     assert (pixels(episode), "small_pictures" in codes(episode)) == (pytest.approx(448**2, rel=0.01), False)
     assert ids(ok(client.post(f"{path}/support?replace=true", files=large))) == ids(episode)
-
-
-@pytest.mark.parametrize("change", [{"normal": "circle"}, {"detail": "high"}])
-def test_format_1_is_written_until_the_episode_needs_more(client, valkey, change):
-    def formats():
-        with zipfile.ZipFile(io.BytesIO(client.get(f"{path}/export").content)) as archive:
-            exported = json.loads(archive.read(MANIFEST).splitlines()[0])["version"]
-        header, manifest = map(
-            json.loads, valkey.client.hmget(min(keys_of(valkey, path)), "head", "manifest")
-        )
-        return header["format"], exported, len(header), len(manifest[0][1][0])
-
-    path = create(client)
-    assert formats() == (1, 1, 11, 4)  # the release that wrote format 1 refuses any further field
-    ok(client.patch(path, json=change))
-    assert formats()[:2] == (2, 2)
-    ok(client.patch(path, json={"normal": None, "detail": "standard"}))
-    assert formats() == (1, 1, 11, 4)

@@ -2,13 +2,16 @@
 
 import io
 import threading
+import weakref
 import zipfile
 import zlib
-from collections.abc import Callable
-from functools import partial
-from typing import BinaryIO
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
+from tempfile import TemporaryFile
+from typing import IO, Any, BinaryIO
 
-from fewsight.datasets.listing import File, LayoutError, LayoutLimitError
+from fewsight.datasets.listing import File, LayoutError, LayoutLimitError, split_path
 from fewsight.errors import ImageError
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OverflowError, OSError, ValueError)
@@ -39,6 +42,34 @@ class Window(io.RawIOBase):
         return data
 
 
+class Scratch:
+    """Holds the zips that came out of others, since a zip is read out of order. It goes with the last of them."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
+        self._lock = threading.Lock()
+
+    def keep(self, file: File) -> Callable[[int, int], bytes]:
+        """Gives the copy's `read_at`."""
+        data = file.read()
+        with self._lock:
+            start = self._file.seek(0, io.SEEK_END)
+            _check_unpacked(start + len(data), self._max_bytes)
+            self._file.write(data)
+        return partial(self._read, start)
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
+
+    def _read(self, offset: int, start: int, size: int) -> bytes:
+        with self._lock:
+            self._file.seek(offset + start)
+            return self._file.read(size)
+
+
 def list_zip(
     file: BinaryIO | Window, *, encoding: str | None, max_members: int, max_unpacked: int
 ) -> list[File]:
@@ -48,10 +79,7 @@ def list_zip(
     source.listing = False
 
     members = [info for info in archive.infolist() if not info.filename.endswith(("/", "\\"))]
-    if (unpacked := sum(info.file_size for info in members)) > max_unpacked:
-        raise LayoutLimitError(
-            "zip_too_large", f"The zip unpacks to {unpacked:,} bytes; the limit is {max_unpacked:,}."
-        )
+    _check_unpacked(sum(info.file_size for info in members), max_unpacked)
     if sum(info.compress_size for info in members) > file.seek(0, io.SEEK_END):
         raise LayoutError("bad_zip", "The zip is damaged: it lists more data than it holds.")
     for info in members:
@@ -59,9 +87,13 @@ def list_zip(
 
     lock = threading.Lock()
     return [
-        File(parts, info.file_size, partial(_read, archive, info, lock))
+        File(
+            split_path(_path(info)),
+            info.file_size,
+            partial(_read, archive, info, lock),
+            open=partial(_stream, archive, info),
+        )
         for info in members
-        if (parts := _split(info))
     ]
 
 
@@ -104,6 +136,11 @@ def _open(source: _Source, encoding: str) -> zipfile.ZipFile:
         raise LayoutError("bad_zip", f"The zip is damaged or cut short ({error}).") from None
 
 
+def _check_unpacked(size: int, limit: int) -> None:
+    if size > limit:
+        raise LayoutLimitError("zip_too_large", f"The zip unpacks to {size:,} bytes; the limit is {limit:,}.")
+
+
 def _check_readable(info: zipfile.ZipInfo) -> None:
     if info.flag_bits & _ENCRYPTED:
         raise LayoutError("encrypted_zip", "The zip is encrypted. Make it again without a password.")
@@ -116,17 +153,41 @@ def _check_readable(info: zipfile.ZipInfo) -> None:
         )
 
 
-def _split(info: zipfile.ZipInfo) -> tuple[str, ...]:
+def _path(info: zipfile.ZipInfo) -> str:
+    """Some Windows tools separate with backslashes; on Unix a name may hold one."""
     name = info.filename
-    # Some Windows tools separate with backslashes; on Unix a name may hold one.
-    if info.create_system != _UNIX or "/" not in name:
-        name = name.replace("\\", "/")
-    return tuple(part for part in name.split("/") if part not in ("", ".", ".."))
+    return name if info.create_system == _UNIX and "/" in name else name.replace("\\", "/")
 
 
 def _read(archive: zipfile.ZipFile, info: zipfile.ZipInfo, lock: threading.Lock) -> bytes:
+    with _damage_named(), lock, archive.open(info) as member:
+        return member.read(info.file_size + 1)  # without a size, it would inflate all there is
+
+
+def _stream(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> BinaryIO:
+    with _damage_named():
+        return io.BufferedReader(_Member(archive.open(info)))
+
+
+class _Member(io.RawIOBase):
+    """Inflates as it is read, and raises ImageError where it is damaged."""
+
+    def __init__(self, member: IO[bytes]) -> None:
+        self._member = member
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any, /) -> int:
+        with _damage_named():
+            data = self._member.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+@contextmanager
+def _damage_named() -> Iterator[None]:
     try:
-        with lock, archive.open(info) as member:
-            return member.read(info.file_size + 1)  # without a size, it would inflate all there is
+        yield
     except _DAMAGE as error:
         raise ImageError("corrupt_image", f"The file is damaged within the zip ({error}).") from None

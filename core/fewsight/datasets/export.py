@@ -5,11 +5,11 @@ each image, in order. Readers ignore fields that they don't know. The folders ar
 so an export can be unpacked, edited and zipped again.
 """
 
-import io
 import json
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import BinaryIO, NamedTuple, cast
 
 from pydantic import BaseModel, Field
@@ -26,6 +26,7 @@ from fewsight.datasets.listing import (
     metadata_of,
 )
 from fewsight.datasets.names import FileNames, stem
+from fewsight.datasets.text import MAX_TEXT_BYTES, Lines
 from fewsight.errors import ImageError
 from fewsight.images import media_type
 from fewsight.results import Box, Detail, Metadata, Method, Role
@@ -38,9 +39,8 @@ ROLE_FOLDERS: dict[str, Role] = {
 }
 """Beside the support's class folders. Within them, an image that has a label lies in a folder of that name."""
 FORMAT_VERSION = 2
-"""Written only for an episode that format 1 can't hold, so that older releases read the others."""
 
-_MAX_LINE_BYTES = 64 * 1024
+_MANIFEST_BYTES_PER_IMAGE = 16 * 1024  # more than the longest line that is written
 _YEAR_9999 = 253_370_764_800_000
 
 
@@ -80,7 +80,7 @@ class ManifestLine(BaseModel, strict=True):
 
 class ExportManifest(NamedTuple):
     options: EpisodeOptions
-    lines: list[ManifestLine]
+    lines: Iterator[ManifestLine]
     role_folders: Mapping[str, Role]
 
 
@@ -89,8 +89,7 @@ def write_export(file: BinaryIO, images: Iterable[Exported], options: EpisodeOpt
     folders: dict[str, str] = {}
     folder_names = FileNames()
     file_names: dict[str, FileNames] = defaultdict(FileNames)
-    options, lines = options or {}, []
-    is_newer = bool(options.get("normal") or options.get("detail", "standard") != "standard")
+    lines = [json.dumps({"format": "fewsight-export", "version": FORMAT_VERSION, "episode": options or {}})]
     with zipfile.ZipFile(file, "w") as archive:
         for image in images:
             if is_first := bool(image.label) and image.label not in folders:
@@ -117,20 +116,14 @@ def write_export(file: BinaryIO, images: Iterable[Exported], options: EpisodeOpt
                 class_metadata=metadata_of(image.class_metadata) if is_first else None,
             )
             lines.append(line.model_dump_json(exclude_defaults=True))
-            is_newer |= bool(image.boxes or line.metadata or line.class_metadata) or image.role != "support"
-        header = json.dumps(
-            {"format": "fewsight-export", "version": 2 if is_newer else 1, "episode": options}
-        )
-        _add(archive, MANIFEST, "".join(f"{line}\n" for line in (header, *lines)).encode())
+        _add(archive, MANIFEST, "".join(f"{line}\n" for line in lines).encode())
 
 
-def read_manifest(file: File) -> ExportManifest:
-    try:
-        stream = io.BytesIO(file.read())
-        lines = (
-            json.loads(line) for line in iter(lambda: stream.readline(_MAX_LINE_BYTES), b"") if line.strip()
-        )
-        header = next(lines)
+def read_manifest(file: File, images: int = 0) -> ExportManifest:
+    """Its lines are parsed as they are asked for. The more `images` it comes with, the larger it may be."""
+    with _damage_named(file):
+        records = Lines(file, max(MAX_TEXT_BYTES, images * _MANIFEST_BYTES_PER_IMAGE)).records()
+        header = json.loads(next(records, ""))
         if (version := header["version"]) > FORMAT_VERSION:
             raise LayoutError(
                 "newer_export",
@@ -138,14 +131,28 @@ def read_manifest(file: File) -> ExportManifest:
                 f"{FORMAT_VERSION}. Upgrade Fewsight.",
             )
         options = _Options.model_validate(header.get("episode", {})).model_dump(exclude_unset=True)
-        images = list(map(ManifestLine.model_validate, lines))
-        if len(ids := [image.id for image in images if image.id]) != len(set(ids)):
-            raise ValueError("two images have one id")
-        return ExportManifest(cast(EpisodeOptions, options), images, ROLE_FOLDERS if version > 1 else {})
-    except (ImageError, StopIteration, KeyError, TypeError, ValueError, RecursionError):
-        raise LayoutError(
-            "bad_manifest", f"{file.path} is damaged. Without it, the folders' names are the labels."
-        ) from None
+    return ExportManifest(
+        cast(EpisodeOptions, options), _lines(file, records), ROLE_FOLDERS if version > 1 else {}
+    )
+
+
+def _lines(file: File, records: Iterable[str]) -> Iterator[ManifestLine]:
+    with _damage_named(file):
+        yield from (ManifestLine.model_validate(json.loads(record)) for record in records)
+
+
+def damaged(manifest: File) -> LayoutError:
+    return LayoutError(
+        "bad_manifest", f"{manifest.path} is damaged. Without it, the folders' names are the labels."
+    )
+
+
+@contextmanager
+def _damage_named(file: File) -> Iterator[None]:
+    try:
+        yield
+    except (ImageError, KeyError, TypeError, ValueError, RecursionError):
+        raise damaged(file) from None
 
 
 def _add(archive: zipfile.ZipFile, path: str, data: bytes) -> None:

@@ -1,37 +1,37 @@
-"""Class folders, on disk or in a zip, as people make them -> labelled image files."""
+"""A data set's files, from a folder, a zip or an upload -> each image's role and class."""
 
 import os
-import stat
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import BinaryIO, NoReturn
+from typing import BinaryIO
 
-from fewsight.datasets.archive import Window, list_zip
-from fewsight.datasets.export import MANIFEST, read_manifest
-from fewsight.datasets.imports import read_export
+from fewsight.datasets.archive import Scratch, Window, list_zip
+from fewsight.datasets.disk import MAX_FILE_BYTES, walk
+from fewsight.datasets.imports import find_manifest, read_export
 from fewsight.datasets.label_files import GivenLabels
-from fewsight.datasets.layouts import common_folder, lay_out
+from fewsight.datasets.layouts import lay_out
 from fewsight.datasets.listing import (
     MAX_LABEL_LENGTH,
     File,
     LayoutError,
     LayoutLimitError,
     Listing,
-    clean_name,
+    check_path,
+    too_large,
 )
-from fewsight.datasets.names import SYSTEM_FOLDERS
-from fewsight.datasets.nested import unpacked
+from fewsight.datasets.selection import ZIP_SUFFIXES, Kind, select
 from fewsight.errors import ImageError
-from fewsight.images import IMAGE_SUFFIXES, ImageLimits
+from fewsight.images import IMAGE_SUFFIXES
 from fewsight.images.formats import foreign_name
 from fewsight.results import Notice
 
-_MAX_FILE_BYTES = ImageLimits().max_bytes
-_MAX_MANIFEST_BYTES = 64 * 2**20
+_MAX_NESTED_ZIPS = 3
 _MAX_NAMED_WARNINGS = 20
+_TEACHABLE_MACHINE = "-samples"  # follows the class's name, in the zips that it downloads
 
 
 @dataclass(kw_only=True)
@@ -44,24 +44,68 @@ class DataSetReader:
     max_unpacked: int = sys.maxsize
     max_files: int = 10**6
     max_others: int = 0
-    """`max_files` counts images, and an export may hold so many more besides its support."""
-    max_file_bytes: int = _MAX_FILE_BYTES
+    """`max_files` counts images, and a labelled data set may hold so many more besides its support."""
+    max_file_bytes: int = MAX_FILE_BYTES
     max_label_length: int = MAX_LABEL_LENGTH
     strays_to_pool: bool = False
     """Whether an image outside any class, or beside the class folders, is simply unlabelled."""
+    picked: bool = False
+    """Whether a file outside any folder was chosen by itself. It is then a zip, a label file or an image."""
 
     def __post_init__(self) -> None:
         # Folders, sidecar files and macOS's twin of every file are members too.
         self._members_left = max(100_000, 4 * self.max_files, self.max_files + self.max_others + 1)
         self._bytes_left = self.max_unpacked
+        self._scratch = Scratch(self.max_unpacked)
 
     def folder(self, path: Path) -> Listing:
         unreadable: list[Notice] = []
-        listing = self.files(list(_walk(path, (), frozenset(), unreadable)))
+        files = list(islice(walk(path, unreadable), self._members_left + 1))
+        if len(files) > self._members_left:
+            raise LayoutLimitError(
+                "too_many_files",
+                f"There are too many files; the limit is {self._members_left:,} of any kind.",
+            )
+        listing = self.files(files)
         return replace(listing, warnings=unreadable + listing.warnings)
 
     def zip(self, file: BinaryIO) -> Listing:
         return self.files(self.members(file))
+
+    def files(self, files: Sequence[File]) -> Listing:
+        """Reads the zips and the texts. Of the images it reads only an export's that come with no `checksum`."""
+        kinds = self._select(self._unzipped(files))
+        images = [self._limited(file) for file, kind in kinds.items() if kind == "image"]
+        texts = [file for file, kind in kinds.items() if kind == "text"]
+        if manifest := find_manifest(images, texts):
+            used = {manifest}
+            listing = read_export(
+                images,
+                manifest,
+                self.max_label_length,
+                labelled=self.labelled,
+                strays_to_pool=self.strays_to_pool,
+            )
+        elif not images:
+            raise _no_images(list(kinds))
+        elif self.labelled:
+            listing, used = lay_out(
+                images, texts, self.max_label_length, self.labels, strays_to_pool=self.strays_to_pool
+            )
+        else:
+            listing, used = Listing([image.as_entry(None) for image in images], []), set()
+        _check_count(len(listing.entries), self.max_files)
+        given = self.labels.file.parts[-1] if self.labels and not manifest else None
+        unused = [
+            file
+            for file, kind in kinds.items()
+            if kind != "image" and file not in used and file.parts[-1] != given
+        ]
+        return replace(listing, warnings=_passed_over(unused) + listing.warnings)
+
+    def wanted(self, files: Sequence[File]) -> dict[File, Kind]:
+        """The files whose content matters, by their names alone."""
+        return {file: kind for file, kind in self._select(files).items() if kind}
 
     def members(self, file: BinaryIO | Window) -> list[File]:
         """A zip's files, in archive order, readable while it is open."""
@@ -69,45 +113,44 @@ class DataSetReader:
             file, encoding=self.encoding, max_members=self._members_left, max_unpacked=self._bytes_left
         )
         self._members_left -= len(members)
-        self._bytes_left -= sum(each.size for each in members if each.suffix != ".zip")
-        limited = []
-        for member in members:
-            limit = _MAX_MANIFEST_BYTES if member.parts[-1] == MANIFEST else self.max_file_bytes
-            limited.append(member if member.size <= limit else replace(member, read=partial(_refuse, limit)))
-        return limited
+        self._bytes_left -= sum(each.size for each in members if each.suffix not in ZIP_SUFFIXES)
+        return members
 
-    def files(self, files: Sequence[File]) -> Listing:
-        """With `labelled`, each image must be in a class."""
-        files = _visible(files)
-        if not any(map(_is_image, files)):
-            files = _visible(unpacked(files, self.members))
-        images, others = list(filter(_is_image, files)), [file for file in files if not _is_image(file)]
-        manifests = [file for file in others if file.parts[-1] == MANIFEST]
-        if len(images) > (most := self.max_files + (self.max_others if manifests and self.labelled else 0)):
-            raise LayoutLimitError(
-                "too_many_files", f"There are {len(images):,} images; the limit is {most:,}."
-            )
-
-        top = common_folder(images or files) if files else ()
-        for manifest in manifests:
-            is_above = manifest.parts[:-1] == top[: len(manifest.parts) - 1]
-            if is_above if images else not read_manifest(manifest).lines:  # an emptied episode's has none
-                listing = read_export(images, manifest, self.labelled, self.max_label_length)
-                return replace(
-                    listing, warnings=_passed_over([each for each in others if each is not manifest])
+    def unzip(self, file: File, depth: int = 1) -> list[File]:
+        """A zip among the files, as the folder that unpacking it and its own zips would make."""
+        try:
+            if depth > _MAX_NESTED_ZIPS:
+                raise LayoutLimitError(
+                    "path_too_long", f"It lies in too many zips; the limit is {_MAX_NESTED_ZIPS}."
                 )
-        if not images:
-            raise _no_images(others)
-        if not self.labelled:
-            return Listing([image.as_entry(None) for image in images], _passed_over(others))
-        layout = lay_out(
-            images, others, self.max_label_length, self.labels, strays_to_pool=self.strays_to_pool
-        )
-        placed = ((layout.places[image.parts], image) for image in images)
-        return Listing.of(
-            ((role, image.as_entry(label)) for (role, label), image in placed),
-            _passed_over([file for file in others if file not in layout.label_files]) + layout.warnings,
-        )
+            members = self.members(Window(file.read_at or self._scratch.keep(self._limited(file)), file.size))
+            members = self._unzipped(members, depth)
+        except ImageError as error:
+            raise LayoutError("bad_zip", f"{file.path}: {error.message} Unpack it first.") from None
+        except LayoutError as error:
+            raise type(error)(error.code, f"{file.path}: {error.message}") from None
+        name = file.parts[-1].rpartition(".")[0]
+        folder = (*file.parts[:-1], name.removesuffix(_TEACHABLE_MACHINE) or name)
+        return [replace(member, parts=check_path(folder + member.parts)) for member in members]
+
+    def _unzipped(self, files: Sequence[File], depth: int = 0) -> list[File]:
+        kinds = select(files, picked=self.picked and not depth)
+        return [
+            each
+            for file, kind in kinds.items()
+            for each in (self.unzip(file, depth + 1) if kind == "zip" else [file])
+        ]
+
+    def _select(self, files: Sequence[File]) -> Mapping[File, Kind | None]:
+        kinds = select(files, picked=self.picked)
+        _check_count(list(kinds.values()).count("image"), self.max_files + self.labelled * self.max_others)
+        return kinds
+
+    def _limited(self, file: File) -> File:
+        """An oversized file fails alone, when it is read."""
+        if file.size <= self.max_file_bytes:
+            return file
+        return replace(file, read=partial(too_large, self.max_file_bytes))
 
 
 def read_folder(path: str | os.PathLike[str], *, labelled: bool = True) -> Listing:
@@ -115,74 +158,9 @@ def read_folder(path: str | os.PathLike[str], *, labelled: bool = True) -> Listi
     return DataSetReader(labelled=labelled).folder(Path(path))
 
 
-def read_file(path: str | os.PathLike[str]) -> bytes:
-    """One image file's bytes, or an ImageError."""
-    data = _read_at(path, 0, _MAX_FILE_BYTES + 1)
-    return data if len(data) <= _MAX_FILE_BYTES else _refuse(_MAX_FILE_BYTES)
-
-
-def _read_at(path: str | os.PathLike[str], start: int, size: int) -> bytes:
-    try:
-        with Path(path).open("rb") as file:
-            if start:  # a pipe can't seek
-                file.seek(start)
-            return file.read(size)
-    except OSError as error:
-        raise ImageError("unreadable_file", f"The file can't be read: {error.strerror}.") from None
-
-
-def _refuse(limit: int) -> NoReturn:
-    raise ImageError("image_too_large", f"The file is larger than the limit of {limit:,} bytes.")
-
-
-def _visible(files: Sequence[File]) -> list[File]:
-    exports = {file.parts[:-1] for file in files if file.parts[-1] == MANIFEST}
-    return [
-        file
-        for file in files
-        if not any(
-            _is_hidden(name, in_export=file.parts[:at] in exports) for at, name in enumerate(file.parts)
-        )
-    ]
-
-
-def _is_hidden(name: str, *, in_export: bool) -> bool:
-    """An export's class may have any name, even one that a file server's folder once gave it."""
-    return name.startswith(".") or name == "__MACOSX" or (name.casefold() in SYSTEM_FOLDERS and not in_export)
-
-
-def _is_image(file: File) -> bool:
-    return file.suffix in IMAGE_SUFFIXES
-
-
-def _walk(
-    folder: Path, parts: tuple[str, ...], above: frozenset[Path], warnings: list[Notice]
-) -> Iterator[File]:
-    """Links are followed, but not back into a folder that is being read."""
-    if (real := Path(os.path.realpath(folder))) in above:
-        return
-    try:
-        children = sorted(folder.iterdir())
-    except OSError as error:
-        if not parts:
-            raise
-        name = clean_name("/".join(parts))
-        warnings.append(Notice("unreadable_folder", name, f"{name} was passed over: {error.strerror}."))
-        return
-    in_export = folder / MANIFEST in children
-    for child in children:
-        if _is_hidden(child.name, in_export=in_export):
-            continue
-        try:
-            status = child.stat()
-        except OSError:  # a broken link: reading it will say so
-            yield File((*parts, child.name), 0, partial(read_file, str(child)))
-            continue
-        if stat.S_ISDIR(status.st_mode):
-            yield from _walk(child, (*parts, child.name), above | {real}, warnings)
-        elif stat.S_ISREG(status.st_mode):
-            in_parts = partial(_read_at, child) if child.suffix.lower() == ".zip" else None
-            yield File((*parts, child.name), status.st_size, partial(read_file, str(child)), in_parts)
+def _check_count(images: int, most: int) -> None:
+    if images > most:
+        raise LayoutLimitError("too_many_files", f"There are {images:,} images; the limit is {most:,}.")
 
 
 def _no_images(files: Sequence[File]) -> LayoutError:

@@ -4,9 +4,10 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from fewsight.datasets.export import ManifestLine, read_manifest
-from fewsight.datasets.layouts import outside_any_class
+from fewsight.datasets.export import MANIFEST, ManifestLine, damaged, read_manifest
+from fewsight.datasets.layouts import above, outside_any_class
 from fewsight.datasets.listing import (
+    MAX_PATH_LENGTH,
     Entry,
     File,
     Listing,
@@ -20,50 +21,70 @@ from fewsight.errors import ImageError
 from fewsight.results import Role
 
 
-def read_export(images: Sequence[File], manifest: File, labelled: bool, max_label_length: int) -> Listing:
-    """The classes are below the manifest."""
-    exported = read_manifest(manifest)
-    records, roles = exported.lines, exported.role_folders
-    labels = {_folders_of(record.path, roles)[1]: record.label for record in records}
-    places = {record.path: place for place, record in enumerate(records)}
-    placed = []
-    for image in images:
-        within = unicodedata.normalize("NFC", "/".join(image.parts[len(manifest.parts) - 1 :]))
-        role, folder = _folders_of(within, roles)
+def find_manifest(images: Sequence[File], texts: Sequence[File]) -> File | None:
+    """The one above all the images or, where there are none, an emptied episode's."""
+    manifests = [file for file in texts if file.parts[-1] == MANIFEST]
+    if images:
+        return max(above(images, manifests), key=lambda file: len(file.parts), default=None)
+    return manifests[0] if manifests and not any(read_manifest(manifests[0]).lines) else None
+
+
+def read_export(
+    images: Sequence[File], manifest: File, max_label_length: int, *, labelled: bool, strays_to_pool: bool
+) -> Listing:
+    """The classes are below the manifest. Of that, only what describes one of the images is kept."""
+    options, lines, roles = read_manifest(manifest, len(images))
+    paths = [unicodedata.normalize("NFC", "/".join(each.parts[len(manifest.parts) - 1 :])) for each in images]
+    unrecorded = dict(zip(paths, images, strict=True))
+    labels = {folder: folder for _, folder in (_folders_of(path, roles) for path in paths)}
+    recorded: dict[File, Entry] = {}
+    metadata = {}
+    for line in lines:
+        if labelled and line.label and (folder := _folders_of(line.path, roles)[1]) in labels:
+            labels[folder] = clean_label(line.label, max_label_length)
+            if line.class_metadata:
+                metadata[folder] = clean_metadata(line.class_metadata)
+        if image := unrecorded.pop(line.path, None):
+            recorded[image] = _as_recorded(image, line)
+    if len(ids := [entry.id for entry in recorded.values() if entry.id]) != len(set(ids)):
+        raise damaged(manifest)
+
+    placed: list[tuple[Role, Entry]] = []
+    path_of = dict(zip(images, paths, strict=True))
+    for image in dict.fromkeys([*recorded, *images]):
+        role, folder = _folders_of(path_of[image], roles) if labelled else ("support", "")
         if labelled and not folder and role in ("support", "holdout"):
-            raise outside_any_class(image)
-        has_label = labelled and folder and role != "pool"
-        entry = image.as_entry(
-            clean_label(labels.get(folder, folder), max_label_length) if has_label else None
-        )
-        if (place := places.get(within, len(records))) < len(records):
-            entry = _as_recorded(entry, records[place])
-        placed.append((place, role if labelled else "support", entry))
-    listing = Listing.of((role, entry) for _, role, entry in sorted(placed, key=lambda item: item[0]))
-    metadata = {each.label: clean_metadata(each.class_metadata) for each in records if each.class_metadata}
-    return replace(listing, options=exported.options, metadata=metadata)
+            if not strays_to_pool:
+                raise outside_any_class(image)
+            role = "pool"
+        label = clean_label(labels[folder], max_label_length) if folder and role != "pool" else None
+        placed.append((role, replace(recorded.get(image) or image.as_entry(None), label=label)))
+    return replace(
+        Listing.of(placed), options=options, metadata={labels[each]: text for each, text in metadata.items()}
+    )
 
 
 def _folders_of(path: str, roles: Mapping[str, Role]) -> tuple[Role, str]:
     """An image's role, and its class folder if it is in one."""
-    *folders, _ = path.split("/")
+    *folders, _ = path.split("/", 2)
     role = roles[folders.pop(0)] if folders and folders[0] in roles else "support"
     return role, folders[0] if folders else ""
 
 
-def _as_recorded(entry: Entry, record: ManifestLine) -> Entry:
+def _as_recorded(image: File, line: ManifestLine) -> Entry:
     """The image with all that the manifest says of it, unless its file has been replaced since the export."""
+    entry = image.as_entry(None)
     try:
-        unchanged = digest_of(entry.read()) == record.checksum
+        unchanged = (image.checksum or digest_of(image.read())) == line.checksum
     except ImageError:  # whoever reads the entry will hear of it
         return entry
     if not unchanged:
         return entry
     return replace(
         entry,
-        name=clean_name(record.name),
-        digest=record.digest,
-        id=record.id,
-        boxes=clean_boxes(record.boxes),
-        metadata=clean_metadata(record.metadata),
+        name=clean_name(line.name[:MAX_PATH_LENGTH]),
+        digest=line.digest,
+        id=line.id,
+        boxes=clean_boxes(line.boxes),
+        metadata=clean_metadata(line.metadata),
     )

@@ -6,9 +6,9 @@ import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
-from typing import Self, TypedDict
+from typing import BinaryIO, NoReturn, Self, TypedDict
 
-from fewsight.errors import CodedError
+from fewsight.errors import CodedError, ImageError
 from fewsight.results import Box, Detail, Metadata, Method, Notice, Role
 
 MAX_LABEL_LENGTH = 200
@@ -17,8 +17,14 @@ EPISODE_NAME = r"^[^\x00-\x1f\x7f]*$"
 MAX_NAME_LENGTH = 200
 MAX_BOXES = 64
 MAX_METADATA_BYTES = 4096
+MAX_FOLDER_DEPTH = 64
+MAX_PATH_LENGTH = 1024
+MOST_NAMED = 5
 _DEEPEST_METADATA = 32
 _THINNEST_BOX = 1e-6
+
+Parts = tuple[str, ...]
+"""A path's folders, and then its file's name."""
 
 
 class LayoutError(CodedError):
@@ -26,18 +32,37 @@ class LayoutError(CodedError):
 
 
 class LayoutLimitError(LayoutError):
-    """A zip holds more than the caller allows."""
+    """A data set holds more than a limit allows."""
 
 
-@dataclass(frozen=True, slots=True)
+def _not_sent() -> NoReturn:
+    raise ImageError("unreadable_file", "Its content was not sent")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class File:
-    """Any file in a folder or a zip. `read` is thread-safe and raises ImageError."""
+    """Any file in a folder, a zip or an upload. `read` is thread-safe and raises ImageError."""
 
-    parts: tuple[str, ...]
+    parts: Parts
     size: int
-    read: Callable[[], bytes] = field(repr=False, compare=False)
-    read_at: Callable[[int, int], bytes] | None = field(default=None, repr=False, compare=False)
+    read: Callable[[], bytes] = field(repr=False)
+    read_at: Callable[[int, int], bytes] | None = field(default=None, repr=False)
     """From a start, so many bytes: for a file that can be read in parts."""
+    checksum: str | None = None
+    """The `digest_of` its bytes, if that is known without reading them."""
+    open: Callable[[], BinaryIO] | None = field(default=None, repr=False)
+    """For a file that is far larger unpacked than as it came, so that it need never be whole in memory."""
+
+    @classmethod
+    def at(
+        cls,
+        path: str,
+        size: int = 0,
+        read: Callable[[], bytes] = _not_sent,
+        read_at: Callable[[int, int], bytes] | None = None,
+        checksum: str | None = None,
+    ) -> Self:
+        return cls(split_path(path), size, read, read_at, checksum)
 
     @property
     def path(self) -> str:
@@ -48,7 +73,9 @@ class File:
         return PurePosixPath(self.parts[-1]).suffix.lower()
 
     def as_entry(self, label: str | None) -> "Entry":
-        return Entry(label, clean_name(self.parts[-1]), self.path, self.size, self.read)
+        return Entry(
+            label, clean_name(self.parts[-1]), self.path, self.size, self.read, checksum=self.checksum
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +91,7 @@ class Entry:
     id: str | None = None  # in an export: the id that its episode gave it
     boxes: tuple[Box, ...] = ()
     metadata: str = ""  # from `clean_metadata`
+    checksum: str | None = None  # its file's
 
 
 class EpisodeOptions(TypedDict, total=False):
@@ -92,12 +120,34 @@ class Listing:
         return cls(by_role.pop("support", []), list(warnings), None, by_role)
 
     def adding_to(self, role: Role) -> dict[Role, list[Entry]]:
-        """Each set's new images. A data set's splits keep their roles; an export gives only its support."""
-        if self.options is not None or not self.others:
-            return {role: self.entries}
-        if role == "holdout":
-            return {role: self.others.get(role, self.entries)}
-        return {role: self.entries, **self.others}
+        """Each set's new images. A holdout takes the data set's own if it has one, and then not its support."""
+        if role != "holdout":
+            return {role: self.entries, **self.others}
+        return {role: self.entries} | {key: each for key, each in self.others.items() if key != "reject"}
+
+
+def split_path(path: str) -> Parts:
+    return check_path(tuple(part for part in path.split("/") if part not in ("", ".", "..")) or ("_",))
+
+
+def check_path(parts: Parts) -> Parts:
+    if len(parts) - 1 > MAX_FOLDER_DEPTH or len("/".join(parts)) > MAX_PATH_LENGTH:
+        raise LayoutLimitError(
+            "path_too_long",
+            f"The path {clean_name('/'.join(parts)[:80])}… is over the limit of {MAX_FOLDER_DEPTH} folders "
+            f"or {MAX_PATH_LENGTH:,} characters.",
+        )
+    return parts
+
+
+def too_large(limit: int) -> NoReturn:
+    raise ImageError("image_too_large", f"The file is larger than the limit of {limit:,} bytes.")
+
+
+def some_of(names: Sequence[str], count: int) -> str:
+    """The first of `count` names, for a message."""
+    more = f" and {count - MOST_NAMED:,} more" if count > MOST_NAMED else ""
+    return ", ".join(clean_name(name[:200]) for name in names[:MOST_NAMED]) + more
 
 
 def digest_of(data: bytes) -> str:

@@ -2,7 +2,6 @@
 
 import io
 import os
-import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -14,9 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from fewsight.datasets.folders import DataSetReader, read_file
+from fewsight.datasets.disk import read_file
+from fewsight.datasets.folders import DataSetReader
 from fewsight.datasets.label_files import GivenLabels
 from fewsight.datasets.listing import Entry, File, LayoutError, Listing, clean_boxes, clean_label, clean_name
+from fewsight.datasets.paths import Endings, parts_of
 from fewsight.errors import ImageError
 from fewsight.images.deep import of_array
 from fewsight.images.rendering import flatten
@@ -113,11 +114,9 @@ def open_images(images: Images, *, labelled: bool) -> Iterator[Listing]:
 def with_boxes(entries: Sequence[Entry], boxes: Mapping[str, Sequence[Sequence[float]]]) -> list[Entry]:
     """Each key is the end of one image's path: its name or, where two share that, some folders too."""
     marked = list(entries)
+    endings = Endings((parts_of(entry.path), place) for place, entry in enumerate(entries if boxes else ()))
     for key, its_boxes in boxes.items():
-        ending = "/" + unicodedata.normalize("NFC", os.fspath(key))
-        paths = (unicodedata.normalize("NFC", f"/{entry.path}") for entry in entries)
-        places = [place for place, path in enumerate(paths) if path.endswith(ending)]
-        if len(places) != 1:
+        if len(places := endings.find(parts_of(os.fspath(key)))) != 1:
             raise LayoutError(
                 "invalid_box", f"The boxes of {key!r} fit {len(places)} support images, and not one."
             )

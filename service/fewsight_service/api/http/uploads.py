@@ -58,10 +58,6 @@ def data_set_reader(settings: Settings, most: int) -> DataSetReader:
     )
 
 
-def split_path(path: str) -> tuple[str, ...]:
-    return tuple(part for part in path.split("/") if part not in ("", ".", "..")) or ("_",)
-
-
 class _Field(NamedTuple):
     label: str
     name: str
@@ -137,9 +133,9 @@ class _Upload:
     def _from_form(self, parts: Sequence[Part]) -> Listing:
         """A field's name is its class, unless a label file or a lone zip's class folders say otherwise."""
         fields = [self._field(part, number) for number, part in enumerate(parts, 1)]
-        if self._needs_labels and any(split_path(each.name)[-1].lower() in NAMES for each in fields):
+        if self._needs_labels and any(each.name.rpartition("/")[2].lower() in NAMES for each in fields):
             return self._tidied(
-                self._reader.files([File(split_path(each.name), each.size, each.read) for each in fields])
+                self._reader.files([File.at(each.name, each.size, each.read) for each in fields])
             )
         entries, warnings = [], []
         for label, name, size, read, archive in fields:

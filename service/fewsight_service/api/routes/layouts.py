@@ -7,14 +7,14 @@ from functools import partial
 from fastapi import APIRouter, Response
 
 from fewsight.datasets.label_files import GivenLabels
-from fewsight.datasets.listing import File
+from fewsight.datasets.listing import File, split_path
 from fewsight.errors import ImageError
 from fewsight_service.api.http.bodies import receive_json
 from fewsight_service.api.http.context import ChangeCall
 from fewsight_service.api.http.encoded import unbase64
 from fewsight_service.api.http.openapi import json_body, operation
 from fewsight_service.api.http.replies import json_reply
-from fewsight_service.api.http.uploads import data_set_reader, split_path
+from fewsight_service.api.http.uploads import data_set_reader
 from fewsight_service.api.requests import FileList, NoParameters
 from fewsight_service.api.schemas import Layout, PlacedFile
 from fewsight_service.problems import InvalidError

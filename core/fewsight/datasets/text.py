@@ -1,0 +1,51 @@
+"""A data set's text files, read a record at a time, within limits that bound both time and memory."""
+
+import io
+from collections.abc import Iterator
+from typing import Self
+
+from fewsight.datasets.listing import File, LayoutLimitError
+
+MAX_TEXT_BYTES = 64 * 2**20
+MAX_LINES = 1_000_000
+MAX_RECORD_LENGTH = 2**20
+
+
+def check_limit(file: File, count: int, limit: int, unit: str) -> None:
+    if count > limit:
+        raise LayoutLimitError("text_too_large", f"{file.path} is over the limit of {limit:,} {unit}.")
+
+
+class Lines:
+    """A UTF-8 file's lines, with their ends. A record is what is read until the next `end_record`."""
+
+    def __init__(self, file: File, max_bytes: int = MAX_TEXT_BYTES) -> None:
+        check_limit(file, file.size, max_bytes, "bytes")
+        self._number = 0
+        self._file = file
+        self._text = io.TextIOWrapper(
+            file.open() if file.open else io.BytesIO(file.read()), "utf-8-sig", newline=""
+        )
+        self._record_length = 0
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> str:
+        if not (line := self._text.readline(MAX_RECORD_LENGTH + 1)):
+            raise StopIteration
+        self._number += 1
+        self._record_length += len(line)
+        check_limit(self._file, self._number, MAX_LINES, "lines")
+        check_limit(self._file, self._record_length, MAX_RECORD_LENGTH, "characters in a row")
+        return line
+
+    def end_record(self) -> None:
+        self._record_length = 0
+
+    def records(self) -> Iterator[str]:
+        """Where each line that isn't blank is one."""
+        for line in self:
+            self.end_record()
+            if not line.isspace():
+                yield line
