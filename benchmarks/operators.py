@@ -13,7 +13,7 @@ import torch
 
 from fewsight.encoder.cpu import onnxruntime
 from fewsight.encoder.graph import Graph, int8_graphs
-from fewsight.encoder.probe import probe
+from fewsight.encoder.outliers import calibrate
 from fewsight.model.checkpoint import load_checkpoint
 
 RUNS = 40
@@ -35,7 +35,7 @@ def product(*, exact: bool) -> onnxruntime.InferenceSession:
 
 def main() -> None:
     backbone = load_checkpoint("default").backbone
-    reference = probe(backbone, 224)
+    reference = calibrate(backbone, 224)
     image = reference.pixels[:1]
     inputs = {"patches": backbone.patchify(image).numpy(), "positions": backbone.positions.numpy()}
     products, x = (
@@ -44,7 +44,7 @@ def main() -> None:
     )
     seconds, spent = {name: [] for name in products}, Counter()
     with tempfile.TemporaryDirectory() as folder:
-        graphs = int8_graphs(backbone, reference.spiking)
+        graphs = int8_graphs(backbone, reference.outliers)
         first, second = (session(graph, Path(folder, str(n))) for n, graph in enumerate(graphs))
         for _ in range(RUNS):
             second.run(None, {"stream": first.run(None, inputs)[-1]})
@@ -63,7 +63,7 @@ def main() -> None:
     work = {
         "DynamicQuantizeMatMul": ((blocks - 1) * of_a_block, "int8"),
         "MultiHeadAttention": (blocks * 2 * tokens**2 * width, "float32"),
-        "Gemm": (of_a_block + tokens * backbone.project.in_features * width, "float32"),
+        "Gemm": (of_a_block + tokens * backbone.patch_embed.in_features * width, "float32"),
     }
     print("| Operator | ms | Of the limit |\n| --- | --- | --- |")
     for name, took in spent.most_common(6):

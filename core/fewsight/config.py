@@ -1,23 +1,38 @@
 """What a checkpoint is made of. Each part comes as printed (`paper`) or made for any domain (`general`)."""
 
-from typing import Literal
-
-from pydantic import BaseModel, ConfigDict, Field
+import json
+from dataclasses import asdict, dataclass, field
+from typing import ClassVar, Literal
 
 Variant = Literal["general", "paper"]
 
 
-class Config(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+@dataclass(frozen=True)
+class Config:
+    """A plain dataclass, so that building a model needs no pydantic, which checks one that is read from a file."""
+
+    __pydantic_config__: ClassVar = {"extra": "forbid"}
+
+    def to_json(self) -> str:
+        """Without `architecture` where it is unset, since fingerprints and earlier releases read this text."""
+        fields = asdict(
+            self, dict_factory=lambda pairs: dict(p for p in pairs if p != ("architecture", None))
+        )
+        return json.dumps(fields, separators=(",", ":"), ensure_ascii=False)
 
 
+@dataclass(frozen=True)
 class BackboneConfig(Config):
     name: str
     """`conv4`, `resnet12`, `wrn28`, or a pretrained model: a Hugging Face name or a folder."""
     revision: str | None = None
-    image_size: int = Field(224, ge=16, le=1024)
+    image_size: int = field(default=224, metadata={"ge": 16, "le": 1024})
+    architecture: str | None = None
+    """A key of `ARCHITECTURES`, which gives a pretrained model the tuned paths. Only DINOv2 gets them without it:
+    checkpoints of other models hold heads that were trained on what `HuggingFace` reads, which differs."""
 
 
+@dataclass(frozen=True)
 class ExtractorConfig(Config):
     variant: Variant = "general"
     bilinear: bool = True
@@ -26,15 +41,17 @@ class ExtractorConfig(Config):
     """Off: average pooling."""
 
 
+@dataclass(frozen=True)
 class AirnConfig(Config):
     variant: Literal["general", "paper", "similarity", "attention", "mean"] = "general"
     """The last three are the paper's ablations."""
-    shots: int = Field(5, ge=1)
+    shots: int = field(default=5, metadata={"ge": 1})
     """The one class size that the `paper` variant can weigh."""
-    suspect_below: float = Field(0.5, ge=0, le=1)
+    suspect_below: float = field(default=0.5, metadata={"ge": 0, "le": 1})
     """The significance under which the `general` variant calls an image suspect."""
 
 
+@dataclass(frozen=True)
 class CcmnetConfig(Config):
     variant: Variant = "general"
     context: bool = True
@@ -42,6 +59,7 @@ class CcmnetConfig(Config):
     skip_link: bool = True
 
 
+@dataclass(frozen=True)
 class ModelConfig(Config):
     backbone: BackboneConfig
     extractor: ExtractorConfig = ExtractorConfig()

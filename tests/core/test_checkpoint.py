@@ -5,6 +5,7 @@ import sys
 
 import pytest
 import torch
+from pydantic import TypeAdapter
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
@@ -91,10 +92,11 @@ def test_other_files_and_names_are_refused(tmp_path):
 
 @pytest.mark.parametrize("name", SHIPPED)
 def test_a_shipped_checkpoint_is_small_and_pinned_and_holds_both_methods(name):
-    config = ModelConfig.model_validate_json(metadata_of(SHIPPED[name])["config"])
+    config = TypeAdapter(ModelConfig).validate_json(metadata_of(SHIPPED[name])["config"])
     assert SHIPPED[name].stat().st_size < 5_000_000
     assert len(config.backbone.revision) == 40
     assert config.ccmnet is not None
+    assert config.to_json() == metadata_of(SHIPPED[name])["config"]
 
 
 def load_without_a_hub(**environment):

@@ -3,6 +3,7 @@
 import json
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 import torch
@@ -15,8 +16,10 @@ from fewsight.backbones import load_backbone
 from fewsight.backbones.hub import fetch
 from fewsight.config import BackboneConfig, ModelConfig
 from fewsight.encoder import Encoder, make_encoder
+from fewsight.encoder.cpu import onnxruntime
 from fewsight.encoder.cuda import CudaEncoder
 from fewsight.encoder.features import Features
+from fewsight.encoder.graph import Graph
 from fewsight.encoder.lanes import Lane
 from fewsight.encoder.scanning import scan
 from fewsight.episode.state import FittedState
@@ -48,12 +51,13 @@ def tiny_network():
     return Network(ModelConfig(backbone=BackboneConfig(name="conv4", image_size=16))).eval()
 
 
-def saved(model, folder, size=32):
+def saved(model, folder, size=32, architecture=None):
     model.save_pretrained(folder)
     (folder / "preprocessor_config.json").write_text(
         json.dumps({"image_mean": [0.5] * 3, "image_std": [0.5] * 3})
     )
-    return Network(ModelConfig(backbone=BackboneConfig(name=str(folder), image_size=size))).eval()
+    backbone = BackboneConfig(name=str(folder), image_size=size, architecture=architecture)
+    return Network(ModelConfig(backbone=backbone)).eval()
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +100,7 @@ def test_other_hugging_face_models_run_on_the_reference_path_and_say_why(tmp_pat
         )
         features = encoder.encode(drawn(32, 2))
         assert [features.embeddings.shape, features.patches.shape] == shapes
-        assert "DINOv2 backbones only" in encoder.path
+        assert "only for DINOv2, or a named" in encoder.path
 
 
 def test_a_users_own_dinov2_gets_the_tuned_path(tmp_path):
@@ -109,21 +113,86 @@ def test_a_users_own_dinov2_gets_the_tuned_path(tmp_path):
     assert least_cosine(encoder.encode(drawn(45)), Encoder(network, CPU).encode(drawn(45))) > 0.999
 
 
+@pytest.fixture(scope="module")
+def siglip(tmp_path_factory):
+    """Unlike DINOv2 in every way that an architecture allows, with no weight left at a default that hides a slip."""
+    torch.manual_seed(0)
+    vision = {"hidden_size": 48, "intermediate_size": 80, "num_hidden_layers": 5, "num_attention_heads": 3}
+    text = {"hidden_size": 12, "intermediate_size": 4, "num_hidden_layers": 1}
+    theirs = transformers.SiglipModel(
+        transformers.SiglipConfig(vision_config=vision | {"image_size": 64}, text_config=text)
+    ).requires_grad_(False)
+    for weight in theirs.parameters():
+        weight += 0.1 * torch.randn_like(weight)
+    return theirs.vision_model.eval(), saved(theirs, tmp_path_factory.mktemp("siglip"), 224, "siglip")
+
+
+@pytest.mark.parametrize("size", [(64, 64), (112, 48)])
+def test_a_second_architecture_computes_what_transformers_does(siglip, size):
+    (theirs, network), pixels = siglip, torch.tensor(resized(draw("ring"), size))[None]
+    output = theirs(
+        pixels.permute(0, 3, 1, 2) / 127.5 - 1, interpolate_pos_encoding=True, output_hidden_states=True
+    )
+    earlier = [theirs.post_layernorm(output.hidden_states[block]).mean(1) for block in (1, 2, 3)]
+    expected = (output.last_hidden_state, torch.cat([output.pooler_output, *earlier], dim=1))
+    assert_close(tuple(network.backbone(pixels)), expected, atol=5e-5, rtol=0)
+
+
+def test_a_second_architecture_gets_both_tuned_paths(siglip, monkeypatch):
+    monkeypatch.setattr("fewsight.encoder.cuda.BATCH_SIZES", (2,))
+    _, network = siglip
+    pixels, wide = drawn(224, 2), resized(draw("ring"), (112, 48))
+    plain, int8, half = Encoder(network, CPU), make_encoder(network, CPU), CudaEncoder(network, CPU, Lane)
+    assert (int8.precision, int8.glance_size) == ("int8", 144)
+    expected, (tokens, _) = plain.encode(pixels), plain.scan(wide, whole=False)
+    assert tokens.shape == (3, 7, 2, 48)
+    for encoder in (int8, half):
+        assert least_cosine(encoder.encode(pixels), expected) > 0.999
+        scanned, _ = encoder.scan(wide, whole=False)
+        assert F.cosine_similarity(scanned.float(), tokens.float(), dim=-1).min() > 0.995
+
+
+def test_the_graph_computes_the_second_architectures_gelu(siglip):
+    """The two kinds of GELU differ by less than int8 does, so this compares a block in float32."""
+    block, graph, x = siglip[1].backbone.blocks[0], Graph(), torch.randn(1, 9, 48)
+    output = graph.block("x", block, torch.tensor([3, 5]), exact=True)
+    session = onnxruntime.InferenceSession(graph.serialise({"x": 48}, [output]))
+    assert_close(torch.from_numpy(session.run(None, {"x": x.numpy()})[0]), block(x), atol=2e-5, rtol=0)
+
+
+def test_a_checkpoint_that_names_no_architecture_keeps_its_features(siglip):
+    """Its heads were trained on the first token, where the architecture gives the attention pool's output."""
+    theirs, network = siglip
+    backbone = load_backbone(replace(network.config.backbone, architecture=None, image_size=64))
+    pixels = torch.tensor(drawn(64, 1)[0])[None]
+    assert_close(
+        backbone(pixels).summaries[:, :48], theirs(backbone.normalise(pixels)).last_hidden_state[:, 0]
+    )
+
+
+@pytest.mark.parametrize(
+    ("architecture", "message"), [("dinov2", "is not a dinov2 model"), ("clip", "only dinov2, siglip")]
+)
+def test_a_wrong_architecture_is_refused(siglip, architecture, message):
+    with pytest.raises(BackboneError, match=message):
+        load_backbone(replace(siglip[1].config.backbone, architecture=architecture))
+
+
 @torch.no_grad()
-def test_neurons_that_spike_stay_out_of_int8_or_else_the_reference_path_says_why(tmp_path, monkeypatch):
+def test_outlier_neurons_stay_out_of_int8_or_else_the_reference_path_says_why(tmp_path, monkeypatch):
     torch.manual_seed(0)
     config = transformers.Dinov2Config(
         hidden_size=32, num_hidden_layers=4, num_attention_heads=2, image_size=56
     )
     network = saved(transformers.Dinov2Model(config), tmp_path, size=56)
     block = network.backbone.blocks[2]
-    block.expand.bias[7] = 1000
-    block.contract.weight.mul_(30)[:, 7] = 0
+    block.mlp.fc1.bias[7] = 1000
+    block.mlp.fc2.weight.mul_(30)[:, 7] = 0
     encoder = make_encoder(network, CPU)
     assert encoder.path.startswith("tuned")
     assert least_cosine(encoder.encode(drawn(56)), Encoder(network, CPU).encode(drawn(56))) > 0.999
 
-    monkeypatch.setattr("fewsight.encoder.probe._SPIKE", float("inf"))
+    monkeypatch.setattr("fewsight.encoder.outliers._OUTLIER_RATIO", float("inf"))
     assert "reference (float32): int8 would change" in make_encoder(network, CPU).path
 
 

@@ -8,9 +8,10 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError, field_validator
 
-from fewsight.config import Config, ModelConfig
+from fewsight.config import ModelConfig
 from fewsight.errors import FewsightError
 from fewsight_training.data.augment import Augmentation
+from fewsight_training.data.config import Config
 from fewsight_training.data.folders import Source
 from fewsight_training.data.sampler import Shape
 

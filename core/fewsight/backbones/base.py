@@ -16,7 +16,7 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 
 class Activations(NamedTuple):
     patches: Tensor  # [image, patch, channel]: the last feature map
-    summaries: Tensor  # [image, sum(widths)]: the class token, then pooled earlier layers
+    summaries: Tensor  # [image, sum(widths)]: the pooled output, then earlier layers' mean tokens
 
 
 class Backbone(nn.Module):

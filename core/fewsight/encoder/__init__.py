@@ -2,7 +2,7 @@
 
 import torch
 
-from fewsight.backbones.dinov2 import Dinov2
+from fewsight.backbones.vit import VisionTransformer
 from fewsight.encoder.base import Encoder, Weights
 from fewsight.encoder.cuda import CudaEncoder
 from fewsight.encoder.devices import find_device
@@ -15,8 +15,10 @@ _LEAST_AGREEMENT = 0.97
 def make_encoder(network: Weights, device: torch.device) -> Encoder:
     if device.type == "cuda":
         return CudaEncoder(network, device)
-    if not isinstance(network.backbone, Dinov2):
-        return Encoder(network, device, "reference (float32): the int8 path is for DINOv2 backbones only")
+    if not isinstance(network.backbone, VisionTransformer):
+        return Encoder(
+            network, device, "reference (float32): int8 is only for DINOv2, or a named `architecture`"
+        )
     from fewsight.encoder.cpu import CpuEncoder  # loads ONNX Runtime
 
     tuned = CpuEncoder(network)

@@ -9,17 +9,15 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
 from fewsight.backbones import Activations, Backbone
 from fewsight.config import ModelConfig
 from fewsight.encoder.bilinear import Extractor
 from fewsight.encoder.devices import allocating
-from fewsight.encoder.features import Features, quantise
+from fewsight.encoder.features import Features, Pixels, quantise
 from fewsight.encoder.sketch import sketch
 from fewsight.errors import DeviceError
-from fewsight.images import Pixels, square
 
 Result = TypeVar("Result")
 
@@ -76,8 +74,8 @@ class Encoder:
         return Features.join([self.encode(pixels[:half]), self.encode(pixels[half:])])
 
     def activate_glance(self, pixels: Sequence[Pixels]) -> Activations:
-        assert self.glance_size
-        return self.activate([square(Image.fromarray(image), self.glance_size) for image in pixels])
+        """`activate` at `glance_size`, for a path that has one."""
+        raise NotImplementedError
 
     @torch.no_grad()
     def glance(self, pixels: Sequence[Pixels]) -> Tensor:  # [image, channel]

@@ -1,4 +1,4 @@
-"""The tuned CPU path: DINOv2 in int8 on ONNX Runtime, one image at a time on each core.
+"""The tuned CPU path: a vision transformer in int8 on ONNX Runtime, one image at a time on each core.
 
 An image has enough tokens to fill the matrix units, so batches gain nothing over streams; and alone, an image
 gets activation scales of its own, which keeps its features independent of the traffic around it.
@@ -10,14 +10,15 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import torch
+from PIL import Image
 from torch import Tensor
 
 from fewsight.backbones import Activations
-from fewsight.backbones.dinov2 import Dinov2
+from fewsight.backbones.vit import VisionTransformer
 from fewsight.encoder.base import Encoder, Weights
 from fewsight.encoder.graph import int8_graphs
-from fewsight.encoder.probe import probe
-from fewsight.images import Pixels
+from fewsight.encoder.outliers import calibrate
+from fewsight.images import Pixels, square
 from fewsight.system import cpu_count
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read once, on import
@@ -37,29 +38,34 @@ def _session(graph: bytes, threads: int) -> onnxruntime.InferenceSession:
 
 
 class CpuEncoder(Encoder):
-    backbone: Dinov2
+    backbone: VisionTransformer
     max_batch = 1
     precision = "int8"
 
     def __init__(self, network: Weights) -> None:
         super().__init__(network, torch.device("cpu"), "tuned CPU (int8, ONNX Runtime)")
         self.streams = cpu_count()
-        self.glance_size = _GLANCE_SIZE if self.size >= 1.5 * _GLANCE_SIZE else None
-        reference = probe(self.backbone, self.size)
-        graphs = int8_graphs(self.backbone, reference.spiking)
+        whole_patches = round(_GLANCE_SIZE / self.backbone.patch_size) * self.backbone.patch_size
+        self.glance_size = whole_patches if self.size >= 1.5 * _GLANCE_SIZE else None
+        reference = calibrate(self.backbone, self.size)
+        graphs = int8_graphs(self.backbone, reference.outliers)
         self._one_core = [_session(graph, 1) for graph in graphs]
         self._all_cores = [_session(graph, min(self.streams, _MOST_THREADS)) for graph in graphs]
         self._positions = lru_cache(_SHAPES_KEPT)(self.backbone.positions_for)
         self._running = 0
         self._lock = threading.Lock()
         self.agreement = reference.agreement(self.activate(list(reference.pixels.numpy())))
-        """The least cosine between this path's output and the reference's, on the probe."""
+        """The least cosine between this path's output and the reference's, on the calibration pictures."""
 
     @torch.no_grad()
     def activate(self, pixels: Sequence[Pixels]) -> Activations:
         images = [torch.tensor(image)[None] for image in pixels]
         layers = zip(*(self._layers(image, whole=True) for image in images), strict=True)
         return self.backbone.summarise(list(map(torch.cat, layers)), self.backbone.grid(images[0]))
+
+    def activate_glance(self, pixels: Sequence[Pixels]) -> Activations:
+        assert self.glance_size
+        return self.activate([square(Image.fromarray(image), self.glance_size) for image in pixels])
 
     def _tokens(self, pixels: Tensor, *, whole: bool) -> tuple[Tensor, Activations | None]:
         return self.backbone.read(self._layers(pixels, whole=whole), self.backbone.grid(pixels))

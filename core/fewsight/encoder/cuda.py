@@ -11,13 +11,12 @@ from torch import Tensor, nn
 
 from fewsight.backbones import Activations
 from fewsight.backbones.convnets import ConvNet
-from fewsight.backbones.dinov2 import Dinov2
+from fewsight.backbones.vit import VisionTransformer
 from fewsight.encoder.base import Encoder, Weights
 from fewsight.encoder.devices import allocating
-from fewsight.encoder.features import Features
+from fewsight.encoder.features import Features, Pixels
 from fewsight.encoder.lanes import GraphLane, Lane, StreamLane
 from fewsight.errors import DeviceError
-from fewsight.images import Pixels
 
 BATCH_SIZES = (1, 2, 4, 8, 16, 32)
 
@@ -29,7 +28,9 @@ class CudaEncoder(Encoder):
     @torch.no_grad()
     def __init__(self, network: Weights, device: torch.device, lane: type[Lane] | None = None) -> None:
         # A `transformers` model may read values back to the host, which a graph can't capture.
-        lane = lane or (GraphLane if isinstance(network.backbone, Dinov2 | ConvNet) else StreamLane)
+        lane = lane or (
+            GraphLane if isinstance(network.backbone, VisionTransformer | ConvNet) else StreamLane
+        )
         graphs = "CUDA graphs" if lane is GraphLane else "no graphs, which this backbone may not allow"
         super().__init__(network, device, f"tuned CUDA (float16, {graphs})")
         self.backbone = copy.deepcopy(self.backbone)

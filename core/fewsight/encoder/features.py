@@ -4,8 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
+
+Pixels = NDArray[np.uint8]
+"""[row, column, 3], as `fewsight.images` gives. The reference and CUDA paths import only torch and NumPy."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""DINOv2 as ONNX graphs for one image of any shape, with int8 matrix products and fused attention.
+"""A vision transformer as ONNX graphs for one image of any shape, with int8 matrix products and fused attention.
 
 Writing the graph takes a fraction of a second, so there is nothing to cache.
 """
@@ -11,7 +11,7 @@ import torch
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
-from fewsight.backbones.dinov2 import Block, Dinov2
+from fewsight.backbones.vit import Block, Mlp, VisionTransformer
 
 _FUSED = "com.microsoft"
 _WEIGHT_LEVELS = 63
@@ -51,28 +51,30 @@ class Graph:
         rounded = (weight.T / scale).round().to(torch.int8)
         return self.apply("DynamicQuantizeMatMul", x, rounded, scale, "", bias, domain=_FUSED)
 
-    def mlp(self, x: str, block: Block, neurons: Tensor, bias: Tensor, *, exact: bool) -> str:
-        hidden = self.linear(x, block.expand.weight[neurons], block.expand.bias[neurons], exact=exact)
-        hidden = self.apply("Gelu", hidden, domain=_FUSED)
-        return self.linear(hidden, block.contract.weight[:, neurons], bias, exact=exact)
+    def mlp(self, x: str, mlp: Mlp, neurons: Tensor, bias: Tensor, *, exact: bool) -> str:
+        hidden = self.linear(x, mlp.fc1.weight[neurons], mlp.fc1.bias[neurons], exact=exact)
+        hidden = self.apply("FastGelu" if mlp.approximate == "tanh" else "Gelu", hidden, domain=_FUSED)
+        return self.linear(hidden, mlp.fc2.weight[:, neurons], bias, exact=exact)
 
-    def block(self, x: str, block: Block, spiking: Tensor, *, exact: bool) -> str:
-        qkv = self.linear(self.norm(x, block.attention_norm), block.qkv.weight, block.qkv.bias, exact=exact)
+    def block(self, x: str, block: Block, outliers: Tensor, *, exact: bool) -> str:
+        qkv = self.linear(self.norm(x, block.norm1), block.qkv.weight, block.qkv.bias, exact=exact)
         roles = self.add("Split", qkv, outputs=3, axis=-1)
         attended = self.apply("MultiHeadAttention", *roles, num_heads=block.heads, domain=_FUSED)
-        x = self.apply("Add", x, self.linear(attended, block.mix.weight, block.mix.bias, exact=exact))
+        x = self.apply("Add", x, self.linear(attended, block.proj.weight, block.proj.bias, exact=exact))
 
-        normed, bias = self.norm(x, block.mlp_norm), block.contract.bias
-        calm = ~torch.isin(torch.arange(block.expand.out_features), spiking)
-        x = self.apply("Add", x, self.mlp(normed, block, calm, bias, exact=exact))
-        if len(spiking):
-            x = self.apply("Add", x, self.mlp(normed, block, spiking, torch.zeros_like(bias), exact=True))
+        normed, bias = self.norm(x, block.norm2), block.mlp.fc2.bias
+        ordinary = ~torch.isin(torch.arange(block.mlp.fc1.out_features), outliers)
+        x = self.apply("Add", x, self.mlp(normed, block.mlp, ordinary, bias, exact=exact))
+        if len(outliers):
+            x = self.apply(
+                "Add", x, self.mlp(normed, block.mlp, outliers, torch.zeros_like(bias), exact=True)
+            )
         return x
 
     def serialise(self, input_widths: dict[str, int], outputs: list[str]) -> bytes:
         proto = helper.make_graph(
             self.nodes,
-            "dinov2",
+            "vit",
             [
                 helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, "tokens", width])
                 for name, width in input_widths.items()
@@ -84,8 +86,8 @@ class Graph:
         return bytes(helper.make_model(proto, opset_imports=opsets, ir_version=9).SerializeToString())
 
 
-def int8_graphs(backbone: Dinov2, spiking: Sequence[Tensor]) -> tuple[bytes, bytes]:
-    """`Dinov2.layers` in two halves, so that the second can be skipped.
+def int8_graphs(backbone: VisionTransformer, outliers: Sequence[Tensor]) -> tuple[bytes, bytes]:
+    """`VisionTransformer.layers` in two halves, so that the second can be skipped.
 
     The first takes `patches` and `positions`, and gives the tapped layers and then `stream`, which the second takes.
     """
@@ -95,19 +97,21 @@ def int8_graphs(backbone: Dinov2, spiking: Sequence[Tensor]) -> tuple[bytes, byt
             block = backbone.blocks[number - 1]
             assert isinstance(block, Block)
             # The first block stays in float32: in int8 it moves a line drawing's features thirty times as far.
-            x = graph.block(x, block, spiking[number - 1], exact=number == 1)
+            x = graph.block(x, block, outliers[number - 1], exact=number == 1)
         return x
 
     first, second, outputs = Graph(), Graph(), []
-    x = first.linear("patches", backbone.project.weight, backbone.project.bias, exact=True)
-    x = first.apply("Concat", backbone.class_token, first.apply("Add", x, "positions"), axis=1)
+    x = first.linear("patches", backbone.patch_embed.weight, backbone.patch_embed.bias, exact=True)
+    x = first.apply("Add", x, "positions")
+    if backbone.cls_token.numel():
+        x = first.apply("Concat", backbone.cls_token, x, axis=1)
     for start, stop in pairwise((0, *backbone.taps)):
         x = blocks(first, x, range(start + 1, stop + 1))
         outputs.append(first.norm(x, backbone.norm))
     final = blocks(second, "stream", range(backbone.taps[-1] + 1, len(backbone.blocks) + 1))
     return (
         first.serialise(
-            {"patches": backbone.project.in_features, "positions": backbone.channels}, [*outputs, x]
+            {"patches": backbone.patch_embed.in_features, "positions": backbone.channels}, [*outputs, x]
         ),
         second.serialise({"stream": backbone.channels}, [second.norm(final, backbone.norm)]),
     )

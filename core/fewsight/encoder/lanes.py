@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewsight.encoder.features import Features
-from fewsight.images import Pixels
+from fewsight.encoder.features import Features, Pixels
 
 Forward = Callable[[Tensor], Features]
 Replay = Callable[[], Features]

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fewsight.images import Pixels
+from fewsight.encoder.features import Pixels
 
 _FREQUENCIES = torch.arange(24.0)
 _GAIN = _FREQUENCIES.hypot(_FREQUENCIES[:, None]).sqrt()  # lighting lies in the lowest, so they count less

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
@@ -20,7 +20,7 @@ SHIPPED = {
 
 def save_checkpoint(network: Network, path: Path) -> None:
     weights = {name: tensor.detach().cpu().contiguous() for name, tensor in network.learned().items()}
-    config = network.config.model_dump_json()
+    config = network.config.to_json()
     metadata = {
         "fewsight_format": str(FORMAT_VERSION),
         "config": config,
@@ -54,7 +54,7 @@ def load_checkpoint(checkpoint: str | Path) -> Network:
     if digest(metadata.get("config"), None, weights) != metadata.get("checksum"):
         raise CheckpointError(f"{path} is damaged: its content doesn't match its checksum.")
     try:
-        network = Network(ModelConfig.model_validate_json(metadata["config"]))
+        network = Network(TypeAdapter(ModelConfig).validate_json(metadata["config"]))
     except ValidationError as error:
         setting = ".".join(map(str, error.errors()[0]["loc"]))
         raise CheckpointError(

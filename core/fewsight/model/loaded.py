@@ -10,7 +10,7 @@ from torch import Tensor
 
 from fewsight.encoder import Encoder, find_device, make_encoder
 from fewsight.encoder.devices import allocating
-from fewsight.encoder.features import Features
+from fewsight.encoder.features import Features, Pixels
 from fewsight.episode.decide import Decision, global_stage, local_stage
 from fewsight.episode.fit import fit
 from fewsight.episode.inspector import Reading
@@ -18,8 +18,6 @@ from fewsight.episode.predict import predictions
 from fewsight.episode.promise import Promise
 from fewsight.episode.state import FittedState
 from fewsight.episode.study import Study
-from fewsight.images import Pixels
-from fewsight.model.checkpoint import load_checkpoint
 from fewsight.model.network import Network
 from fewsight.results import Method, Options, Prediction
 
@@ -40,6 +38,8 @@ class Model:
     @classmethod
     def load(cls, checkpoint: str | Path = "default", *, device: str = "auto") -> Self:
         """`checkpoint` is `fast`, `default`, `accurate` or a path."""
+        from fewsight.model.checkpoint import load_checkpoint  # only a file needs pydantic
+
         found = find_device(device)
         network = load_checkpoint(checkpoint)
         with allocating(found, "the model"):

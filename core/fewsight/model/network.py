@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from fewsight.backbones import is_pretrained, load_backbone
-from fewsight.config import Config, ModelConfig
+from fewsight.config import ModelConfig
 from fewsight.encoder.bilinear import Extractor
 from fewsight.heads import Heads
 
@@ -36,17 +36,23 @@ class Network(nn.Module):
     def backbone_fingerprint(self) -> str:
         """A pinned revision identifies a backbone; any other is known by its weights."""
         config = self.config.backbone
-        return digest(_FEATURES_REVISION, config, {} if config.revision else self.backbone.state_dict())
+        return digest(
+            _FEATURES_REVISION, config.to_json(), {} if config.revision else self.backbone.state_dict()
+        )
 
     def encoder_fingerprint(self) -> str:
-        return digest(self.backbone_fingerprint(), self.config.extractor, self.extractor.state_dict())
+        return digest(
+            self.backbone_fingerprint(), self.config.extractor.to_json(), self.extractor.state_dict()
+        )
 
     def fingerprint(self) -> str:
-        return digest(f"{_STATE_REVISION} {self.encoder_fingerprint()}", self.config, self.heads.state_dict())
+        return digest(
+            f"{_STATE_REVISION} {self.encoder_fingerprint()}", self.config.to_json(), self.heads.state_dict()
+        )
 
 
-def digest(salt: object, config: Config | None, weights: Mapping[str, Tensor]) -> str:
-    hasher = hashlib.sha256(f"{salt} {config.model_dump_json() if config else ''}".encode())
+def digest(salt: object, config: str | None, weights: Mapping[str, Tensor]) -> str:
+    hasher = hashlib.sha256(f"{salt} {config or ''}".encode())
     for name, tensor in sorted(weights.items()):
         hasher.update(name.encode())
         hasher.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy().tobytes())

@@ -11,11 +11,11 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
-from fewsight.config import Config
 from fewsight.datasets.folders import read_folder
 from fewsight.datasets.listing import Entry
 from fewsight.errors import FewsightError, ImageError
 from fewsight.images import Decoder, Pixels, square
+from fewsight_training.data.config import Config
 from fewsight_training.data.domains import LOOKS, Look
 
 Split = Literal["train", "val", "test"]

@@ -10,8 +10,8 @@ import torch
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
 from torch import Tensor
 
-from fewsight.config import Config
 from fewsight.heads.grouping import Grouping
+from fewsight_training.data.config import Config
 from fewsight_training.data.folders import ClassFolders, DataError
 
 _from_one_number = BeforeValidator(lambda value: (value, value) if isinstance(value, int) else value)

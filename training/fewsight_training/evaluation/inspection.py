@@ -18,7 +18,7 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from fewsight.backbones.dinov2 import Dinov2
+from fewsight.backbones.vit import VisionTransformer
 from fewsight.datasets.listing import Entry
 from fewsight.encoder.features import Features, quantise
 from fewsight.episode.inspector import Inspector
@@ -172,15 +172,16 @@ class InspectionSet:
         encoder, (digest, _, picture) = self._model.encoder, self._framed[place]
 
         def compute() -> dict[str, Tensor]:
-            if not isinstance(encoder.backbone, Dinov2):
-                raise DataError("The nearest-patch baseline needs a DINOv2 backbone.")
+            if not isinstance(encoder.backbone, VisionTransformer):
+                raise DataError("The nearest-patch baseline needs DINOv2, or a named `architecture`.")
             image = Decoder().decode(picture)
             pixels = torch.tensor(
                 resized(image, encoder.frame(image.size, PATCHES["standard"])), device=encoder.device
             )[None]
             with torch.autocast("cuda", torch.float16, enabled=encoder.precision == "float16"):
                 final = encoder.backbone.layers(pixels, whole=True)[-1]
-            return {"tokens": quantise(final[0, 1:].unflatten(0, encoder.backbone.grid(pixels)))}
+            rows, columns = encoder.backbone.grid(pixels)
+            return {"tokens": quantise(final[0, -rows * columns :].unflatten(0, (rows, columns)))}
 
         return F.normalize(
             FeatureCache(encoder.fingerprint).through(f"{digest}-last", compute)["tokens"].float(), dim=-1

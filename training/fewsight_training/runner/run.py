@@ -1,6 +1,7 @@
 """One stage of a recipe, from checking its data to its checkpoint."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -53,7 +54,7 @@ def run_stage(name: StageName, recipe: Recipe, out: Path, init: str | None, worl
         (data.name, [[entry.path for entry in entries] for entries in data.classes.values()])
         for data in train_data
     ]
-    identity = digest((recipe.seed, files, network.fingerprint()), stage, {})
+    identity = digest((recipe.seed, files, network.fingerprint()), stage.model_dump_json(), {})
     snapshot = Snapshot(out / f"{name}.resume", identity)
     snapshot.check()
     out.mkdir(parents=True, exist_ok=True)
@@ -81,7 +82,7 @@ def _previous_checkpoint(name: StageName, recipe: Recipe, out: Path) -> Path | N
 
 def _starting_network(name: StageName, recipe: Recipe, init: str | Path | None) -> Network:
     previous = load_checkpoint(init) if init else None
-    config = recipe.model.model_copy(update={"ccmnet": None, "lone": False})
+    config = replace(recipe.model, ccmnet=None, lone=False)
     if name == "pretrain":
         config = _mean_prototypes(config)
     if name == "ipn" and recipe.model.ccmnet is None:
@@ -89,8 +90,11 @@ def _starting_network(name: StageName, recipe: Recipe, init: str | Path | None) 
     if name in ("ipn", "lone"):
         if previous is None:
             raise RecipeError(f"The {name} stage adds to a trained checkpoint: give --init.")
-        added = {"ccmnet": recipe.model.ccmnet, "local": config.local} if name == "ipn" else {"lone": True}
-        config = previous.config.model_copy(update=added)
+        config = (
+            replace(previous.config, ccmnet=recipe.model.ccmnet, local=config.local)
+            if name == "ipn"
+            else replace(previous.config, lone=True)
+        )
     network = Network(config)
     if previous:
         if previous.config.backbone != recipe.model.backbone:

@@ -1,4 +1,4 @@
-"""What int8 would do to a backbone, found by running it on two made-up pictures."""
+"""Calibration for int8: a transformer's activation outliers, and its float32 output, on two made-up pictures."""
 
 from typing import NamedTuple
 
@@ -7,17 +7,17 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fewsight.backbones import Activations
-from fewsight.backbones.dinov2 import Dinov2
+from fewsight.backbones.vit import VisionTransformer
 
-_SPIKE = 12
-"""A neuron spikes if its peak is this many times that of the layer's most active others."""
-_KEPT_EXACT = 32
+_OUTLIER_RATIO = 12
+"""A neuron is an outlier if its peak is this many times that of the layer's most active others."""
+_NEURONS_IN_FLOAT32 = 32
 
 
-class Probe(NamedTuple):
+class Calibration(NamedTuple):
     pixels: Tensor
     activations: Activations
-    spiking: list[Tensor]
+    outliers: list[Tensor]
     """For each block, the MLP neurons to keep out of int8. Larger DINOv2s have a few that reach a hundred on
     one token; on a scale that spans those, all others would round to zero."""
 
@@ -27,25 +27,25 @@ class Probe(NamedTuple):
 
 
 @torch.no_grad()
-def probe(backbone: Dinov2, size: int) -> Probe:
-    spiking = []
+def calibrate(backbone: VisionTransformer, size: int) -> Calibration:
+    outliers = []
 
     def watch(_: nn.Module, inputs: tuple[Tensor]) -> None:
         peaks = inputs[0].amax((0, 1))
-        highest = peaks.topk(min(_KEPT_EXACT, len(peaks)))
-        spikes = highest.values[0] > _SPIKE * highest.values[-1]
-        spiking.append(highest.indices if spikes else highest.indices[:0])
+        highest = peaks.topk(min(_NEURONS_IN_FLOAT32, len(peaks)))
+        stands_out = highest.values[0] > _OUTLIER_RATIO * highest.values[-1]
+        outliers.append(highest.indices if stands_out else highest.indices[:0])
 
-    hooks = [block.get_submodule("contract").register_forward_pre_hook(watch) for block in backbone.blocks]
+    hooks = [block.get_submodule("mlp.fc2").register_forward_pre_hook(watch) for block in backbone.blocks]
     pixels = _pictures(size)
     activations = backbone(pixels)
     for hook in hooks:
         hook.remove()
-    return Probe(pixels, activations, spiking)
+    return Calibration(pixels, activations, outliers)
 
 
 def _pictures(size: int) -> Tensor:
-    """Coloured clouds, and a disc of them on white. Spikes need some plain background."""
+    """Coloured clouds, and a disc of them on white. Outliers need some plain background."""
     generator = torch.Generator().manual_seed(0)
     octaves = (torch.rand(1, 3, side, side, generator=generator) for side in (3, 9, 27))
     clouds = torch.cat([F.interpolate(octave, size, mode="bicubic") for octave in octaves]).mean(0)
