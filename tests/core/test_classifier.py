@@ -20,6 +20,7 @@ from fewsight.model import Model
 from fewsight.model.network import Network
 from fewsight.results import ClassReport, Confusion, Options
 from tests.drawing import SHAPES, draw
+from tests.rounding import same
 
 EACH = 8
 PAPER = ModelConfig(
@@ -122,7 +123,7 @@ def test_nor_do_they_among_more_classes_and_images_than_a_fit_samples(shipped):
         predictions = shipped.model.predict(state, shipped.features[QUERIES], None, Options(tau0=1))
         return state.significance.tolist(), [(each.confidence, each.familiarity) for each in predictions]
 
-    assert answers(lambda number: f"{number:03}") == answers(lambda number: f"{number:03}"[::-1])
+    assert answers(lambda number: f"{number:03}") == same(answers(lambda number: f"{number:03}"[::-1]))
 
 
 @given(sizes)

@@ -11,6 +11,7 @@ import pytest
 import fewsight
 from fewsight import Classifier
 from tests import drawing
+from tests.rounding import close
 from tests.zips import make_zip
 
 SHAPES = ("circle", "cross")
@@ -39,9 +40,7 @@ def test_arrays_and_open_files_are_the_same_image(classifier, tmp_path):
         answers = list(
             classifier.classify_many([path, file, np.asarray(image), np.asarray(image)[..., ::-1][..., ::-1]])
         )
-    assert {(each.label, round(each.confidence, 4)) for each in answers} == {
-        ("1", round(answers[0].confidence, 4))
-    }
+    assert [(each.label, each.confidence) for each in answers] == close([("1", answers[0].confidence)] * 4)
     assert answers[0].metadata == {"sku": "X"}
     assert classifier.classify(path, classes=[0]).label == "0"
     first, second = fewsight.embed([path, image])
@@ -56,6 +55,29 @@ def test_adding_embeds_only_the_new_images(classifier):
     assert counts[-1] == (1, 1)
     assert (classifier.classes, grown.classes) == (("0", "1"), ("0", "1", "ring"))
     assert grown.classify(drawing.png("ring", 5)).label == "ring"
+
+
+def test_an_added_data_set_keeps_its_holdout(classifier, tmp_path):
+    files = {
+        f"{split}/ring/{n}.png": drawing.png("ring", n) for n, split in enumerate(["train", "val", "val"])
+    }
+    (tmp_path / "set.zip").write_bytes(make_zip(files))
+    grown = classifier.add(tmp_path / "set.zip")
+    assert (len(grown.support), grown.evaluate().images) == (7, 2)
+    measured = classifier.add(tmp_path / "set.zip", "holdout")
+    assert (len(measured.support), measured.evaluate().images) == (6, 2)
+
+
+def test_a_corrected_holdout_label_replaces_the_old_one(classifier):
+    image, other = drawing.png("cross", 20), drawing.png("circle", 20)
+    wrong = classifier.add({0: [other, image]}, "holdout")
+    corrected = wrong.add({1: [image], 0: [other]}, "holdout")
+    assert [(each.images, each.accuracy) for each in (wrong.evaluate(), corrected.evaluate())] == [
+        (2, 0.5),
+        (2, 1),
+    ]
+    (notice,) = (each for each in corrected.warnings if each.code == "holdout_relabelled")
+    assert notice.message == "1[0] is now 1 in the holdout, where it was 0."
 
 
 def test_answers_go_into_a_data_frame(classifier):

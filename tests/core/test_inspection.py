@@ -11,6 +11,7 @@ from fewsight.episode import study
 from fewsight.heads import normality
 from fewsight_service.example.plates import plate
 from tests.drawing import encode
+from tests.rounding import same
 
 KINDS = ("scratch", "pit")
 image = functools.cache(lambda kind, seed: encode(plate(kind, seed)[0]))
@@ -147,7 +148,7 @@ def test_neither_order_nor_names_matter(inspector):
         each.classify(image("pit", 10))
         for each in (inspector, Classifier.from_images(renamed, normal="doog"))
     )
-    assert (other.label, other.confidence, other.anomaly) == ("tip", one.confidence, one.anomaly)
+    assert (other.label, other.confidence, other.anomaly) == same(("tip", one.confidence, one.anomaly))
 
 
 def test_many_normal_images_are_sampled_and_their_patches_bounded(monkeypatch):
@@ -194,7 +195,7 @@ def test_without_normal_the_regions_favour_the_label():
     assert centre_is_in(answer.regions[0], (260 / 560, 230 / 360, 360 / 560, 320 / 360))
     assert centre_is_in(classifier.regions(0).regions[0], (200 / 560, 40 / 360, 300 / 560, 130 / 360))
     plain = classifier.classify(ImageOps.flip(marked(3, "red")))
-    assert asdict(answer) | {"heatmap": None, "regions": None} == asdict(plain)
+    assert asdict(answer) | {"heatmap": None, "regions": None} == same(asdict(plain))
 
 
 @pytest.mark.parametrize(

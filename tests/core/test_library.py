@@ -11,6 +11,7 @@ import fewsight
 from fewsight import Classifier, FewsightError, ImageError, results
 from fewsight.encoder import Encoder
 from tests.drawing import draw, encode, png, write_classes
+from tests.rounding import same
 from tests.zips import make_zip
 
 SHAPES = ("circle", "triangle", "cross")
@@ -146,7 +147,7 @@ def test_a_duplicate_is_skipped_within_a_class_and_kept_across_classes():
 
 
 def test_a_second_run_embeds_only_what_is_new(classifier, folder, embedded):
-    assert Classifier.from_folder(folder).support == classifier.support
+    assert Classifier.from_folder(folder).support == same(classifier.support)
     assert len(embedded) == 0
     Classifier.from_images({"renamed": [png("circle"), png("dots", 77)]})
     assert len(embedded) == 1

@@ -3,6 +3,7 @@ import redis
 
 from tests.deploy.containers import Store
 from tests.drawing import png
+from tests.rounding import same
 
 SUPPORT = [(shape, (f"{seed}.png", png(shape, seed))) for shape in ("circle", "cross") for seed in range(2)]
 
@@ -30,13 +31,13 @@ def test_a_restore_brings_back_the_episodes_of_the_backup_under_running_replicas
     backup = store.script("backup").stdout
     first.delete("/episodes/kept/support", params={"label": "circle"}).raise_for_status()
     first.put("/episodes/later", files=SUPPORT).raise_for_status()
-    assert classify(first) != answer
+    assert classify(first) != same(answer)
 
     store.restore(backup)
 
     for client in (first, second):
-        assert client.get("/episodes/kept").json()["classes"] == episode["classes"]
-        assert classify(client) == answer
+        assert client.get("/episodes/kept").json()["classes"] == same(episode["classes"])
+        assert classify(client) == same(answer)
         assert client.get("/episodes/later").status_code == 404
     assert list(store.folder.glob("replaced-*/appendonlydir/*.manifest"))
 

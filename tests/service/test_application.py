@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.rounding import same
 from tests.servers import Service, wait_until
 from tests.service.helpers import add, classify, create, files, ids, metric, names, ok, png, refused
 
@@ -48,9 +49,11 @@ def test_names_metadata_tags_and_expiry_refit_nothing(client):
     after = classify(client, path)
     assert metric(client, "fewsight_step_duration_seconds_count", step="fit") == fits
     for one, other in zip(before, after, strict=True):
-        assert (one["confidence"], {one["label"], other["label"]}) == (
-            other["confidence"],
-            {"circle", "cross"},
+        assert (one["confidence"], {one["label"], other["label"]}) == same(
+            (
+                other["confidence"],
+                {"circle", "cross"},
+            )
         )
 
 

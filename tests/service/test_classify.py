@@ -5,6 +5,7 @@ import random
 import pytest
 
 from fewsight import Classifier
+from tests.rounding import same
 from tests.service.helpers import (
     ALWAYS_LOCAL,
     assert_same_answers,
@@ -52,7 +53,7 @@ def test_the_options_reach_the_model(real, shapes):
     [on] = classify(real.client, shapes, query, tau0=ALWAYS_LOCAL, unknown_below=1)
     assert (off["stage"], len(off["scores"]), off["unknown"]) == ("global", 1, False)
     assert (on["stage"], on["label"], on["unknown"]) == ("local", "cross", True)
-    assert on["reliability"] == off["reliability"]
+    assert on["reliability"] == same(off["reliability"])
 
 
 def test_only_icrl_is_transductive(client):

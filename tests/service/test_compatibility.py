@@ -11,6 +11,7 @@ from fewsight.images import Decoder
 from fewsight.model import Model
 from fewsight.results import Options
 from tests.fixtures import golden, make
+from tests.rounding import same
 from tests.servers import Service, Valkey, wait_until
 from tests.service.helpers import classify, ids, names, ok
 
@@ -67,7 +68,7 @@ def test_a_stored_episode_opens_under_the_current_checkpoint(folder, tmp_path, v
 
         changed = ok(client.post(f"{make.PATH}/support", files=make.SUPPORT + make.QUERIES))
         assert (changed["version"], changed["image_count"]) == (expected["version"] + 2, 9)
-        assert ok(client.post(f"{make.PATH}/versions/before/restore"))["classes"] == episode["classes"]
+        assert ok(client.post(f"{make.PATH}/versions/before/restore"))["classes"] == same(episode["classes"])
         assert client.delete(make.PATH).status_code == 204
         assert database.keys() == []
         assert_golden(golden.of_the_stored_episode(client, url, folder), folder, "default")

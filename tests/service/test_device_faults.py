@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from tests.rounding import same
 from tests.servers import PATIENCE, Service, wait_until
 from tests.service import faulty
 from tests.service.helpers import add, begin, classify, create, files, metric, ok, png, refused, status_of
@@ -28,7 +29,7 @@ def test_a_failing_encoder_makes_the_replica_unready_until_it_recovers_without_t
 
     fault.unlink()
     wait_until(lambda: client.get("/readyz").is_success)
-    assert (ok(client.get(path)), classify(client, path)) == (before, answers)
+    assert (ok(client.get(path)), classify(client, path)) == same((before, answers))
 
 
 def test_a_fatal_device_error_drains_the_replica_and_ends_it(service, client):

@@ -15,6 +15,7 @@ import redis
 
 from fewsight_service.settings import SettingsError
 from fewsight_service.store.embedded import embedded_server
+from tests.rounding import same
 from tests.servers import Service, wait_until
 from tests.service.helpers import classify, create, ids, ok, png
 
@@ -77,7 +78,7 @@ def test_killing_the_service_loses_nothing_acknowledged_and_needs_no_clean_up(em
         embedded.kill()
     embedded.start()
     assert_whole(embedded.client, busy, acknowledged)
-    assert classify(embedded.client, quiet) == answers
+    assert classify(embedded.client, quiet) == same(answers)
     assert not is_running(orphan)
 
 
@@ -100,7 +101,7 @@ def test_zeros_after_a_power_cut_lose_nothing_acknowledged_and_a_copy_is_kept(em
     [log] = data.glob("appendonlydir/*.incr.aof")
     log.write_bytes(damaged := log.read_bytes() + torn + bytes(3 << 19))
 
-    assert ok(embedded.start().client.get(path)) == before
+    assert ok(embedded.start().client.get(path)) == same(before)
     assert any(copy.read_bytes() == damaged for copy in data.glob("damaged-*/*"))
     create(embedded.client)
 

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from tests.drawing import draw, encode
+from tests.rounding import same
 from tests.servers import wait_until
 from tests.service.helpers import (
     ALWAYS_LOCAL,
@@ -116,7 +117,7 @@ def test_an_emptied_episode_survives_but_cannot_classify(client):
 def test_patch_changes_only_what_it_names(client):
     path = create(client, name="old", ttl_seconds=1000)
     before, fits = ok(client.get(path)), metric(client, "fewsight_step_duration_seconds_count", step="fit")
-    assert ok(client.patch(path, json={"method": "ipn"})) == before | {"method": "ipn", "version": 2}
+    assert ok(client.patch(path, json={"method": "ipn"})) == same(before | {"method": "ipn", "version": 2})
     assert ok(client.post(f"{path}/classify", files=files()))["method"] == "ipn"
     assert metric(client, "fewsight_step_duration_seconds_count", step="fit") == fits
     cleared = ok(client.patch(path, json={"name": None, "ttl_seconds": None}))
@@ -159,7 +160,7 @@ def test_an_export_imports_to_the_same_classes_images_and_answers(client):
     assert list(names(ok(response, 201)).items()) == list(names(ok(client.get(path))).items())
     assert client.get(f"{copy}/export").content == export.content
     first, second = (classify(client, each, parts, tau0=ALWAYS_LOCAL) for each in (path, copy))
-    assert [answer["scores"] for answer in first] == [answer["scores"] for answer in second]
+    assert [answer["scores"] for answer in first] == same([answer["scores"] for answer in second])
 
 
 def test_the_report_has_no_accuracy_for_a_class_of_one(client):

@@ -7,6 +7,7 @@ import pytest
 
 from fewsight import Classifier, FewsightError
 from fewsight.datasets.export import MANIFEST
+from tests.rounding import same
 from tests.servers import wait_until
 from tests.service.helpers import classify, create, files, ids, names, ok, refused
 from tests.zips import make_zip
@@ -33,8 +34,10 @@ def edited(export, old, new):
 def test_it_carries_the_options_and_the_ids(client):
     original, export = exported(client, name="Größe", method="ipn", ttl_seconds=1000)
     copy = imported(client, export)
-    assert [copy[field] for field in CARRIED] == [original[field] for field in CARRIED]
-    assert classify(client, f"/episodes/{copy['id']}") == classify(client, f"/episodes/{original['id']}")
+    assert [copy[field] for field in CARRIED] == same([original[field] for field in CARRIED])
+    assert classify(client, f"/episodes/{copy['id']}") == same(
+        classify(client, f"/episodes/{original['id']}")
+    )
 
 
 def test_explicit_parameters_win_even_when_they_are_the_defaults(client):
@@ -70,7 +73,7 @@ def test_restoring_over_the_episode_brings_its_ids_back(client):
     ok(client.patch(f"{path}/support/{first['circle0.png']}", json={"label": "cross"}))
     ok(client.delete(f"{path}/support/{first['cross0.png']}"))
     ok(client.post(f"{path}/support", files=files(["cross"], [0])))
-    assert ok(client.put(path, content=export))["classes"] == original["classes"]
+    assert ok(client.put(path, content=export))["classes"] == same(original["classes"])
     assert client.get(f"{path}/export").content == export
 
 

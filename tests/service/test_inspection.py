@@ -10,8 +10,8 @@ from PIL import Image
 from fewsight import Classifier
 from fewsight_service.example.plates import plate
 from tests.drawing import encode
+from tests.rounding import close, same
 from tests.service.helpers import add, classify, create, files, ids, metric, ok, png, refused
-from tests.service.test_parity import close
 
 BOX = [0.1, 0.2, 0.5, 0.75]
 
@@ -63,7 +63,7 @@ def test_normal_can_be_set_changed_and_cleared_and_follows_a_rename(client):
     ok(add(client, path, "new", 1))
     ok(client.delete(f"{path}/support?label=new"))
     assert ok(client.patch(path, json={"normal": None}))["normal"] is None
-    assert classify(client, path) == plain
+    assert classify(client, path) == same(plain)
 
 
 def test_mistakes_are_named_and_change_nothing(client):
@@ -101,7 +101,7 @@ def test_boxes_replace_the_guess_until_they_are_cleared(client):
     assert ok(client.patch(image, json={"boxes": [BOX]}))["classes"][1]["support"][0]["boxes"] == [BOX]
     assert ok(client.get(f"{image}/regions"))["regions"] == [{"box": BOX, "score": 1}]
     ok(client.patch(image, json={"boxes": []}))
-    assert ok(client.get(f"{image}/regions")) == guess
+    assert ok(client.get(f"{image}/regions")) == same(guess)
 
 
 def test_any_episode_has_regions(client):

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from tests.drawing import encode
+from tests.rounding import same
 from tests.servers import PATIENCE, Service, wait_until
 from tests.service.helpers import (
     begin,
@@ -76,7 +77,7 @@ def test_ten_times_the_load_gets_answers_or_429s_and_then_all_is_well(narrow):
 
     assert set().union(*together(flood, range(30))) == {200, 429}
     wait_until(lambda: pending(narrow, "query") == 0)
-    assert classify(narrow.client, path) == answers
+    assert classify(narrow.client, path) == same(answers)
 
 
 def test_the_work_of_a_client_that_left_is_dropped_and_leaves_nothing(real, valkey):

@@ -6,6 +6,7 @@ from itertools import takewhile
 
 import pytest
 
+from tests.rounding import same
 from tests.servers import Service, wait_until
 from tests.service.helpers import (
     ALWAYS_LOCAL,
@@ -42,9 +43,9 @@ def test_a_second_replica_answers_alike_without_embedding_or_fitting(client, twi
 
     for method in ("icrl", "ipn"):
         path, before = create(client, method=method), work_done()
-        assert ok(twin.client.get(path)) == ok(client.get(path))
+        assert ok(twin.client.get(path)) == same(ok(client.get(path)))
         for tau0 in (1, ALWAYS_LOCAL):
-            assert classify(twin.client, path, tau0=tau0) == classify(client, path, tau0=tau0)
+            assert classify(twin.client, path, tau0=tau0) == same(classify(client, path, tau0=tau0))
         assert work_done() == before
 
 

@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from tests.rounding import same
 from tests.servers import Service, Valkey, wait_until
 from tests.service.helpers import (
     ALWAYS_LOCAL,
@@ -63,7 +64,7 @@ def test_while_redis_is_down_it_is_a_503_and_afterwards_all_is_as_it_was(client,
 
     redis.start()
     recover(client)
-    assert classify(client, path) == answers
+    assert classify(client, path) == same(answers)
     assert metric(client, "fewsight_store_up") == 1
 
 

@@ -3,6 +3,7 @@
 import signal
 from contextlib import ExitStack
 
+from tests.rounding import same
 from tests.servers import Service, Valkey, free_port, wait_until
 from tests.service.helpers import ALWAYS_LOCAL, add, classify, create, files, names, ok, refused
 
@@ -51,7 +52,7 @@ def test_a_cluster_of_three_serves_every_route_and_outlasts_a_node(tmp_path, tin
         refused(client.get("/episodes"), 503, "store_unavailable")
         nodes[1].start()
         wait_until(lambda: client.get("/readyz").is_success)
-        assert [classify(client, path, tau0=ALWAYS_LOCAL) for path in paths] == answers
+        assert [classify(client, path, tau0=ALWAYS_LOCAL) for path in paths] == same(answers)
         assert [client.delete(path).status_code for path in paths] == [204] * 8
         assert [node.client.dbsize() for node in nodes] == [0, 0, 0]
 
@@ -77,7 +78,7 @@ def test_after_a_sentinel_failover_the_replicated_episodes_are_served_and_change
         sentinel.client.sentinel_set("main", "down-after-milliseconds", 2000)
 
         wait_until(lambda: client.get("/readyz").is_success)
-        assert classify(client, path) == answers
+        assert classify(client, path) == same(answers)
         assert names(ok(add(client, path, "after", 1)))["after"] == ["1"]
 
 

@@ -5,6 +5,7 @@ import threading
 
 import httpx
 
+from tests.rounding import same
 from tests.servers import Service, wait_until
 from tests.service.helpers import (
     ALWAYS_LOCAL,
@@ -46,8 +47,8 @@ def test_a_tagged_version_answers_alike_while_its_episode_is_edited(client, tmp_
 
     with Service(tmp_path, checkpoint=tiny, redis_url=valkey.url) as restarted:
         for replica in (client, restarted.client):
-            assert classify(replica, path, tau0=ALWAYS_LOCAL, version="production") == before
-            assert ok(replica.get(f"{path}?version=production"))["classes"] == episode["classes"]
+            assert classify(replica, path, tau0=ALWAYS_LOCAL, version="production") == same(before)
+            assert ok(replica.get(f"{path}?version=production"))["classes"] == same(episode["classes"])
     export = client.get(f"{path}/export?version=production").content
     assert ids(ok(client.post("/episodes", content=export), 201)) == ids(episode)
 
@@ -59,7 +60,7 @@ def test_undo_is_a_new_version_with_the_old_support_and_options(client):
     ok(client.patch(path, json={"name": "second", "method": "ipn"}))
     restored = ok(client.post(f"{path}/versions/1/restore"))
     assert (restored["version"], restored["name"], restored["method"]) == (4, "first", "icrl")
-    assert (restored["classes"], classify(client, path)) == (first["classes"], answers)
+    assert (restored["classes"], classify(client, path)) == same((first["classes"], answers))
 
 
 def test_forgetting_the_past_deletes_the_pictures_that_only_it_held(client, valkey):

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from fewsight import Classifier
 from tests.drawing import png
+from tests.rounding import same
 from tests.service.nginx import Nginx
 from tests.web.browser import drop
 from tests.web.steps import answer_dialog, go, labels, press, region, settled, shapes, stored, write, zone
@@ -33,7 +34,7 @@ def test_an_episode_is_renamed_listed_exported_imported_and_deleted(page, servic
     assert service.client.get(f"/episodes/{episode['id']}").status_code == 404
     drop(page.locator(".drop"), exported)
     expect(page).to_have_title("Formen & 形 · Fewsight")
-    assert stored(page, service)["classes"] == episode["classes"]
+    assert stored(page, service)["classes"] == same(episode["classes"])
 
 
 def test_the_keyboard_alone_moves_and_removes_an_image(page, episode):

@@ -1,6 +1,6 @@
 """The rule for exact duplicates: the same bytes are kept once in a class, and noted where two classes hold them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from fewsight.results import Notice
@@ -32,3 +32,16 @@ def across_classes(images: Iterable[Identity]) -> list[Notice]:
             message = f"{image.name} in {image.label} has the same bytes as {twin.name} in {twin.label}."
             notices.append(Notice("duplicate_across_classes", image.name, message))
     return notices
+
+
+def relabelled(old: Iterable[Identity], new: Sequence[Identity]) -> tuple[list[int], list[Notice]]:
+    """In a holdout, the same bytes under another label are a correction. Gives the places in `old` that stay."""
+    by_digest, sent = {image.digest: image for image in new}, {(image.label, image.digest) for image in new}
+    kept, notices = [], []
+    for place, image in enumerate(old):
+        if (again := by_digest.get(image.digest)) and (image.label, image.digest) not in sent:
+            message = f"{again.name} is now {again.label} in the holdout, where it was {image.label}."
+            notices.append(Notice("holdout_relabelled", again.name, message))
+        else:
+            kept.append(place)
+    return kept, notices

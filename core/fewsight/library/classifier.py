@@ -63,6 +63,8 @@ from fewsight.results import (
 )
 from fewsight.system import replacing
 
+_LABELLED = ("support", "holdout")
+
 
 class Classifier:
     """Made by `from_folder`, `from_images` or `load`. It never changes, and may be used from several threads."""
@@ -111,14 +113,18 @@ class Classifier:
             )
         self._metadata = {**listing.metadata, **own}
 
-        given: dict[Role, Images | None] = {"reject": rejects, "holdout": holdout, "pool": pool}
+        given: dict[Role, Images | None] = {"reject": rejects, "pool": pool, "holdout": holdout}
         with ExitStack() as stack:
             entries = {"support": with_boxes(listing.entries, boxes or {}), **listing.others}
             self._of_the_files = list(listing.warnings)
             for role, images in given.items():
                 if images is not None:
-                    other = stack.enter_context(open_images(images, labelled=role == "holdout"))
-                    entries[role] = other.adding_to(role)[role]
+                    other = stack.enter_context(open_images(images, labelled=role in _LABELLED))
+                    entries[role] = []
+                    for its_role, some in other.adding_to(
+                        role
+                    ).items():  # a holdout may bring unlabelled images
+                        entries[its_role] = [*entries.get(its_role, []), *some]
                     self._of_the_files += other.warnings
             self._model = shared_model(checkpoint, device)
             self._embedder = Embedder(self._model)
@@ -128,7 +134,7 @@ class Classifier:
             self._learn(
                 {
                     role: self._read(entries.get(role, []), role, progress=progress)
-                    for role in ("support", *given)
+                    for role in ("support", "reject", "holdout", "pool")
                 }
             )
 
@@ -158,16 +164,24 @@ class Classifier:
         with open_images(images, labelled=True) as listing:
             return cls(listing, **options)
 
-    def add(self, images: Images, *, progress: Progress | None = None) -> Self:
-        """A new classifier, with these labelled images in its support too. Only they are embedded."""
-        with open_images(images, labelled=True) as listing:
-            # An id from another export might be in use.
-            more = self._read(
-                [replace(entry, id=None) for entry in listing.entries], "support", progress=progress
-            )
+    def add(self, images: Images, role: Role = "support", *, progress: Progress | None = None) -> Self:
+        """A new classifier, with these images in that set too. Only they are embedded.
+
+        A data set's own holdout and pool keep their roles.
+        """
+        if role not in self._sets:
+            raise FewsightError(f"The role must be support, holdout, pool or reject, not {role!r}.")
+        sets = dict(self._sets)
+        with open_images(images, labelled=role in _LABELLED) as listing:
+            for its_role, entries in listing.adding_to(role).items():
+                anonymous = [
+                    replace(entry, id=None) for entry in entries
+                ]  # another export's ids may be in use
+                more = self._read(anonymous, its_role, progress=progress)
+                sets[its_role] = sets[its_role].extended(more, its_role)
         grown = copy.copy(self)
         grown._of_the_files = self._of_the_files + listing.warnings
-        grown._learn(self._sets | {"support": self._support.extended(more, "support")})
+        grown._learn(sets)
         return grown
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self
 
-from fewsight.datasets.duplicates import Identity, across_classes, first_in_class
+from fewsight.datasets.duplicates import Identity, across_classes, first_in_class, relabelled
 from fewsight.datasets.export import Exported
 from fewsight.datasets.listing import Entry
 from fewsight.encoder.features import Features
@@ -60,9 +60,7 @@ class ImageSet:
     def _without_duplicates(
         cls, pairs: Sequence[tuple[Entry, Embedded]], warnings: list[Notice], role: str
     ) -> Self:
-        identities = [
-            Identity(entry.label or role, entry.path, entry.digest or image.digest) for entry, image in pairs
-        ]
+        identities = _identities(pairs, role)
         kept, skipped = first_in_class(identities)
         warnings = [
             *dict.fromkeys([*warnings, *skipped, *across_classes(identities[place] for place in kept)])
@@ -72,8 +70,12 @@ class ImageSet:
         return cls(entries, [pairs[place][1] for place in kept], warnings)
 
     def extended(self, more: Self, role: str) -> Self:
-        pairs = list(zip(self.entries + more.entries, self.images + more.images, strict=True))
-        return self._without_duplicates(pairs, self.warnings + more.warnings, role)
+        old, new = (list(zip(each.entries, each.images, strict=True)) for each in (self, more))
+        warnings = self.warnings + more.warnings
+        if role == "holdout":
+            kept, corrections = relabelled(_identities(old, role), _identities(new, role))
+            old, warnings = [old[place] for place in kept], warnings + corrections
+        return self._without_duplicates(old + new, warnings, role)
 
     def exported(self, role: Role, class_metadata: Mapping[str, str]) -> Iterator[Exported]:
         for entry, image in zip(self.entries, self.images, strict=True):
@@ -115,3 +117,7 @@ class ImageSet:
             entry.digest or image.digest for entry, image in zip(self.entries, self.images, strict=True)
         ]
         return Identified(images, digests, self.whole.embeddings, self.whole.sketches)
+
+
+def _identities(pairs: Sequence[tuple[Entry, Embedded]], role: str) -> list[Identity]:
+    return [Identity(entry.label or role, entry.path, entry.digest or image.digest) for entry, image in pairs]
