@@ -1,9 +1,12 @@
 """Redis down, frozen, restarted, emptied and full."""
 
+import asyncio
 import signal
 
 import pytest
 
+from fewsight_service.problems import UnavailableError
+from fewsight_service.store.connection import Connection
 from tests.rounding import same
 from tests.servers import Service, Valkey, wait_until
 from tests.service.helpers import (
@@ -76,6 +79,23 @@ def test_a_frozen_redis_makes_the_replica_unready(client, redis):
     finally:
         redis.process.send_signal(signal.SIGCONT)
     recover(client)
+
+
+def test_a_store_that_does_not_answer_is_waited_for_once():
+    async def connections_made():
+        made = []
+        async with await asyncio.start_server(
+            lambda _, writer: made.append(writer), "127.0.0.1", 0
+        ) as silent:
+            store = Connection(f"redis://127.0.0.1:{silent.sockets[0].getsockname()[1]}", 0.2)
+            with pytest.raises(UnavailableError):
+                await store.call("GET", "key")
+            await store.close()
+            for writer in made:
+                writer.close()
+        return len(made)
+
+    assert asyncio.run(connections_made()) == 1
 
 
 def test_a_replica_does_not_answer_from_memory_for_an_episode_that_redis_lost(client, redis):

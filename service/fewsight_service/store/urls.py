@@ -43,8 +43,9 @@ def open_url(url: str, timeout: float) -> Clients:
 
 def _open(url: str, timeout: float) -> Clients:
     timeouts: dict[str, Any] = {"socket_timeout": timeout, "socket_connect_timeout": timeout}
+    retry = Retry(NoBackoff(), 1, (exceptions.ConnectionError,))  # after a timeout, it would only wait again
     # Admission is what bounds the connections.
-    options: dict[str, Any] = timeouts | {"retry": Retry(NoBackoff(), 1), "max_connections": 10_000}
+    options: dict[str, Any] = timeouts | {"retry": retry, "max_connections": 10_000}
     scheme, _, rest = url.partition("://")
     scheme, _, topology = scheme.partition("+")
     if not topology:
