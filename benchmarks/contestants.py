@@ -35,7 +35,7 @@ class Contestant:
         return time.perf_counter() - began
 
     def resident_bytes(self) -> int:
-        return sum(process.memory_info().rss for process in _family(self.server))
+        return resident_bytes(self.server)
 
     @contextmanager
     def turn(self) -> Iterator[None]:
@@ -45,6 +45,16 @@ class Contestant:
         yield
         for process in _family(self.server):
             process.suspend()
+
+
+def resident_bytes(server: Process) -> int:
+    """Of all its processes. A page that several of them share counts once, where the system can tell."""
+    total = 0
+    for process in _family(server):
+        with suppress(psutil.NoSuchProcess):
+            memory = process.memory_full_info()
+            total += getattr(memory, "pss", memory.rss)
+    return total
 
 
 def _family(server: Process) -> list[psutil.Process]:

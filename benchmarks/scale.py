@@ -16,9 +16,9 @@ from pathlib import Path
 
 import httpx
 import numpy as np
-import psutil
 from PIL import Image, ImageOps
 
+from benchmarks.contestants import resident_bytes
 from tests.drawing import SHAPES, draw, encode
 from tests.servers import Service, Valkey
 
@@ -66,20 +66,19 @@ def upload(
     service: Service, path: str, classes: int, around: Callable = lambda send: send()
 ) -> tuple[float, int]:
     """Seconds, and by how many bytes the service's resident memory rose at most."""
-    process = psutil.Process(service.process.pid)
     with tempfile.TemporaryFile() as file, ThreadPoolExecutor() as pool:
         with zipfile.ZipFile(file, "w") as archive:
             for label in range(classes):
                 for seed in range(SHOTS):
                     archive.writestr(f"class {label}/{seed}.jpg", photo(label, seed))
         file.seek(0)
-        before = peak = process.memory_info().rss
+        before = peak = resident_bytes(service)
         seconds = []
         sending = pool.submit(
             around, lambda: seconds.append(seconds_for(service.client.put, path, content=file, timeout=None))
         )
-        while not wait([sending], 0.02).done:
-            peak = max(peak, process.memory_info().rss)
+        while not wait([sending], 0.25).done:
+            peak = max(peak, resident_bytes(service))
         sending.result()
         return seconds[0], peak - before
 

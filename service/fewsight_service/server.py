@@ -74,8 +74,11 @@ def _serve(settings: Settings, listener: socket.socket, redis_url: str) -> None:
     from fewsight.model import Model
     from fewsight_service.api.app import create_app
     from fewsight_service.api.http.protocol import ImpatientProtocol
+    from fewsight_service.compute.forks import fork_server
     from fewsight_service.episodes import UseCases
 
+    if sys.platform == "linux":  # macOS's own libraries don't survive a fork
+        fork_server.start_as_a_copy()
     model = Model.load(settings.checkpoint, device=settings.device)
     with closing(UseCases(model, redis_url, settings)) as episodes:
         ImpatientProtocol.patience = settings.stall_seconds

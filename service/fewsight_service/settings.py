@@ -99,6 +99,7 @@ class Settings(BaseSettings, Limits):
     unused_cache_seconds: PositiveInt = 7 * 24 * 3600
     cache_bytes: Bytes = ByteSize(384 * MIB)
     decode_bytes: Bytes = ByteSize(512 * MIB)
+    fit_bytes: Bytes = ByteSize(4 * GIB)
 
     @classmethod
     def load(cls, **flags: Any) -> Self:

@@ -2,7 +2,11 @@ import asyncio
 import threading
 from contextlib import closing
 
+import pytest
+
 from fewsight_service.compute.batcher import Batcher
+from fewsight_service.tasks import current_tenant
+from tests.servers import wait_until
 
 
 class Gated:
@@ -70,4 +74,43 @@ def test_a_query_does_not_wait_for_bulk_work_that_holds_every_stream():
         await slow
 
     with closing(Batcher("test", work, streams=1)) as batcher:
+        asyncio.run(run(batcher))
+
+
+async def submit_as(tenant, batcher, item, *, urgent=False):
+    current_tenant.set(tenant)
+    return await batcher.submit(item, urgent=urgent)
+
+
+@pytest.mark.parametrize("urgent", [False, True])
+def test_a_tenant_does_not_wait_for_another_that_holds_every_stream(urgent):
+    work = Gated()
+
+    async def run(batcher):
+        flood = [asyncio.create_task(submit_as("a", batcher, "slow", urgent=urgent)) for _ in range(9)]
+        await asyncio.to_thread(wait_until, lambda: len(work.batches) == 2)
+        assert await submit_as("b", batcher, "b", urgent=urgent) == "B"
+        assert work.batches == [["slow"], ["slow"], ["b"]]
+        work.gate.set()
+        await asyncio.gather(*flood)
+
+    with closing(Batcher("test", work, streams=2)) as batcher:
+        asyncio.run(run(batcher))
+
+
+def test_a_stream_is_left_for_a_tenant_whose_fit_is_running():
+    work = Gated()
+
+    async def run(batcher):
+        current_tenant.set("b")
+        with batcher.working_elsewhere():
+            flood = [asyncio.create_task(submit_as("a", batcher, "slow")) for _ in range(9)]
+            await asyncio.to_thread(work.started.wait)
+            await batcher.submit("b", urgent=False)
+            assert work.batches == [["slow"], ["b"]]
+            assert (batcher.rivals("a", urgent=False), batcher.rivals("c", urgent=True)) == (1, 2)
+            work.gate.set()
+            await asyncio.gather(*flood)
+
+    with closing(Batcher("test", work, streams=2)) as batcher:
         asyncio.run(run(batcher))

@@ -22,6 +22,10 @@ from tests.service.helpers import classify, create, ids, ok, png
 _numbers = itertools.count()
 
 
+def stores_of(service):
+    return [child for child in service.children() if "valkey" in child.name()]
+
+
 @pytest.fixture(scope="module")
 def embedded(tmp_path_factory, tiny):
     folder = tmp_path_factory.mktemp("embedded")
@@ -73,7 +77,7 @@ def is_running(process):
 
 def test_killing_the_service_loses_nothing_acknowledged_and_needs_no_clean_up(embedded):
     quiet, busy = create(embedded.client), create(embedded.client)
-    answers, [orphan] = classify(embedded.client, quiet), embedded.children()
+    answers, [orphan] = classify(embedded.client, quiet), stores_of(embedded)
     with writing(embedded.client, busy) as acknowledged:
         embedded.kill()
     embedded.start()
@@ -83,7 +87,7 @@ def test_killing_the_service_loses_nothing_acknowledged_and_needs_no_clean_up(em
 
 
 def test_killing_the_store_loses_nothing_acknowledged_and_it_comes_back(embedded):
-    path, [store] = create(embedded.client), embedded.children()
+    path, [store] = create(embedded.client), stores_of(embedded)
     with writing(embedded.client, path) as acknowledged:
         store.kill()
         wait_until(lambda: not is_running(store))
@@ -93,7 +97,7 @@ def test_killing_the_store_loses_nothing_acknowledged_and_it_comes_back(embedded
 
 @pytest.mark.parametrize("torn", [b"", b"*1\r\n$5\r\nMULTI\r\n*4\r\n$4\r\nHSET\r\n$9"], ids=["whole", "torn"])
 def test_zeros_after_a_power_cut_lose_nothing_acknowledged_and_a_copy_is_kept(embedded, torn):
-    path, [store] = create(embedded.client), embedded.children()
+    path, [store] = create(embedded.client), stores_of(embedded)
     before, data = ok(embedded.client.get(path)), Path(embedded.environment["FEWSIGHT_DATA_DIR"])
     embedded.kill()
     store.kill()
@@ -119,7 +123,7 @@ def test_other_damage_stops_the_start_with_a_command_that_works(tmp_path):
 
 
 def test_the_store_opens_no_port(embedded):
-    assert embedded.children()[0].net_connections("inet") == []
+    assert stores_of(embedded)[0].net_connections("inet") == []
 
 
 def test_a_second_service_on_the_same_data_is_refused(embedded, tmp_path):
@@ -132,7 +136,7 @@ def test_a_second_service_on_the_same_data_is_refused(embedded, tmp_path):
 
 
 def test_stopping_the_service_stops_its_store(embedded):
-    [store] = embedded.children()
+    [store] = stores_of(embedded)
     embedded.process.send_signal(signal.SIGINT)
     assert embedded.process.wait(300) == 0
     assert not is_running(store)

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from itertools import islice
 from typing import Protocol, TypeVar
@@ -72,6 +73,10 @@ class Encoder:
                 raise
         half = len(pixels) // 2  # out here, where the traceback no longer holds the failed batch's memory
         return Features.join([self.encode(pixels[:half]), self.encode(pixels[half:])])
+
+    def on_one_core(self) -> AbstractContextManager[None]:
+        """Keeps calls within the block from spreading over the cores, as a lone call may."""
+        return nullcontext()
 
     def activate_glance(self, pixels: Sequence[Pixels]) -> Activations:
         """`activate` at `glance_size`, for a path that has one."""

@@ -6,7 +6,8 @@ gets activation scales of its own, which keeps its features independent of the t
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 
 import torch
@@ -66,6 +67,16 @@ class CpuEncoder(Encoder):
     def activate_glance(self, pixels: Sequence[Pixels]) -> Activations:
         assert self.glance_size
         return self.activate([square(Image.fromarray(image), self.glance_size) for image in pixels])
+
+    @contextmanager
+    def on_one_core(self) -> Iterator[None]:
+        with self._lock:
+            self._running += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._running -= 1
 
     def _tokens(self, pixels: Tensor, *, whole: bool) -> tuple[Tensor, Activations | None]:
         return self.backbone.read(self._layers(pixels, whole=whole), self.backbone.grid(pixels))

@@ -2,12 +2,10 @@
 
 import asyncio
 import logging
-import os
-import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any, Literal, TypeVar
 
@@ -23,7 +21,6 @@ from fewsight.episode.decide import Decision, global_stage, local_stage
 from fewsight.episode.glance import at_a_glance
 from fewsight.episode.inspector import Inspector
 from fewsight.episode.state import FittedState
-from fewsight.episode.study import Study
 from fewsight.errors import DeviceError
 from fewsight.images import DETAILED, Decoder, ImageLimits, Pixels
 from fewsight.model import Model
@@ -31,8 +28,11 @@ from fewsight.model.embedding import Query
 from fewsight.results import Options, Prediction
 from fewsight.system import cpu_count
 from fewsight_service.compute.batcher import Batcher, CallQueue
+from fewsight_service.compute.fitter import Fitter
+from fewsight_service.compute.worker import Inputs
 from fewsight_service.settings import Settings
 from fewsight_service.spool import Read
+from fewsight_service.tasks import current_tenant
 from fewsight_service.telemetry import metrics
 
 logger = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ Purpose = Literal["query", "glance", "support", "rebuild", "study"]
 Job = Pixels | Callable[[], Any]  # squares, which are batched, or other work for the encoder
 
 _CLOSE_CALLS_AT_ONCE = 64  # which bounds the patches that a request holds
-_FIT_NICENESS = 10
+_FITS_AT_ONCE = 2
 _DETAILED_PICTURE = partial(Decoder.as_stored, size=DETAILED)
 
 
@@ -65,30 +65,31 @@ class Engine:
         self.failing = False  # whether the encoder's latest call failed
         self.lost = False  # whether the device has failed for as long as this process lives
 
-        cores = cpu_count()
+        self._cores = cores = cpu_count()
         # How many images one request has under way: enough to keep every thread busy, and no more, so that
         # requests take turns.
         self.window = 2 * max(cores, self.encoder.streams * self.encoder.max_batch)
-        self._decoding = CallQueue("decode", cores)
-        self._encoding = Batcher(
-            "encode",
-            self._encode,
-            streams=self.encoder.streams,
-            max_batch=self.encoder.max_batch,
-            initializer=partial(_give_torch, max(1, cores // self.encoder.streams)),
+        # All steps but fits have one queue, so that a tenant's share is of the cores and not of each step.
+        self._steps = CallQueue("step", cores)
+        self._fits = CallQueue("fit", _FITS_AT_ONCE)
+        # On a GPU a fit stays in this process: its memory is the card's, where each process would need a context.
+        self._fitter = Fitter(model.heads, settings.fit_bytes) if model.device.type == "cpu" else None
+        # An encoder that gains from batches has streams of its own. Any other takes its turn among the steps.
+        self._batches = (
+            Batcher("encode", self._encode, streams=self.encoder.streams, max_batch=self.encoder.max_batch)
+            if self.encoder.max_batch > 1
+            else None
         )
-        self._predicting = CallQueue("predict", max(2, min(cores, 4)), partial(_give_torch, 1))
-        self._fitting = ThreadPoolExecutor(2, "fit", partial(_yield_to_queries, cores))
 
     def close(self) -> None:
-        for threads in (self._decoding, self._encoding, self._predicting):
-            threads.close()
-        self._fitting.shutdown(cancel_futures=True)
+        for part in (self._steps, self._batches, self._fits, self._fitter):
+            if part:
+                part.close()
 
     async def probe(self) -> None:
         """Tries the encoder, so that a replica which gets no traffic while `failing` can still recover."""
         with suppress(DeviceError):
-            await self._encoding.submit((self._blank, time.perf_counter()), urgent=True)
+            await self._queue_for_encoder(self._blank, urgent=True)
 
     def measure_device(self) -> None:
         """Sets a GPU's gauges, and finds a fault that no request has met. It blocks."""
@@ -101,7 +102,7 @@ class Engine:
             metrics.GPU_UTILIZATION.labels(device).set(torch.cuda.utilization(device) / 100)
 
     async def decode(self, call: Callable[[], Result], *, urgent: bool = False) -> Result:
-        return await self._decoding.run(_timed("decode", call), urgent=urgent)
+        return await self._steps.run(_timed("decode", call), urgent=urgent, step="decode")
 
     async def embed(self, read: Read, purpose: Purpose, *, urgent: bool = False) -> Features:
         """Of a query's file, or else of a stored picture, squeezed to the backbone's square."""
@@ -148,21 +149,40 @@ class Engine:
         features, surface = await self.scan(read, purpose, run, inspector.decode, urgent=urgent)
         return Query(features, await self.predict(partial(inspector.read, surface), urgent=urgent))
 
-    async def fit(
-        self,
-        inputs: Callable[
-            [], tuple[Tensor, Sequence[str], Tensor, Study | None, Tensor | None, Tensor | None]
-        ],
-    ) -> bytes:
+    async def fit(self, inputs: Inputs) -> bytes:
         """The state as it is shared. Every replica loads it from that form, so they agree to the last bit."""
-        return await self.crunch(lambda: self.model.fit(*inputs()).to_bytes())
+        tenant, ended = current_tenant.get(), threading.Event()
+
+        def run() -> bytes:
+            threads = max(1, self._cores // (1 + self._steps.rivals(tenant, urgent=True)))
+            if self._fitter:
+                return self._fitter.fit(inputs, threads, ended.is_set)
+            _give_torch(threads)
+            with self._device_faults():
+                return self.model.fit(*inputs()).to_bytes()
+
+        try:
+            with self._steps.working_elsewhere():
+                return await self._fits.run(_timed("fit", run), urgent=False)
+        finally:
+            ended.set()
 
     async def crunch(self, call: Callable[[], Result]) -> Result:
-        """Long work on a whole episode, which gets every core."""
-        return await asyncio.get_running_loop().run_in_executor(self._fitting, self._on_device("fit", call))
+        """Runs long work on a whole episode, on the tenant's share of the cores."""
+        tenant = current_tenant.get()
+
+        def run() -> Result:
+            _give_torch(max(1, self._cores // (1 + self._steps.rivals(tenant, urgent=False))))
+            return call()
+
+        return await self._steps.run(self._on_device("fit", run), urgent=False, step="fit")
 
     async def predict(self, call: Callable[[], Result], *, urgent: bool) -> Result:
-        return await self._predicting.run(self._on_device("predict", call), urgent=urgent)
+        def run() -> Result:
+            _give_torch(1)
+            return call()
+
+        return await self._steps.run(self._on_device("predict", run), urgent=urgent, step="predict")
 
     async def load_state(self, shared: bytes) -> FittedState:
         def load() -> FittedState:
@@ -224,12 +244,25 @@ class Engine:
             raise DeviceError("The device has failed, and this replica must be restarted.") from error
 
     async def _submit(self, job: Job, purpose: Purpose, *, urgent: bool) -> Any:
-        result = await self._encoding.submit((job, time.perf_counter()), urgent=urgent)
+        result = await self._queue_for_encoder(job, urgent=urgent)
         metrics.IMAGES_ENCODED.labels(purpose).inc()
         return result
 
+    async def _queue_for_encoder(self, job: Job, *, urgent: bool) -> Any:
+        item, tenant = (job, time.perf_counter()), current_tenant.get()
+        if self._batches:
+            return await self._batches.submit(item, urgent=urgent)
+
+        def run() -> Any:
+            is_shared = self._steps.rivals(tenant, urgent=urgent)
+            with self.encoder.on_one_core() if is_shared else nullcontext():
+                return self._encode([item])[0]
+
+        return await self._steps.run(run, urgent=urgent, step="encode")
+
     def _encode(self, batch: list[tuple[Job, float]]) -> list[Any]:
         start, squares = time.perf_counter(), [job for job, _ in batch if not callable(job)]
+        _give_torch(max(1, self._cores // self.encoder.streams))
         try:
             with self._device_faults():
                 encoded = self.encoder.encode(squares) if squares else self.sample
@@ -252,15 +285,8 @@ class Engine:
 
 def _give_torch(cores: int) -> None:
     """For this thread. By default each gets a team of the host's size, which spins on cores that others need."""
-    torch.get_num_threads()  # the first call in a thread overwrites its count with the latest thread's
-    torch.set_num_threads(cores)
-
-
-def _yield_to_queries(cores: int) -> None:
-    """On Linux a thread has a priority of its own, which the team that it starts inherits."""
-    if sys.platform == "linux":
-        os.nice(_FIT_NICENESS)
-    _give_torch(cores)
+    if torch.get_num_threads() != cores:  # the first call in a thread takes the latest thread's count
+        torch.set_num_threads(cores)
 
 
 def _timed(step: str, call: Callable[[], Result]) -> Callable[[], Result]:

@@ -31,11 +31,15 @@ STEP_SECONDS = Histogram(
     buckets=SECONDS,
 )
 STEPS = ("decode", "queue", "encode", "fit", "predict", "store")
+FITS_RUNNING = Gauge("fewsight_fits_running", "Fits that a worker process has been given.")
+FIT_FAILURES = Counter(
+    "fewsight_fit_failures_total", "Fits whose process died, or that passed the limit of memory.", ["reason"]
+)
 BATCH_SIZE = Histogram(
     "fewsight_batch_size", "Images per encoder call.", buckets=(1, 2, 4, 8, 16, 32, 64, 128)
 )
 QUEUE_DEPTH = Gauge(
-    "fewsight_queue_depth", "Items waiting for a thread: decode, encode or predict.", ["queue"]
+    "fewsight_queue_depth", "Items waiting for a thread: decode, encode, predict or fit.", ["queue"]
 )
 ENCODER_BUSY = Counter(
     "fewsight_encoder_busy_seconds_total",
@@ -86,6 +90,10 @@ def start_at_zero(methods: tuple[str, ...]) -> None:
         REFUSALS.labels(reason)
     for step in STEPS:
         STEP_SECONDS.labels(step)
+    for reason in ("died", "too_large"):
+        FIT_FAILURES.labels(reason)
+    for queue in ("decode", "encode", "predict", "fit"):
+        QUEUE_DEPTH.labels(queue)
     for purpose in ("query", "glance", "support", "rebuild", "study"):
         IMAGES_ENCODED.labels(purpose)
     for cache in ("state", "stored_state", "patches"):
