@@ -56,7 +56,7 @@ def probe(client: httpx.Client, queries: int) -> Times:
         times.queries.append(seconds_for(client.post, f"{path}/classify?effort=full", content=query))
         if number % QUERIES_A_CHANGE == QUERIES_A_CHANGE // 2:
             times.changes.append(seconds_for(client.post, f"{path}/support?label=new", content=query))
-            client.delete(f"{path}/classes?label=new").raise_for_status()
+            client.delete(f"{path}/support?label=new").raise_for_status()
     return times
 
 
