@@ -34,6 +34,7 @@ spec:
           image: fewsight
           env:
             - {name: FEWSIGHT_CHECKPOINT, value: default}
+            - {name: FEWSIGHT_FIT_BYTES, value: 2GiB} # what the memory limit leaves for one fit
             - name: FEWSIGHT_API_KEYS
               valueFrom:
                 secretKeyRef: {name: fewsight, key: api-keys}

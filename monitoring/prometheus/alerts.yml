@@ -40,7 +40,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Over 1% of requests get a 429.
-          action: Add replicas, or raise the autoscaler's maximum.
+          action: If the log's 429s are all one tenant's, only it is held back. Otherwise add replicas.
       - alert: FewsightEncoderSaturated
         expr: avg(rate(fewsight_encoder_busy_seconds_total[5m])) > 0.85
         for: 15m
@@ -48,6 +48,12 @@ groups:
         annotations:
           summary: The encoders are over 85% busy.
           action: Add replicas, or serve the `fast` checkpoint.
+      - alert: FewsightFitsFailing
+        expr: sum(increase(fewsight_fit_failures_total{reason="died"}[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A fit's process has died, and its request got a 503.
+          action: Look for an out-of-memory kill. Give the replica more memory, or lower FEWSIGHT_FIT_BYTES.
       - alert: FewsightGpuMemoryLow
         expr: fewsight_gpu_memory_bytes / fewsight_gpu_memory_limit_bytes > 0.95
         for: 15m

@@ -140,3 +140,17 @@ tests:
         eval_time: 35m
         exp_samples:
           - {labels: '{alertname="FewsightEpisodeDrifting"}', value: 1}
+
+  - name: A fit that is too large is the client's matter, and one that dies is the operator's
+    interval: 1m
+    input_series:
+      - {series: 'up{job="fewsight"}', values: "1x60"}
+      - {series: 'fewsight_fit_failures_total{reason="too_large"}', values: "0+1x60"}
+      - {series: 'fewsight_fit_failures_total{reason="died"}', values: "0x20 1x40"}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 15m
+      - expr: *firing
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="FewsightFitsFailing"}', value: 1}
