@@ -71,6 +71,22 @@ def test_a_promise_that_no_holdout_could_support_says_so():
     assert (made.accept_from, [each.code for each in made.warnings]) == (math.inf, ["error_too_high"])
 
 
+@pytest.mark.parametrize(("error", "least", "most"), [(0.02, 0, 0.02), (0.05, 0, RISK), (0.3, 0.95, 1)])
+def test_more_images_are_ruled_out_only_for_a_classifier_that_is_too_often_wrong(error, least, most):
+    """The exact share of 40-image holdouts, from each number of errors among the surer 20."""
+    share = 0
+    for errors in range(21):
+        (warning,) = promise(outcomes([1] * errors + [0] * (40 - errors)), Options(max_error=0.05)).warnings
+        if warning.code == "error_too_high":
+            share += math.comb(20, errors) * error**errors * (1 - error) ** (20 - errors)
+    assert least <= share <= most
+
+
+def test_one_unlucky_error_asks_for_more_images():
+    (warning,) = promise(outcomes([1] + [0] * 39), Options(max_error=0.05)).warnings
+    assert (warning.code, "154 or more" in warning.message) == ("holdout_too_small", True)
+
+
 def test_too_few_images_for_a_coverage_give_every_label():
     made = promise(outcomes([0] * 18), Options(coverage=0.95))
     assert made.include_from == -math.inf

@@ -101,22 +101,23 @@ def _start(tests: list[tuple[int, int]], expected_errors: Tensor) -> int:
 
 
 def _unsupported(sureness: Tensor, wrong: Tensor, max_error: float) -> Notice:
+    """Say why nothing is accepted. More images are ruled out only by the lower confidence bound of the error."""
     surest = wrong[sureness.argsort(descending=True)][: max(1, len(wrong) // 2)]
-    rate, start = (
-        float(surest.float().mean()) if len(wrong) else 0,
-        f"Nothing is accepted at an error of {max_error:g}.",
-    )
-    if rate >= max_error:
+    errors, start = int(surest.sum()), f"Nothing is accepted at an error of {max_error:g}."
+    rate = errors / max(1, len(surest))
+    if 1 - at_most(errors - 1, len(surest), max_error) <= RISK:
         message = (
-            f"{start} Even the surer half of the holdout's answers is {rate:.1%} wrong, so more holdout images "
-            f"(it takes {_images_for(0, max_error):,} without a mistake) won't help. Improve the support."
+            f"{start} Even the surer half of the holdout's answers is {rate:.1%} wrong ({errors:,} of "
+            f"{len(surest):,}), which is too many for chance, so more holdout images won't help. Improve the support."
         )
         return Notice("error_too_high", None, message)
-    needed = _images_for(0, max_error)
+    estimate = f"about {_images_for(0, max_error):,}"
     if wrong.any():  # then only the surer half counts, and it may hold errors
-        sizes = (
-            (errors, _images_for(errors, max_error)) for errors in (0, *(2**power for power in range(14)))
-        )
-        needed = 2 * max(len(wrong), next((size for errors, size in sizes if size * rate <= errors), 10**6))
-    message = f"{start} The holdout has {len(wrong):,} answers to go by, and it would take about {needed:,}."
+        sizes = ((each, _images_for(each, max_error)) for each in (0, *(2**power for power in range(14))))
+        if size := next((size for allowed, size in sizes if size * rate <= allowed), None):
+            estimate = f"about {2 * max(len(wrong), size):,}"
+        else:
+            least = 2 * max(len(wrong), _images_for(errors, max_error))
+            estimate = f"{least:,} or more, if the {rate:.1%} of errors in their surer half is only bad luck"
+    message = f"{start} The holdout has {len(wrong):,} answers to go by, and it would take {estimate}."
     return Notice("holdout_too_small", None, message)
