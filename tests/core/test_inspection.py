@@ -4,6 +4,7 @@ import functools
 from dataclasses import asdict
 
 import pytest
+import torch
 from PIL import Image, ImageEnhance, ImageOps
 
 from fewsight import Classifier, FewsightError
@@ -18,6 +19,13 @@ image = functools.cache(lambda kind, seed: encode(plate(kind, seed)[0]))
 SUPPORT = {"good": [image("good", n) for n in range(6)]} | {
     kind: [image(kind, n) for n in range(3)] for kind in KINDS
 }
+# Two good images raise an alarm, one of them as unknown. Of five defects one passes, and one gets the wrong kind.
+HOLDOUT = {
+    "good": [image("good", 10), image("pit", 12), image("stain", 10)],
+    "scratch": [image("scratch", 10), image("pit", 11)],
+    "pit": [image("pit", 10), image("good", 11)],
+    "stain": [image("stain", 11)],
+}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -29,7 +37,7 @@ def cache(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def inspector():
-    return Classifier.from_images(SUPPORT, normal="good")
+    return Classifier.from_images(SUPPORT, normal="good", holdout=HOLDOUT)
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +76,34 @@ def test_a_normal_answer_has_no_regions_and_the_support_is_not_accused(inspector
 def test_a_kind_never_shown_and_a_blank_frame_are_unknown(inspector):
     strangers = [image("stain", 10), image("stain", 11), Image.new("RGB", (560, 360), "grey")]
     assert [answer.unknown for answer in inspector.classify_many(strangers)] == [True] * 3
+
+
+def test_missed_defects_and_false_alarms_are_counted_by_what_passes(inspector):
+    scores = inspector.evaluate()
+    assert (scores.images, scores.accuracy, scores.missed, scores.false_alarms) == (8, 4 / 8, 1 / 5, 2 / 3)
+    nothing_passes = inspector.evaluate(unknown_below=1)
+    assert (nothing_passes.missed, nothing_passes.false_alarms) == (0, 1)
+
+
+def test_a_promise_is_measured_on_the_inspections_own_answers(inspector):
+    labelled = [(label, data) for label in SUPPORT for data in HOLDOUT[label]]
+    queries = [data for _, data in labelled]
+    answers = list(inspector.classify_many(queries, max_error=0.85, coverage=0.7))
+    # Of seven images, the threshold lies at the second least likely label, which rounding may put on either side.
+    assert sum(label in each.labels for (label, _), each in zip(labelled, answers, strict=True)) in (5, 6)
+    assert any(each.accepted for each in answers)
+    assert [each.accepted for each in answers if each.unknown] == [False]
+    assert not inspector.classify(queries[0], max_error=0.01).accepted
+    assert [each.code for each in inspector.promise_warnings(max_error=0.01)] == ["error_too_high"]
+
+
+def test_a_hosts_autocast_changes_no_answer(inspector):
+    expected = inspector.classify(image("pit", 10)), inspector.regions(6)
+    with torch.autocast("cpu", torch.bfloat16):
+        again = Classifier.from_images(SUPPORT, normal="good")
+        answer, shown = again.classify(image("pit", 10)), again.regions(6)
+    assert answer.confidence == pytest.approx(expected[0].confidence, abs=1e-4)
+    assert shown.regions[0].score == pytest.approx(expected[1].regions[0].score, abs=1e-4)
 
 
 def test_good_images_alone_make_an_anomaly_detector(detector):

@@ -9,6 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from fewsight.inference import inference
+
 Pixels = NDArray[np.uint8]
 """[row, column, 3], as `fewsight.images` gives. The reference and CUDA paths import only torch and NumPy."""
 
@@ -34,6 +36,7 @@ class Features:
         return type(self)(**{name: part.to(device) for name, part in self.tensors().items()})
 
     @classmethod
+    @inference()
     def join(cls, features: Sequence[Self]) -> Self:
         if len(features) == 1:
             return features[0]

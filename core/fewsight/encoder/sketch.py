@@ -1,27 +1,26 @@
-"""An image's outline as its lowest frequencies, by which a copy is known: resized, brightened, flipped or turned."""
+"""An image's DCT hash: its lowest frequencies, by which a copy is known if resized, brightened, flipped or turned."""
 
-from functools import lru_cache
-
+import numpy as np
+import scipy
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from fewsight.encoder.features import Pixels
 
-_FREQUENCIES = torch.arange(24.0)
-_GAIN = _FREQUENCIES.hypot(_FREQUENCIES[:, None]).sqrt()  # lighting lies in the lowest, so they count less
-_LUMA = torch.tensor([0.299, 0.587, 0.114])
+_SIDE = 24
+_GAIN = np.sqrt(np.hypot(*np.ogrid[:_SIDE, :_SIDE]))  # lighting lies in the lowest, so they count less
+_LUMA = (0.299, 0.587, 0.114)
 _FLAT = 2.0  # takes the place of the brightness, so that blank images match whatever their grain
 
 
-@lru_cache(maxsize=64)
-def _waves(length: int) -> Tensor:  # [frequency, pixel]
-    return torch.cos(torch.pi * _FREQUENCIES[:, None] * (torch.arange(length) + 0.5) / length) / length
-
-
 def sketch(pixels: Pixels) -> Tensor:  # [frequency, frequency], of unit length
-    """Its cosine transform, in which a flip changes only signs, and a quarter turn is a flip and a transposition."""
-    grey = torch.tensor(pixels).float() @ _LUMA
-    coefficients = _waves(grey.shape[0]) @ grey @ _waves(grey.shape[1]).T * _GAIN
+    """Compute the hash, in which a flip changes only signs, and a quarter turn is a flip and a transposition.
+
+    A fit orders the support by it. So it is computed in float64, and rounds to the same values on any processor.
+    """
+    coefficients = sum(weight * pixels[..., band] for band, weight in enumerate(_LUMA))
+    for _ in range(2):  # along each axis
+        coefficients = scipy.fft.dct(coefficients, norm="forward")[:, :_SIDE].T
+    coefficients = np.pad(coefficients, [(0, _SIDE - side) for side in np.shape(coefficients)]) * _GAIN
     coefficients[0, 0] = _FLAT
-    return F.normalize(coefficients.flatten(), dim=0).view_as(coefficients).half()
+    return torch.from_numpy((coefficients / np.linalg.norm(coefficients)).astype(np.float16, order="C"))

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from fewsight.episode.state import FittedState
 from fewsight.heads import Heads
+from fewsight.inference import inference
 
 _SHARPNESS = 2
 _SURE_WEIGHT = 0.5  # what an image with a sure answer counts for, of an unsure one's 1
@@ -20,7 +21,7 @@ _SHORTLIST = 64
 _ROWS_AT_ONCE = 2048
 
 
-@torch.no_grad()
+@inference()
 def labelling_order(heads: Heads, pool: Tensor, labelled: Tensor, state: FittedState | None) -> list[int]:
     """`pool` and `labelled` are embeddings. Gives the pool's places."""
     pool = pool.to(state.order.device) if state else pool

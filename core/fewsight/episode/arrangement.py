@@ -27,8 +27,10 @@ class Arrangement:
     def of(
         cls, embeddings: Tensor, labels: Sequence[str], sketches: Tensor | None, normal: str | None = None
     ) -> Self:
-        # Sums of integers are exact. Scrambled, they sort as if at random, so the first rows are a fair sample.
-        keys: list[int] = (embeddings.half().view(torch.int16).sum(1) * 2654435761 % 2**32).tolist()
+        # The DCT hash is the same on every processor. Embeddings aren't, so they only break its ties.
+        keys = list(
+            zip(*(_scrambled(each) for each in (sketches, embeddings) if each is not None), strict=True)
+        )
         members = defaultdict(list)
         for place in sorted(range(len(keys)), key=keys.__getitem__):
             members[labels[place]].append(place)
@@ -62,3 +64,10 @@ class Arrangement:
         """The groups that are surely not retakes of each other, or all of a class's if that would leave it one."""
         is_first, grouping = self.first_kin[self.distinct] == self.distinct, self.distinct_grouping
         return is_first | (grouping.sum(is_first.long()) < 2)[grouping.index]
+
+
+def _scrambled(values: Tensor) -> list[int]:  # [image, ...] -> [image]
+    """Keys that sort as if at random, so that the first rows are a fair sample. Sums of integers are exact."""
+    bits = (values.half() + 0.0).view(torch.int16).flatten(1)  # the sum turns -0 into 0
+    keys: list[int] = (bits.sum(1) * 2654435761 % 2**32).tolist()
+    return keys

@@ -16,6 +16,7 @@ from fewsight.errors import FewsightError
 from fewsight.heads import Heads
 from fewsight.heads.dn4 import favour
 from fewsight.heads.transduction import transduce
+from fewsight.inference import inference
 from fewsight.results import Options
 
 SHORTLIST = 8
@@ -63,7 +64,7 @@ class Decision:
             yield type(self)(**{name: rows[start : start + size] for name, rows in vars(self).items()})
 
 
-@torch.no_grad()
+@inference()
 def global_stage(
     heads: Heads, state: FittedState, queries: Features, options: Options, readings: Sequence[Reading] = ()
 ) -> Decision:
@@ -109,7 +110,7 @@ def global_stage(
     )
 
 
-@torch.no_grad()
+@inference()
 def local_stage(
     heads: Heads, state: FittedState, decision: Decision, patches: Mapping[int, Tensor], options: Options
 ) -> Decision:

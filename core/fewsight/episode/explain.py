@@ -10,6 +10,7 @@ from fewsight.episode.highlights import highlights, of_favour
 from fewsight.episode.inspector import Reading
 from fewsight.episode.state import FittedState
 from fewsight.heads.dn4 import favour
+from fewsight.inference import inference
 from fewsight.results import Highlights
 
 
@@ -21,6 +22,7 @@ def against_normal(state: FittedState, place: int, reading: Reading) -> Highligh
     return highlights(heat, has_regions=not is_normal or bool(state.suspect[place]))
 
 
+@inference()
 def sides_for(state: FittedState, place: int) -> list[list[int]]:
     """Without one: the images to compare it with, of its own class and of the nearest other."""
     own = _class_of(state, place)
@@ -32,6 +34,7 @@ def sides_for(state: FittedState, place: int) -> list[list[int]]:
     return [[other for other in first if state.twins[other] != state.twins[place]] or first, *second]
 
 
+@inference()
 def against_rival(place: int, sides: Sequence[Sequence[int]], patches: Mapping[int, Tensor]) -> Highlights:
     return of_favour(favour(patches[place], [torch.stack([patches[at] for at in side]) for side in sides]))
 

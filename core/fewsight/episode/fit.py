@@ -19,6 +19,7 @@ from fewsight.heads.cosine import Prototypes
 from fewsight.heads.grouping import Grouping
 from fewsight.heads.rejects import Rejects
 from fewsight.heads.transduction import Refined
+from fewsight.inference import inference
 
 _LEAST_FAMILIAR, _LEAST_TEMPER = 0.02, 0.3
 LEADERS = 10
@@ -53,7 +54,7 @@ def fit_grouped(heads: Heads, embeddings: Tensor, grouping: Grouping) -> tuple[C
     return space, prototypes
 
 
-@torch.no_grad()
+@inference()
 def fit(
     heads: Heads,
     embeddings: Tensor,
@@ -121,7 +122,7 @@ def fit(
     )
 
 
-@torch.no_grad()
+@inference()
 def with_pool(state: FittedState, pool: Tensor) -> FittedState:
     """Refined by unlabelled embeddings. Strangers among them are passed over, and an unsure episode is left alone."""
     space = state.space

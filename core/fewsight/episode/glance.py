@@ -6,7 +6,6 @@ at both sizes. The constants were chosen on the validation sets.
 
 from dataclasses import replace
 
-import torch
 from torch import Tensor
 
 from fewsight.encoder.features import Features
@@ -16,6 +15,7 @@ from fewsight.episode.state import ClassSpace, FittedState, Glance
 from fewsight.heads import Heads
 from fewsight.heads.cosine import Prototypes
 from fewsight.heads.grouping import Grouping
+from fewsight.inference import inference
 from fewsight.results import Options, Prediction
 
 MOST_IMAGES = 1000
@@ -57,7 +57,7 @@ def glance_for(state: FittedState, options: Options) -> Glance | None:
     )
 
 
-@torch.no_grad()
+@inference()
 def decide_at_a_glance(
     heads: Heads, state: FittedState, glances: Tensor, options: Options
 ) -> tuple[Decision, Tensor]:

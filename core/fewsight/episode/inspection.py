@@ -27,7 +27,6 @@ from fewsight.heads.defects import Defects, Example, Finding
 from fewsight.heads.normality import Normality, Patches
 from fewsight.heads.spread import Spread, share_below
 from fewsight.heads.verdict import Signs, Verdict
-from fewsight.images import PLAIN
 from fewsight.results import Box
 
 # How each reading is spread until the support says otherwise.
@@ -67,7 +66,7 @@ def inspect(arrangement: Arrangement, study: Study, whole: Tensor) -> Inspected:
     ]
     of_normal = [each for each, row in zip(study.surfaces.values(), rows, strict=True) if kinds[row] < 0]
     pixels = index.new_tensor(max(each.pixels for each in of_normal))
-    plain = (pixels <= PLAIN.pixels) & (2 * sum(each.is_plain_jpeg for each in of_normal) > len(of_normal))
+    plain = torch.tensor(2 * sum(each.is_plain_jpeg for each in of_normal) > len(of_normal))
 
     def fit(images: list[_Image]) -> Inspected:
         return _fit(images, classes, pixels, plain, whole[:, classes])

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 import torch.nn.functional as F
-from PIL import Image
 from torch import Tensor
 
 from fewsight.encoder.features import Surface
@@ -14,8 +13,13 @@ from fewsight.heads.defects import Defects, Finding
 from fewsight.heads.normality import Normality, Patches, peak
 from fewsight.heads.spread import Spread, deviations_at, share_below
 from fewsight.heads.verdict import Signs, Verdict
-from fewsight.images import DETAILED, PLAIN, Decoder, shrunk
+from fewsight.inference import inference
 from fewsight.results import Detail
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+    from fewsight.images import Decoder
 
 ALARM = deviations_at(0.95)
 """The deviations that 5% of new normal images pass."""
@@ -93,11 +97,11 @@ class Inspector:
     def detail(self) -> Detail:
         return "high" if self.fine else "standard"
 
-    def decode(self, decoder: Decoder, data: bytes) -> Image.Image:
+    def decode(self, decoder: "Decoder", data: bytes) -> "Image.Image":
         """Decode a file or a stored picture as the normal images were stored."""
-        return shrunk(decoder.as_stored(data, PLAIN if self.plain else DETAILED), int(self.pixels))
+        return decoder.no_sharper_than(data, int(self.pixels), are_plain_jpegs=bool(self.plain))
 
-    @torch.no_grad()
+    @inference()
     def read(self, surface: Surface) -> Reading:
         scales = []
         for scale, patches in zip(

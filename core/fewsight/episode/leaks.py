@@ -8,6 +8,7 @@ from torch import Tensor
 from fewsight.episode.evaluation import Labelled
 from fewsight.episode.state import FittedState
 from fewsight.episode.twins import find_repeats
+from fewsight.inference import inference
 from fewsight.results import Leak
 
 
@@ -18,6 +19,7 @@ class Identified(NamedTuple):
     sketches: Tensor
 
 
+@inference()
 def find_leaks(state: FittedState, holdout: Identified, support: Identified) -> dict[int, Leak]:
     """By place in the holdout. A near repeat under another label is no leak: a defect may be all that differs."""
     device, order, known = state.order.device, state.order.tolist(), support.images

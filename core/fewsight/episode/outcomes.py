@@ -9,6 +9,7 @@ from torch import Tensor
 
 from fewsight.episode.decide import Decision
 from fewsight.episode.state import FittedState
+from fewsight.inference import inference
 
 # Of the known defects that are called unknown, those for which the whole image is the cause. It is small, as a few
 # images of a defect say little of how the rest of the picture varies.
@@ -29,6 +30,7 @@ class Outcomes:
     true_odds: Tensor  # the log-odds of that class
 
     @classmethod
+    @inference()
     def of(cls, state: FittedState, decision: Decision, labels: Sequence[str] | None = None) -> Self:
         confidence, predicted = decision.probabilities.max(1)
         familiarity, odds = _familiarity(state, decision, predicted), log_odds(decision.probabilities)

@@ -9,11 +9,13 @@ from fewsight.episode.highlights import highlights, of_favour
 from fewsight.episode.outcomes import Outcomes, log_odds
 from fewsight.episode.promise import Promise
 from fewsight.episode.state import FittedState
+from fewsight.inference import inference
 from fewsight.results import Evidence, Options, Prediction, Score
 
 _EVIDENCE = 3
 
 
+@inference()
 def predictions(
     state: FittedState, decision: Decision, options: Options, promise: Promise | None = None
 ) -> list[Prediction]:

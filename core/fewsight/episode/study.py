@@ -10,6 +10,7 @@ from torch import Tensor
 from fewsight.datasets.listing import LayoutError, LayoutLimitError
 from fewsight.encoder.features import Surface
 from fewsight.episode.arrangement import Arrangement
+from fewsight.inference import inference
 from fewsight.results import Box
 
 MOST_CLASSES = 100
@@ -45,6 +46,7 @@ def studied_of(images: int, classes: int, *, is_normal: bool) -> int:
     )
 
 
+@inference()
 def to_study(
     embeddings: Tensor, labels: Sequence[str], sketches: Tensor | None, normal: str, boxed: Collection[int]
 ) -> list[int]:

@@ -1,6 +1,6 @@
 """Bytes to upright RGB, for serving and training alike."""
 
-from fewsight.images.decoder import Decoder, ImageLimits, Pixels, resized, shrunk, square
+from fewsight.images.decoder import Decoder, ImageLimits, Pixels, resized, square
 from fewsight.images.formats import IMAGE_SUFFIXES
 from fewsight.images.pictures import (
     DETAILED,
@@ -25,6 +25,5 @@ __all__ = [
     "media_type",
     "picture_size",
     "resized",
-    "shrunk",
     "square",
 ]

@@ -17,7 +17,7 @@ from fewsight.errors import ImageError
 from fewsight.images import mending, tiff
 from fewsight.images.deep import ARRAY_MAGIC, DeepImage, as_deep, open_array
 from fewsight.images.formats import foreign_bytes, unsupported
-from fewsight.images.pictures import PLAIN, PictureSize, compress, is_bare, reduced, round_trip
+from fewsight.images.pictures import DETAILED, PLAIN, PictureSize, compress, is_bare, reduced, round_trip
 from fewsight.images.quiet import silence_decoders
 from fewsight.images.rendering import flatten, to_srgb, upright_turn
 
@@ -73,6 +73,11 @@ class Decoder:
         shown, is_picture = self._reduce(data, size)
         return shown if is_picture else round_trip(shown, size)
 
+    def no_sharper_than(self, data: bytes, pixels: int, *, are_plain_jpegs: bool) -> Image.Image:
+        """`as_stored` for an inspection whose normal pictures have so many pixels, and may predate its `normal`."""
+        size = PLAIN if are_plain_jpegs and pixels <= PLAIN.pixels else DETAILED
+        return _shrunk(self.as_stored(data, size), pixels)
+
     def pixels(self, data: bytes, size: int) -> Pixels:
         """The square that the encoder takes, of a file or of its picture."""
         return square(self.as_stored(data), size)
@@ -112,7 +117,7 @@ class Decoder:
         _check_size(decoded, self.limits.max_decoded_pixels, "pixels to decode")
         with self._reserve(peak):
             image = image.read() if isinstance(image, DeepImage) else _loaded(image, data, wanted)
-            small = shrunk(flatten(image), pixels)
+            small = _shrunk(flatten(image), pixels)
         shown = to_srgb(small, image.info.get("icc_profile"))
         shown.info = {}
         turn = upright_turn(image)
@@ -137,7 +142,7 @@ def resized(image: Image.Image, size: tuple[int, int]) -> Pixels:
     return np.asarray(image.resize(size, Image.Resampling.BICUBIC))
 
 
-def shrunk(image: Image.Image, pixels: int) -> Image.Image:
+def _shrunk(image: Image.Image, pixels: int) -> Image.Image:
     """Reduce to so many pixels at most, in the same proportions."""
     return image.resize(reduced(image.size, pixels), Image.Resampling.BICUBIC, reducing_gap=2.0)
 

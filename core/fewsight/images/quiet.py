@@ -5,7 +5,7 @@ import logging
 import warnings
 from contextlib import suppress
 
-from PIL import Image
+from PIL import _imaging
 
 _DISCARD = logging.NullHandler()
 
@@ -17,4 +17,4 @@ def silence_decoders() -> None:
         logging.getLogger(name).addHandler(_DISCARD)  # or else `logging` prints, where no log is set up
     # Pillow turns off libtiff's warnings, but leaves its errors to be printed.
     with suppress(AttributeError):  # a build without libtiff, or one that hides its symbols
-        ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)
+        ctypes.CDLL(_imaging.__file__).TIFFSetErrorHandler(None)

@@ -14,6 +14,7 @@ from fewsight.encoder.scanning import Scan, look, scan, scans_for, surface
 from fewsight.episode.inspector import Inspector, Reading
 from fewsight.errors import ImageError
 from fewsight.images import DETAILED, Decoder, Pixels, is_plain_jpeg, picture_size
+from fewsight.inference import inference
 from fewsight.model.cache import FeatureCache, Tensors
 from fewsight.model.loaded import Model
 from fewsight.results import Detail, Prediction
@@ -70,13 +71,16 @@ class Embedder:
         for window in self._windows(lambda entry: self._decoder.pixels(entry.read(), encoder.size), entries):
             pixels = {at: item for at, item in enumerate(window) if not isinstance(item, ImageError)}
             glances = list(encoder.stream(encoder.glance, pixels.values()))
-            answers = dict(zip(pixels, answer(torch.cat(glances)) if glances else [], strict=True))
+            answers = dict(
+                zip(pixels, answer(inference()(torch.cat)(glances)) if glances else [], strict=True)
+            )
             embedded = self._embed(pixels[at] for at in pixels if not answers[at])
             yield [
                 item if isinstance(item, ImageError) else answers[at] or Query(next(embedded))
                 for at, item in enumerate(window)
             ]
 
+    @inference()
     def inspect(self, data: bytes, inspector: Inspector) -> Query:
         features, its_surface = look(self._encoder, inspector.decode(self._decoder, data), inspector.detail)
         return Query(features, inspector.read(its_surface))

@@ -18,6 +18,7 @@ from fewsight.episode.predict import predictions
 from fewsight.episode.promise import Promise
 from fewsight.episode.state import FittedState
 from fewsight.episode.study import Study
+from fewsight.inference import inference
 from fewsight.model.network import Network
 from fewsight.results import Method, Options, Prediction
 
@@ -36,6 +37,7 @@ class Model:
         self.heads = network.heads.to(self.device)
 
     @classmethod
+    @inference()
     def load(cls, checkpoint: str | Path = "default", *, device: str = "auto") -> Self:
         """`checkpoint` is `fast`, `default`, `accurate` or a path."""
         from fewsight.model.checkpoint import load_checkpoint  # only a file needs pydantic
@@ -63,6 +65,7 @@ class Model:
         ):
             yield from (batch[index : index + 1] for index in range(len(batch)))
 
+    @inference()
     def vector(self, image: Features) -> list[float]:
         """Of unit length, for use outside any episode: a dot product says how alike two images are."""
         unit = self.heads.views.before_any_class(image.embeddings.float().cpu())

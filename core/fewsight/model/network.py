@@ -13,7 +13,7 @@ from fewsight.heads import Heads
 
 # Caches are keyed by fingerprint. Raise one of these when the same weights would give another result.
 _FEATURES_REVISION = 3
-_STATE_REVISION = 4
+_STATE_REVISION = 5
 
 
 class Network(nn.Module):
