@@ -43,6 +43,11 @@ def draw(shape, seed=0, size=128):
     return image
 
 
+def halfway(shape, other, seed=0):
+    """A PNG of one shape showing through another, of which no classifier is sure."""
+    return encode(Image.blend(draw(shape, seed), draw(other, seed), 0.3))
+
+
 def grainy(strength, seed, size=224):
     """Grey with fine noise of that standard deviation, which a JPEG changes."""
     rng = np.random.default_rng([round(100 * strength), seed])

@@ -7,7 +7,8 @@ import pytest
 import fewsight
 from fewsight import Classifier
 from fewsight.errors import FewsightError
-from tests.drawing import draw, encode, png
+from tests.drawing import draw, encode, halfway, png
+from tests.rounding import close, same
 
 SHAPES = ("circle", "cross", "stripes")
 SUPPORT = {shape: [png(shape, seed) for seed in range(4)] for shape in SHAPES}
@@ -43,7 +44,20 @@ def test_the_evaluation_names_leaks_and_mistakes(classifier):
     assert [(each.label, each.predicted) for each in scores.mistakes] == [("circle", "cross")]
     assert scores.interval[0] < scores.accuracy == pytest.approx(21 / 22)
     assert [(each.precision, each.recall) for each in scores.classes] == [(1, 7 / 8), (7 / 8, 1), (1, 1)]
-    assert classifier.evaluate(use_pool=True).accuracy == scores.accuracy
+
+
+def test_the_pool_moves_answers_and_the_evaluation_only_when_it_is_asked_to():
+    unsure = halfway("circle", "cross", 50)
+    plain = Classifier.from_images({shape: SUPPORT[shape] for shape in SHAPES[:2]}, device="cpu")
+    pooled = plain.add([png("circle", seed) for seed in range(40, 46)], "pool")
+    before, after = plain.classify(unsure, effort="full"), pooled.classify(unsure, use_pool=True)
+    assert plain.classify(unsure, use_pool=True) == same(before)
+    assert pooled.classify(unsure, effort="full") == same(before)
+    assert abs(after.confidence - before.confidence) > 0.01
+
+    measured = pooled.add({"circle" if after.label == "cross" else "cross": [unsure]}, "holdout")
+    (mistake,) = measured.evaluate(use_pool=True).mistakes
+    assert mistake.confidence == close(after.confidence)
 
 
 def test_promises_are_kept_or_refused_with_the_reason(classifier):

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.drawing import halfway
+from tests.rounding import close, same
 from tests.servers import Service, wait_until
 from tests.service.helpers import classify, create, files, ids, metric, names, ok, png, refused
 from tests.zips import make_zip
@@ -45,6 +47,26 @@ def test_a_pool_is_labelled_as_one_change_that_embeds_nothing(client):
 
     undone = ok(client.post(f"{path}/versions/1/restore"))
     assert (undone["classes"], undone["pool_count"]) == ([], 10)
+
+
+def test_use_pool_follows_the_pool_in_answers_and_in_the_evaluation(real):
+    client, unsure = real.client, ("unsure.png", halfway("circle", "cross", 50))
+    path = create(client, files(seeds=range(4)))
+
+    def answer(**options):
+        return classify(client, path, [("q", unsure)], effort="full", **options)[0]
+
+    before = answer(use_pool=True)
+    ok(client.post(f"{path}/pool", files=files(["circle"], range(40, 46))))
+    after = answer(use_pool=True)
+    assert answer() == same(before)
+    assert abs(after["confidence"] - before["confidence"]) > 0.01
+
+    ok(client.post(f"{path}/holdout", files=[("circle" if after["label"] == "cross" else "cross", unsure)]))
+    (mistake,) = ok(client.get(f"{path}/evaluation?use_pool=true"))["mistakes"]
+    assert mistake["confidence"] == close(after["confidence"])
+    client.delete(f"{path}/pool").raise_for_status()
+    assert answer(use_pool=True) == same(before)
 
 
 def test_a_batch_with_one_bad_move_changes_nothing(client):

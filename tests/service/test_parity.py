@@ -6,6 +6,7 @@ from dataclasses import asdict
 import pytest
 
 from fewsight import Classifier
+from tests.drawing import halfway
 from tests.rounding import close
 from tests.service.helpers import ALWAYS_LOCAL, classify, create, ok, png
 
@@ -13,10 +14,10 @@ SHAPES = ("circle", "ring", "square")
 # Large enough to be stored reduced; with a misfiled image, and one that is sent twice.
 SUPPORT = {shape: [png(shape, seed, 400) for seed in range(3)] for shape in SHAPES}
 SUPPORT["ring"] += [png("square", 7, 400), SUPPORT["ring"][0]]
-QUERIES = [png(shape, 9, 400) for shape in (*SHAPES, "dots")]
+QUERIES = [png(shape, 9, 400) for shape in (*SHAPES, "dots")] + [halfway("circle", "ring", 9)]
 # With a mistake, a leak, and a class that the support lacks.
 HOLDOUT = {shape: [png(shape, 11), png(shape, 12)] for shape in SHAPES} | {"dots": [png("dots", 11)]}
-HOLDOUT["circle"] += [png("square", 13), SUPPORT["circle"][0]]
+HOLDOUT["circle"] += [png("square", 13), halfway("ring", "square", 14), SUPPORT["circle"][0]]
 POOL = [png(shape, 20) for shape in SHAPES]
 
 
@@ -87,5 +88,5 @@ def test_they_evaluate_alike(classifier, real, path, options):
     served = ok(real.client.get(f"{path}/evaluation", params=params))
     for image in served["mistakes"] + served["leaks"]:
         image["id"] = None
-    assert (own["images"], len(own["leaks"]), bool(own["mistakes"])) == (8, 1, True)
+    assert (own["images"], len(own["leaks"]), bool(own["mistakes"])) == (9, 1, True)
     assert {field: served[field] for field in own} == close(own)
