@@ -1,4 +1,5 @@
 import io
+import json
 import shutil
 import unicodedata
 import zipfile
@@ -113,6 +114,22 @@ def test_the_edits_in_an_unpacked_export_win_over_its_manifest(tmp_path):
         "a.png": ("new", None),
     }
     assert set(contents(read_zip(io.BytesIO(zipped.read_bytes())))) == set(contents(read_folder(root)))
+
+
+@pytest.mark.parametrize("release", ["v1", "v2"])
+def test_a_released_export_opens_whole(release):
+    folder = Path(__file__).parents[1] / "fixtures" / release
+    episode = json.loads((folder / "episode.json").read_bytes())
+    listing = read_zip(io.BytesIO((folder / "export.zip").read_bytes()))
+    assert [(each.label, each.name, each.id, list(map(list, each.boxes))) for each in listing.entries] == [
+        (group["label"], image["name"], image["id"], image.get("boxes", []))
+        for group in episode["classes"]
+        for image in group["support"]
+    ]
+    assert all(listing.options.get(name) == episode.get(name) for name in ("name", "method", "normal"))
+    assert {role: len(entries) for role, entries in listing.others.items()} == (
+        {} if release == "v1" else {"reject": 1, "holdout": 1, "pool": 1}
+    )
 
 
 def test_an_export_can_be_read_as_queries():

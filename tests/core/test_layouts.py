@@ -54,6 +54,11 @@ def test_a_class_named_train_stays_a_class(paths):
             '{"file_name": "a.jpg", "label": "Grün, 1"}\r\n\n{"label": 7, "file_name": "b.jpg"}',
         ),
         ("labels_json", '{"a.jpg": "Grün, 1", "b.jpg": 7}'),
+        ("labels_json", '{"classes": ["7", "Grün, 1"], "labels": {"a": 1, "b": 0}}'),
+        ("labels_json", '[{"image": "a.jpg", "label": ["Grün,\\u00a01"]}, {"image": "b.jpg", "label": 7.0}]'),
+        ("labels_csv", "path;label\nC:\\Users\\me\\images\\a.jpg;['Grün, 1']\ns3://set/images/b.jpg;7.0"),
+        ("labels_csv", 'path;label\na.jpg;["Gr\\u00fcn, 1"]\nb.jpg;[7]'),
+        ("labels_csv", "choice;image\nGrün, 1;/data/upload/1/0c1d2e3f-a.jpg\n7;images/b"),
         ("_classes_csv", 'filename, "Grün, 1", 7\na.jpg, 1, 0\nb.jpg, 0, 1\n'),
     ],
 )
@@ -80,6 +85,15 @@ def test_rows_without_an_image_and_images_without_a_row_are_named():
     assert "b.jpg" in warnings["unlabelled_images"]
 
 
+@pytest.mark.parametrize(
+    "missing", ["", ', "label": NaN', ', "label": "NA"', ', "label": []', ', "label": "#N/A"']
+)
+def test_a_missing_label_is_no_class(missing):
+    records = f'{{"file": "images/a.jpg"{missing}}}\n{{"file": "images/b.jpg", "label": "None"}}'
+    found, _ = read("images/a.jpg", "images/b.jpg", metadata_jsonl=records)
+    assert found == {"support": [("None", "b.jpg")], "pool": [(None, "a.jpg")]}
+
+
 def test_class_folders_win_over_a_label_file_and_say_so():
     found, warnings = read("x/a.jpg", "y/b.jpg", labels_csv="file,label\na.jpg,0\nb.jpg,1")
     assert (found, list(warnings)) == ({"support": [("x", "a.jpg"), ("y", "b.jpg")]}, ["label_file_ignored"])
@@ -96,7 +110,12 @@ def test_class_folders_win_over_a_label_file_and_say_so():
         ("labels_csv", "file,label\nb.jpg,x", "none of the data set's images"),
         ("_classes_csv", "filename,x,y\na.jpg,1,1", "one class at most"),
         ("_classes_csv", "filename,x,note\na.jpg,1,blurred", "'blurred' under 'note'"),
-        ("labels_json", '{"a.jpg": ["x", "y"]}', "not one name"),
+        ("labels_json", '{"a.jpg": ["x", "y"]}', "'a.jpg' has 2 labels"),
+        ("labels_csv", 'file,label\na.jpg,"[""x"", ""y""]"', "'a.jpg' has 2 labels"),
+        ("labels_json", '{"a.jpg": {"x": 1}}', "not one name"),
+        ("metadata_jsonl", '{"file": "a.jpg", "label": "x"}\n{"label": "y"}', "has no file_name"),
+        ("metadata_jsonl", '{"file": "a.jpg", "label": "x"}\n\n{"file": ', "line 3 is not one JSON record"),
+        ("labels_csv", "file,label\nother/a.jpg,x", "none of the data set's images"),
         ("labels_json", '{"a.jpg": "x", "a.jpg": "y"}', "given twice"),
     ],
 )
@@ -124,6 +143,10 @@ def test_a_teachable_machine_project_is_read_by_its_names():
     assert [label for label, _ in found["support"]] == ["Class 1", "Class 2"]
 
 
-def test_metadata_without_labels_leaves_a_folder_one_class():
-    found, warnings = read("good/a.jpg", metadata_csv="file_name,exposure\ngood/a.jpg,20")
+@pytest.mark.parametrize(
+    "text",
+    [{"metadata_csv": "file_name,exposure\ngood/a.jpg,20"}, {"metadata_jsonl": '{"file_name": "a.jpg"}'}],
+)
+def test_metadata_without_labels_leaves_a_folder_one_class(text):
+    found, warnings = read("good/a.jpg", **text)
     assert (found, list(warnings)) == ({"support": [("good", "a.jpg")]}, ["label_file_ignored"])

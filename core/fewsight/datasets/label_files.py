@@ -1,17 +1,32 @@
 """A label file's rows -> the label of each image that it names."""
 
 import csv
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fewsight.datasets.listing import MOST_NAMED, File, LayoutError, Parts, clean_label, some_of
+from fewsight.datasets.listing import (
+    MAX_FOLDER_DEPTH,
+    MOST_NAMED,
+    File,
+    LayoutError,
+    Parts,
+    clean_label,
+    some_of,
+)
+from fewsight.datasets.names import stem
 from fewsight.datasets.paths import Endings, parts_of
 from fewsight.datasets.tables import NoColumnError, read_rows
 from fewsight.errors import ImageError
 from fewsight.results import Notice
 
 NAMES = ("metadata.csv", "metadata.jsonl", "labels.csv", "labels.json", "_classes.csv")
+
+_ABSOLUTE = re.compile(
+    r"[/\\]|[a-z][a-z0-9]*:[/\\]", re.IGNORECASE
+)  # from the root, a drive or a URL's scheme
+_LABEL_STUDIO = re.compile(r"^/data/upload/\d+/[0-9a-f]{8}-")  # what it puts before an uploaded file's name
 
 
 class NoLabelsError(LayoutError):
@@ -28,19 +43,13 @@ class GivenLabels(NamedTuple):
 def read_labels(
     file: File, images: Sequence[File], max_length: int, root: Parts | None = None
 ) -> tuple[dict[File, str], list[Notice]]:
-    """A row names an image by its path from the label file, or by any end of that which only one image has."""
-    start, prefix = (len(file.parts) - 1, ()) if root is None else (0, parts_of("/".join(root)))
-    by_path: dict[Parts, list[File]] = defaultdict(list)
-    for image in images:
-        by_path[parts_of("/".join(image.parts[start:]))].append(image)
-    endings = Endings((prefix + path, path) for path in by_path)
-
+    """Also warns of the rows that name no image."""
+    paths = _Paths(images, len(file.parts) - 1 if root is None else 0, root or ())
     labels: dict[Parts, str] = {}
     unmatched, first_unmatched = 0, list[str]()
     try:
         for path, text in read_rows(file):
-            found = [parts] if (parts := parts_of(path)) in by_path else endings.find(parts)
-            if len(found) > 1:
+            if len(found := paths.named_by(path)) > 1:
                 raise ValueError(f"{path!r} fits {len(found)} images. Give its folder too")
             if not found:
                 if (unmatched := unmatched + 1) <= MOST_NAMED:
@@ -58,6 +67,29 @@ def read_labels(
         raise kind("bad_label_file", f"{file.path} can't be used: {error}.") from None
     message = f"In {file.path}, no image matches: {some_of(first_unmatched, unmatched)}."
     return (
-        {image: label for path, label in labels.items() for image in by_path[path]},
+        {image: label for path, label in labels.items() for image in paths.images[path]},
         [Notice("unmatched_rows", file.path, message)] if unmatched else [],
     )
+
+
+class _Paths:
+    """The images by their paths from the label file, which begin at the part `start` of their own."""
+
+    def __init__(self, images: Sequence[File], start: int, root: Parts) -> None:
+        self.images: dict[Parts, list[File]] = defaultdict(list)
+        for image in images:
+            if path := parts_of("/".join(image.parts[start:])):
+                self.images[path].append(image)
+        root = parts_of("/".join(root))
+        self._whole = Endings((root + path, path) for path in self.images)
+        self._bare = Endings(((*root, *path[:-1], stem(path[-1])), path) for path in self.images)
+
+    def named_by(self, written: str) -> list[Parts]:
+        """A row gives the path or any end of it, with or without its suffix, or else where the file once lay."""
+        parts = parts_of(_LABEL_STUDIO.sub("", written))
+        if parts in self.images:
+            return [parts]
+        if (found := self._whole.find(parts) or self._bare.find(parts)) or not _ABSOLUTE.match(written):
+            return found
+        ends = (parts[-length:] for length in range(min(len(parts), MAX_FOLDER_DEPTH + 1), 0, -1))
+        return next(([end] for end in ends if end in self.images), [])

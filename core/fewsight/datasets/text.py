@@ -21,7 +21,7 @@ class Lines:
 
     def __init__(self, file: File, max_bytes: int = MAX_TEXT_BYTES) -> None:
         check_limit(file, file.size, max_bytes, "bytes")
-        self._number = 0
+        self.number = 0
         self._file = file
         self._text = io.TextIOWrapper(
             file.open() if file.open else io.BytesIO(file.read()), "utf-8-sig", newline=""
@@ -34,9 +34,9 @@ class Lines:
     def __next__(self) -> str:
         if not (line := self._text.readline(MAX_RECORD_LENGTH + 1)):
             raise StopIteration
-        self._number += 1
+        self.number += 1
         self._record_length += len(line)
-        check_limit(self._file, self._number, MAX_LINES, "lines")
+        check_limit(self._file, self.number, MAX_LINES, "lines")
         check_limit(self._file, self._record_length, MAX_RECORD_LENGTH, "characters in a row")
         return line
 
