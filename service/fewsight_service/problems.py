@@ -47,7 +47,7 @@ class ForbiddenError(ServiceError):
 
 
 class NotFoundError(ServiceError):
-    """There is no such episode, class, image, version or tag. An expired episode, or another tenant's, is not found."""
+    """There is no such episode, class, image, version, tag, job or upload. Another tenant's is not found either."""
 
     status = 404
 
@@ -65,7 +65,7 @@ class ConflictError(ServiceError):
 
 
 class StaleError(ServiceError):
-    """The episode has changed since the `If-Match` that was sent. Nothing was changed."""
+    """The episode is not as `If-Match` or `If-None-Match` expects it. Nothing was changed."""
 
     status = 412
 

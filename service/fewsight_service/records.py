@@ -3,21 +3,27 @@
 import secrets
 import time
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from types import MappingProxyType
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
-from fewsight.results import Box, Detail, Method, Role
+from fewsight.results import Box, Detail, Method, Notice, Role
 
 ROLES: tuple[Role, ...] = ("support", "reject", "holdout", "pool")
 UNLABELLED = ""
 """The class that holds the pool, and the rejects that never had one. No label is empty."""
+ETAG_DIGITS = 12
 _TOKEN_BYTES = 12
 
 
 def new_token() -> str:
     return secrets.token_hex(_TOKEN_BYTES)
+
+
+def new_image_id() -> str:
+    return f"img_{secrets.token_hex(10)}"
 
 
 def now() -> int:
@@ -38,6 +44,10 @@ class Address(NamedTuple):
     def image_key(self, image_id: str) -> str:
         return f"{self.key}:{image_id}"
 
+    @property
+    def pool_key(self) -> str:
+        return f"{self.key}:pool"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Header:
@@ -56,12 +66,13 @@ class Header:
     holdout_count: int = 0
     pool_count: int = 0
     size: int = 0  # bytes, counted against the tenant's quota
+    kept_queries: int = 0  # how many `keep=` has ever put into the pool
+    kept_bytes: int = 0  # and their size
     # Revisions are random, since a version number can repeat after a failover. The first is new with each commit.
     revision: str = ""
     support: str = ""  # `fit`, and then the revision that has since changed only labels or metadata, if any
     holdout: str = ""  # that last changed the holdout
-    pool: str = ""
-    edited: str = ""  # that a user last made, if a query has added to the pool since
+    pool: str = ""  # that last changed the pool, and then `kept_queries`, if a query has joined it since
 
     @property
     def fit(self) -> str:
@@ -70,23 +81,46 @@ class Header:
 
     @property
     def etag(self) -> str:
-        return f'"{self.version}-{(self.edited or self.revision)[:12]}"'
+        return f'"{self.version}-{self.revision[:ETAG_DIGITS]}"'
+
+    def with_kept(self, queries: int, size: int) -> Self:
+        """Count the queries that were kept after it was written. The arguments are totals, as its own fields are."""
+        if queries == self.kept_queries:
+            return self
+        return replace(
+            self,
+            kept_queries=queries,
+            kept_bytes=size,
+            pool_count=self.pool_count + queries - self.kept_queries,
+            size=self.size + size - self.kept_bytes,
+            pool=f"{self.pool.partition('+')[0]}+{queries}",
+        )
 
 
 class StoredImage(NamedTuple):
     id: str
     name: str
     digest: str  # of the bytes that were uploaded
-    size: int  # of its picture and one encoder's features
+    size: int  # of its picture, and of the features that were stored with it
     boxes: tuple[Box, ...] = ()
     detailed: bool = False  # whether its picture holds more than one of an episode without `normal` would
-    pooled: bool = False  # whether it came from the pool, to which an undo returns it
     metadata: str = ""  # JSON
+    class_id: str = ""  # in the holdout, whose labels follow from it
+    joined: int = 0  # in the holdout and the pool, which it orders: when it came, in microseconds
+    covers: tuple[
+        "StoredImage", ...
+    ] = ()  # its class's earlier copies of the same bytes, back when it leaves
 
 
 Manifest = dict[str, list[StoredImage]]  # by label, in order; no class is empty; never changed in place
 Contents = dict[Role, Manifest]  # every role is there, and an id is in only one
+Row = tuple[str, StoredImage]  # a label, and an image that covers none
 ClassMetadata = Mapping[str, str]  # JSON, by label
+ClassLabels = Mapping[str, str]  # by class id, for the classes that have been renamed or merged
+Undo = Mapping[str, tuple[Role, StoredImage] | None]
+"""By id, where each image that a change touched had been: in the holdout, in the pool, or in neither."""
+
+_NOTHING: Mapping[Any, Any] = MappingProxyType({})
 
 
 def no_contents() -> Contents:
@@ -106,13 +140,53 @@ def ids_of(*manifests: Manifest) -> list[str]:
     return [image.id for image in images_of(*manifests)]
 
 
+def rows_of(*manifests: Manifest) -> list[Row]:
+    """Every image, the covered ones too. `grouped` is its inverse."""
+    return [
+        (label, each)
+        for manifest in manifests
+        for label, images in manifest.items()
+        for image in images
+        for each in ((*image.covers, image._replace(covers=())) if image.covers else (image,))
+    ]
+
+
+def grouped(rows: Iterable[Row]) -> Manifest:
+    """Of a class's images with the same bytes, the last covers the others, in the place of the first."""
+    classes: dict[str, dict[str, list[StoredImage]]] = {}
+    for label, image in rows:
+        classes.setdefault(label, {}).setdefault(image.digest, []).append(image)
+    return {
+        label: [top._replace(covers=tuple(rest)) if rest else top for *rest, top in copies.values()]
+        for label, copies in classes.items()
+    }
+
+
+class Part(NamedTuple):
+    """What is stored once and never changed: a version's support and rejects, or a set that a tag has pinned."""
+
+    manifest: Manifest
+    rejects: Manifest = {}  # noqa: RUF012
+    metadata: ClassMetadata = _NOTHING
+    labels: ClassLabels = _NOTHING
+
+    @property
+    def image_ids(self) -> list[str]:
+        return ids_of(self.manifest, self.rejects)
+
+
+def part_name(role: Role, revision: str) -> str:
+    return f"{role}-{revision}"
+
+
 class Snapshot(NamedTuple):
     """One version: all that its answers depend on."""
 
     header: Header
     manifest: Manifest
     rejects: Manifest
-    metadata: ClassMetadata = MappingProxyType({})
+    metadata: ClassMetadata = _NOTHING
+    labels: ClassLabels = _NOTHING
 
     @property
     def image_ids(self) -> list[str]:
@@ -125,51 +199,108 @@ class Version(NamedTuple):
     change: str
 
 
+class Tag(NamedTuple):
+    version: int
+    holdout: str = ""  # the revision that it pins; without one, it follows today's holdout
+    holdout_count: int = 0
+    pool: str = ""  # the revision that it pins; without one, its pool is empty
+    pool_count: int = 0
+
+    @classmethod
+    def pinning(cls, version: int, today: Header) -> Self:
+        holdout, pool = today.holdout * bool(today.holdout_count), today.pool * bool(today.pool_count)
+        return cls(version, holdout, today.holdout_count, pool, today.pool_count)
+
+    @property
+    def pins(self) -> dict[Role, str]:
+        revisions: dict[Role, str] = {"holdout": self.holdout, "pool": self.pool}
+        return {role: revision for role, revision in revisions.items() if revision}
+
+
 @dataclass(frozen=True)
 class Versions:
     kept: tuple[Version, ...] = ()  # oldest first; the last is the current one
-    tags: Mapping[str, int] = field(default_factory=dict)
+    tags: Mapping[str, Tag] = field(default_factory=dict)
+
+    @property
+    def numbers(self) -> dict[str, int]:
+        """Each tag's version."""
+        return {name: tag.version for name, tag in self.tags.items()}
 
     @property
     def fits_in_use(self) -> set[str]:
         """The `fit` revisions of the current version and of the tagged ones."""
+        tagged = self.numbers.values()
         return {
-            each.header.fit
-            for each in self.kept
-            if each is self.kept[-1] or each.header.version in self.tags.values()
+            each.header.fit for each in self.kept if each is self.kept[-1] or each.header.version in tagged
+        }
+
+    @property
+    def parts(self) -> set[str]:
+        """The names of those that must stay stored."""
+        return {part_name("support", each.header.support) for each in self.kept} | {
+            part_name(*pin) for tag in self.tags.values() for pin in tag.pins.items()
         }
 
 
 @dataclass(frozen=True)
 class Holdings:
-    """Which images the kept versions hold. Each `support` revision has a bit, and each image its holders' bits."""
+    """Which images and long texts the parts hold. Each part has a bit, and each image or text its holders' bits."""
 
-    bits: Mapping[str, int] = field(default_factory=dict)
-    images: Mapping[str, tuple[int, int, str]] = field(
-        default_factory=dict
-    )  # by id: holders, size, digest's start
+    parts: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # by name: bit, size
+    keys: Mapping[str, tuple[int, int, str]] = field(default_factory=dict)  # by id: holders, size, digest
 
 
-class StoredEpisode(NamedTuple):
+@dataclass(frozen=True)
+class StoredEpisode:
     header: Header
     contents: Contents
+    metadata: ClassMetadata = field(default_factory=dict)
+    labels: ClassLabels = field(default_factory=dict)
     versions: Versions = Versions()
     holdings: Holdings = Holdings()
-    metadata: ClassMetadata = MappingProxyType({})
+    undo: Mapping[int, Undo] = field(default_factory=dict)  # by kept version, for the changes up to the next
 
     @property
     def snapshot(self) -> Snapshot:
-        return Snapshot(self.header, self.contents["support"], self.contents["reject"], self.metadata)
+        return Snapshot(
+            self.header, self.contents["support"], self.contents["reject"], self.metadata, self.labels
+        )
+
+    @property
+    def parts(self) -> dict[str, Part]:
+        """Today's, by name."""
+        return {
+            part_name("support", self.header.support): Part(*self.snapshot[1:]),
+            part_name("holdout", self.header.holdout): Part(self.contents["holdout"]),
+            part_name("pool", self.header.pool): Part(self.contents["pool"]),
+        }
 
     @property
     def image_ids(self) -> list[str]:
         return ids_of(*self.contents.values())
 
     @property
-    def sizes(self) -> dict[str, int]:
-        """Of every image that has a key, by id: today's and the past's."""
-        past = {image_id: size for image_id, (_, size, _) in self.holdings.images.items()}
-        return past | {image.id: image.size for image in images_of(*self.contents.values())}
+    def undo_images(self) -> list[StoredImage]:
+        return [place[1] for undo in self.undo.values() for place in undo.values() if place]
+
+    @cached_property
+    def keys(self) -> dict[str, tuple[int, str]]:
+        """The size and the digest's start of every image and text that has a key, by id: today's and the past's."""
+        images = [*self.undo_images, *(image for _, image in rows_of(*self.contents.values()))]
+        return {id_: held[1:] for id_, held in self.holdings.keys.items()} | {
+            image.id: (image.size, image.digest) for image in images
+        }
+
+
+class Receipt(NamedTuple):
+    """What a change came to: with the version that it names, enough to answer its request again."""
+
+    header: Header
+    created: bool
+    notices: Sequence[Notice] = ()
+    added: list[str] | None = None  # after an upload: its images' ids, in the order sent
+    tags: Mapping[str, int] = _NOTHING
 
 
 @dataclass
@@ -187,10 +318,14 @@ JobState = Literal["running", "succeeded", "failed", "cancelled"]
 
 
 class JobRecord(NamedTuple):
-    """An upload that goes on without its connection."""
+    """A change that goes on without its connection. What a successful one came to is kept with its episode."""
 
-    state: JobState
+    id: str
     episode_id: str
-    done: int
-    total: int
-    outcome: bytes  # the JSON that the request would have been answered with; none if its replica was lost
+    request: str = ""  # a digest of what was asked, if the job's id comes from an `Idempotency-Key`
+    runner: str = ""  # random for each try
+    state: JobState = "running"
+    done: int = 0
+    total: int = 0
+    born: int = 0  # once it has succeeded: its episode's `created_at`
+    problem: str = ""  # once it has failed: the JSON of why; none if its replica was lost

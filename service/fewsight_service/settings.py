@@ -44,6 +44,7 @@ class Limits(BaseModel):
     max_declared_pixels: PositiveInt = 256_000_000
     max_decoded_pixels: PositiveInt = 64_000_000
     max_queries: PositiveInt = 2_000
+    max_scores: PositiveInt = 200_000
     max_classes: PositiveInt = 2_000
     max_images: PositiveInt = 20_000
     max_holdout: PositiveInt = 20_000
@@ -96,6 +97,7 @@ class Settings(BaseSettings, Limits):
     rebuild_wait_seconds: PositiveFloat = 5
     lease_seconds: PositiveFloat = 120
     job_seconds: PositiveInt = 24 * 3600
+    upload_seconds: PositiveInt = 3600
     unused_cache_seconds: PositiveInt = 7 * 24 * 3600
     cache_bytes: Bytes = ByteSize(384 * MIB)
     decode_bytes: Bytes = ByteSize(512 * MIB)

@@ -41,9 +41,3 @@ def test_joining_classes_needs_merge_and_drops_duplicates(names, expected):
 def test_renaming_a_class_that_is_not_there_is_an_error():
     with pytest.raises(InvalidError, match="'q'"):
         edits.rename(manifest(x="a"), {"q": "r"}, merge=False)
-
-
-def test_a_relabelled_image_takes_the_place_of_its_twin_and_its_empty_class_goes():
-    edited = edits.relabel(manifest(x="a", y="Ab"), "a", "y")
-    assert shown(edited) == [("y", "ba")]
-    assert [notice.name for notice in edited[1]] == ["A"]

@@ -1,6 +1,7 @@
 import io
 import json
 import zipfile
+import zlib
 from datetime import datetime
 
 import pytest
@@ -217,10 +218,14 @@ def test_an_image_that_the_store_lost_is_named_and_can_be_removed(client, valkey
 def test_stored_fields_that_a_later_release_adds_are_ignored(client, valkey):
     path = create(client)
     before, key = ok(client.get(path)), min(keys_of(valkey, path))
-    header, manifest = map(json.loads, valkey.client.hmget(key, "head", "manifest"))
-    manifest = [[label, [[*image, {"later": 1}] for image in images], {}] for label, images in manifest]
+    header = json.loads(valkey.client.hget(key, "head"))
+    manifest, *rest = json.loads(zlib.decompress(valkey.client.hget(key, f"support-{header['support']}")))
+    manifest = [
+        [label, [[*image[:4], {"later": 1}, 2] for image in images], {}] for label, images in manifest
+    ]
     header |= {"later": 1, "support": "0" * 24}  # another revision, so that the manifest is read
-    valkey.client.hset(key, mapping={"head": json.dumps(header), "manifest": json.dumps(manifest)})
+    support = zlib.compress(json.dumps([manifest, *rest, "later"]).encode())
+    valkey.client.hset(key, mapping={"head": json.dumps(header), f"support-{header['support']}": support})
     assert ok(client.get(path)) == before
 
 

@@ -28,7 +28,7 @@ def kept(client, path):
 
 
 def stored_ids(valkey, path):
-    return {key.decode().rpartition(":")[2] for key in sorted(keys_of(valkey, path))[1:]}
+    return {key.decode().rpartition(":")[2] for key in keys_of(valkey, path) if b":img_" in key}
 
 
 def test_a_tagged_version_answers_alike_while_its_episode_is_edited(client, tmp_path, tiny, valkey):

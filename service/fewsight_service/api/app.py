@@ -18,6 +18,7 @@ from fewsight_service.api.routes import (
     layouts,
     operations,
     support,
+    uploads,
     versions,
 )
 from fewsight_service.episodes import UseCases
@@ -71,6 +72,7 @@ def create_app(settings: Settings, use_cases: UseCases) -> FastAPI:
         images.router,
         versions.router,
         classify.router,
+        uploads.router,
         jobs.router,
         layouts.router,
         operations.router,

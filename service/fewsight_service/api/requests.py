@@ -5,9 +5,10 @@ from typing import Annotated, Literal, Self
 from fastapi import Query
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from fewsight.datasets.listing import EPISODE_NAME, MAX_NAME_LENGTH
+from fewsight.datasets.listing import EPISODE_NAME, MAX_NAME_LENGTH, clean_boxes, clean_metadata
 from fewsight.results import Detail, Metadata, Method, Options, Role
 from fewsight_service.records import Header
+from fewsight_service.settings import NAME_PATTERN
 
 _DEFAULTS = Options()
 
@@ -18,6 +19,11 @@ Name = Annotated[str, Field(max_length=MAX_NAME_LENGTH, pattern=EPISODE_NAME)]
 _NORMAL = "The class in which nothing is wrong. The others are then told apart by their regions too."
 _DETAIL = "How finely an episode with `normal` looks: about 256 or 1,024 patches."
 _METADATA = "Your own JSON object, of at most 4 KB."
+_LABELLED = "If false, every image goes to the pool."
+_STRAYS = "Take an image outside any class as unlabelled."
+_ROOT = "The folder's own path, with which the rows of `labels` may begin."
+_BOXES = "Where its defects are: [x0, y0, x1, y1], in fractions of its size. [] clears them."
+Id = Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
 TAG_PATTERN = r"^[A-Za-z][A-Za-z0-9._-]{0,63}$"
 VERSION_PATTERN = r"^([0-9]{1,15}|[A-Za-z][A-Za-z0-9._-]{0,63})$"
 VersionName = Annotated[str, Field(pattern=VERSION_PATTERN)]
@@ -46,8 +52,19 @@ class BodyParameters(Parameters):
     zip_encoding: str | None = Field(None, description="The encoding of a zip's names, if it is not UTF-8.")
 
 
-class SupportParameters(BodyParameters):
+class UploadParameters(BodyParameters):
+    upload: Id | None = Field(None, description="The name of a staged upload, in place of a body.")
+    skip_unreadable: bool = Field(False, description="Leave unreadable images out, each with a warning.")
+
+
+class SupportParameters(UploadParameters):
     label: Label | None = Field(None, description="One class for the whole body.")
+    strays_to_pool: bool = Field(False, description=_STRAYS)
+
+
+class LayoutParameters(Parameters):
+    labelled: bool = Field(True, description=_LABELLED)
+    strays_to_pool: bool = Field(False, description=_STRAYS)
 
 
 class CreateParameters(SupportParameters):
@@ -57,6 +74,12 @@ class CreateParameters(SupportParameters):
     ttl_seconds: Seconds | None = Field(None, description="Delete the episode this long from now.")
     normal: Label | None = Field(None, description=_NORMAL)
     detail: Detail = Field("standard", description=_DETAIL)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.empty and self.upload:
+            raise ValueError("an empty episode takes no upload")
+        return self
 
 
 class AddParameters(SupportParameters):
@@ -142,17 +165,23 @@ class EpisodePatch(Body):
     merge: bool = Field(False, description="Allow a rename onto a label that exists.")
 
 
-class ImagePatch(Body):
+class Marks(Body):
+    boxes: list[list[float]] = Field(default_factory=list, description=_BOXES)
+    metadata: Metadata | None = Field(None, description=f"{_METADATA} Null clears it.")
+
+    @property
+    def marks(self) -> dict[str, object]:
+        """Those that were given, as they are stored."""
+        cleaned = {"boxes": clean_boxes(self.boxes), "metadata": clean_metadata(self.metadata)}
+        return {name: value for name, value in cleaned.items() if name in self.model_fields_set}
+
+
+class ImagePatch(Marks):
     """At least one of these."""
 
     model_config = ConfigDict(json_schema_extra={"minProperties": 1})
 
     label: Label = Field(default_factory=str)
-    boxes: list[list[float]] = Field(
-        default_factory=list,
-        description="Where its defects are: [x0, y0, x1, y1], in fractions of its size. [] clears them.",
-    )
-    metadata: Metadata | None = Field(None, description=f"{_METADATA} Null clears it.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -171,17 +200,58 @@ class FileList(Body):
     )
     texts: dict[str, str] = Field({}, description="The label files among them, by path, each in base64.")
     labels: str | None = Field(None, description="One of `texts`, to read the labels from wherever it lies.")
-    root: str = Field("", description="The folder's own path, with which the rows of `labels` may begin.")
-    labelled: bool = Field(True, description="If false, every image goes to the pool.")
-    strays_to_pool: bool = Field(False, description="Take an image outside any class as unlabelled.")
+    root: str = Field("", description=_ROOT)
+    labelled: bool = Field(True, description=_LABELLED)
+    strays_to_pool: bool = Field(False, description=_STRAYS)
 
 
-class ImageMove(Body):
+class UploadFile(Body):
+    path: str = Field(min_length=1, description="With / between folders.")
+    label: Label | None = Field(None, description="Only where `source` is `images`.")
+    metadata: Metadata | None = Field(None, description=f"{_METADATA} Only where `source` is `images`.")
+
+
+class UploadList(Body):
+    files: list[UploadFile] = Field(min_length=1, fail_fast=True)
+    source: Literal["folder", "picked", "images"] = Field(
+        "folder",
+        description="`folder`: every file of a data set. `picked`: the same, but a path with no folder was chosen "
+        "by itself, and is never passed over. `images`: each file is one image.",
+    )
+    labels: str | None = Field(
+        None, description="One of the paths, to read the labels from wherever it lies."
+    )
+    root: str = Field("", description=_ROOT)
+    zip_encoding: str | None = Field(None, description="The encoding of a zip's names, if it is not UTF-8.")
+    episode: Id | None = Field(
+        None, description="The episode that it is for. Deleting that discards the upload."
+    )
+    inspects: bool = Field(False, description="Whether it is for an episode that is about to get `normal`.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.source != "images" and any(file.label or file.metadata for file in self.files):
+            raise ValueError("a file takes a label or metadata only where the source is `images`")
+        if self.labels is not None and (
+            self.source == "images" or all(f.path != self.labels for f in self.files)
+        ):
+            raise ValueError("`labels` must be one of the paths of a folder")
+        return self
+
+
+class ImageMove(Marks):
     id: str
     label: Label | None = Field(
         None, description="Needed unless it has one, or goes to the pool or the rejects."
     )
-    role: Role = "support"
+    role: Role = Field(
+        "support", description="An image that is given only `boxes` or `metadata` stays where it is."
+    )
+
+    @property
+    def stays(self) -> bool:
+        given = self.model_fields_set
+        return not (self.label or "role" in given) and bool(given & Marks.model_fields.keys())
 
 
 class ImageMoves(Body):

@@ -1,20 +1,21 @@
 """What responses hold. The descriptions go into the OpenAPI document."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from typing import Any, Self
 
 from pydantic import BaseModel, Field
 
-from fewsight.datasets.listing import metadata_of
+from fewsight.datasets.listing import Entry, Listing, metadata_of
 from fewsight.episode.notices import notices as of_the_fit
 from fewsight.results import Box, Detail, Evaluation, Metadata, Method, Notice, Role
 from fewsight_service.api.answers import Answer, Failure
 from fewsight_service.episodes.edits import duplicates_across_classes
 from fewsight_service.episodes.reader import LoadedEpisode
 from fewsight_service.problems import BadImage
-from fewsight_service.records import Header, JobState, Version, Versions, labels_of
+from fewsight_service.records import ROLES, Header, JobState, Version, Versions, labels_of
 from fewsight_service.settings import Limits
 
 
@@ -189,7 +190,7 @@ class VersionList(BaseModel):
         def summary(version: Version) -> VersionSummary:
             header, tags = (
                 version.header,
-                sorted(tag for tag, number in versions.tags.items() if number == version.header.version),
+                sorted(tag for tag, number in versions.numbers.items() if number == version.header.version),
             )
             return VersionSummary(
                 version=header.version,
@@ -242,6 +243,33 @@ class PlacedFile(BaseModel):
 class Layout(BaseModel):
     images: list[PlacedFile]
     warnings: list[Notice]
+    is_export: bool = Field(description="Whether it is an exported episode, with options of its own.")
+
+    @classmethod
+    def of(
+        cls, listing: Listing, path: Callable[[Entry], str] = lambda entry: entry.path, *, labelled: bool
+    ) -> Self:
+        images = [
+            PlacedFile(path=path(entry), role=role if labelled else "pool", label=entry.label)
+            for role in ROLES
+            for entry in (listing.entries if role == "support" else listing.others.get(role, []))
+        ]
+        return cls(images=images, warnings=listing.warnings, is_export=listing.options is not None)
+
+
+class Upload(BaseModel):
+    name: str
+    total: int = Field(description="How many of its files are wanted in all.")
+    wanted: list[int] = Field(
+        description="The places in the list of those that are still to send, images last."
+    )
+    deciding: int = Field(description="How many of the first of `wanted` its layout depends on.")
+
+
+class UploadPart(BaseModel):
+    unreadable: list[BadImage] = Field(
+        description="They count as arrived. `index` is a place in the upload's list."
+    )
 
 
 class ModelInfo(BaseModel):

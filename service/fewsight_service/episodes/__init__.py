@@ -11,9 +11,11 @@ from fewsight_service.episodes.features import SupportFeatures
 from fewsight_service.episodes.health import Health
 from fewsight_service.episodes.importer import Importer
 from fewsight_service.episodes.jobs import Jobs
+from fewsight_service.episodes.keeper import Keeper
 from fewsight_service.episodes.measurer import Measurer
 from fewsight_service.episodes.predictor import Predictor
 from fewsight_service.episodes.reader import Reader
+from fewsight_service.episodes.stager import Stager
 from fewsight_service.episodes.stages import Stages
 from fewsight_service.episodes.watcher import Watcher
 from fewsight_service.episodes.writer import Writer
@@ -32,21 +34,24 @@ class UseCases:
         self.window = engine.window
         self.reader = Reader(store, engine, features, settings)
         self.writer = Writer(store, features, self.reader, settings, model.methods)
-        self.importer = Importer(engine, features, self.writer, settings)
+        self.importer = Importer(engine, features, self.reader, self.writer, settings)
+        self.stager = Stager(store, engine, settings)
         self.exporter = Exporter(store, self.reader)
         stages = Stages(store, engine, features)
         self.measurer = Measurer(engine, stages, self.reader, settings)
         self.watcher = Watcher(store, self.reader)
-        self.predictor = Predictor(engine, self.reader, stages, self.measurer, self.importer, self.watcher)
+        self._keeper = keeper = Keeper(store, features, settings)
+        self.predictor = Predictor(engine, self.reader, stages, self.measurer, keeper, self.watcher, settings)
         self.jobs = Jobs(store, settings)
         self.health = Health(self._redis, engine)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        loops = [asyncio.create_task(each.watch()) for each in (self.health, self.watcher)]
+        loops = [asyncio.create_task(each.watch()) for each in (self.health, self.watcher, self._keeper)]
         yield
         await self.jobs.close()
         await self.watcher.write()
+        await self._keeper.settle()
         for loop in loops:
             loop.cancel()
         await asyncio.wait(loops)

@@ -6,10 +6,14 @@ from contextlib import suppress
 
 from fewsight_service.episodes.features import Gathered, SupportFeatures, View
 from fewsight_service.episodes.plans import Change
-from fewsight_service.problems import ServiceError
-from fewsight_service.records import Address, StoredEpisode, new_token
+from fewsight_service.episodes.reader import Fitted
+from fewsight_service.episodes.terms import Terms
+from fewsight_service.problems import FullError, ServiceError
+from fewsight_service.records import Address, Receipt, StoredEpisode, new_token
 from fewsight_service.settings import Settings
 from fewsight_service.store import Store
+from fewsight_service.store.codec import receipt_to_field
+from fewsight_service.store.commits import Note
 from fewsight_service.tasks import chunks, each
 
 
@@ -20,18 +24,21 @@ class Draft:
         self,
         address: Address,
         change: Change,
+        terms: Terms,
         store: Store,
         features: SupportFeatures,
         settings: Settings,
     ) -> None:
         self.gathered = Gathered()
+        self.fitted: tuple[object, Fitted | None] = None, None  # the latest fit, after what it depends on
         self._address = address
-        self._pictures = change.pictures
-        self._progress = change.progress
+        self._change = change
+        self._terms = terms
         self._store = store
         self._features = features
         self._quota = settings.quota(address.tenant)
         self._lease = settings.lease_seconds
+        self._receipt_seconds = settings.job_seconds
         self._token = new_token()
         self._growth = 0
         self._staged: set[str] = set()  # surely in the store
@@ -40,34 +47,48 @@ class Draft:
         self._heartbeat: asyncio.Task[None] | None = None
 
     def unstaged(self, old: StoredEpisode | None, new: StoredEpisode) -> list[str]:
-        stored = self._staged.union(old.sizes if old else ())  # an import may bring ids that are there
-        return [id_ for id_ in new.image_ids if id_ in self._pictures and id_ not in stored]
+        stored = self._staged.union(old.keys if old else ())  # an import may bring ids that are there
+        return [id_ for id_ in new.image_ids if id_ in self._change.pictures and id_ not in stored]
 
-    async def hold(self, old: StoredEpisode | None, new: StoredEpisode | None) -> None:
-        growth = max(0, (new.header.size if new else 0) - (old.header.size if old else 0))
+    async def hold(self, growth: int) -> None:
         if not self._heartbeat or growth != self._growth:
-            await self._store.ledger.hold(self._address, self._token, growth, self._quota, self._lease)
+            await self._reserve(growth)
             self._growth = growth
             self._heartbeat = self._heartbeat or asyncio.create_task(self._keep_alive())
 
     async def stage(self, image_ids: Sequence[str], view: View) -> None:
         async def stage_some(ids: Sequence[str]) -> None:
-            pictures = await asyncio.to_thread(lambda: {id_: self._pictures[id_]() for id_ in ids})
+            pictures = await asyncio.to_thread(lambda: {id_: self._change.pictures[id_]() for id_ in ids})
             features = await self._features.compute(pictures, view, "support")
             self._sent.update(ids)
             await self._store.truth.stage(
                 self._address, {id_: {"picture": pictures[id_], **features[id_]} for id_ in ids}, self._lease
             )
             self._staged.update(ids)
-            self._progress.embedded += len(ids)
+            self._terms.embedded += len(ids)
             self.gathered[view].update((id_, features[id_][self._features.field(view)]) for id_ in ids)
 
         await each(chunks(image_ids, self._features.window // 2), stage_some, 3)
 
-    async def commit(self, old: StoredEpisode | None, new: StoredEpisode | None) -> bool:
-        await self._progress.before_commit()
+    async def note(self, receipt: Receipt) -> None:
+        """In place of a commit, for a change that leaves the episode as it is."""
+        await self._terms.before_commit()
+        if self._terms.job or self._change.forgets:
+            with suppress(FullError):  # a repeat is then answered with the episode as it stands
+                await self._store.truth.note(self._address, await self._note(receipt))
+            await self._store.ledger.settle(self._address)
+
+    async def commit(
+        self, old: StoredEpisode | None, new: StoredEpisode | None, receipt: Receipt | None
+    ) -> bool:
+        note = await self._note(receipt)
+        await self._terms.before_commit()
         self._in_doubt = True
-        outcome = await self._store.truth.commit(self._address, old, new)
+        try:
+            outcome = await self._store.truth.commit(self._address, old, new, note, grows=self._growth > 0)
+        except FullError:
+            self._in_doubt = False
+            raise
         self._in_doubt = False
         if outcome == "lapsed":
             self._staged.clear()
@@ -89,6 +110,13 @@ class Draft:
             await asyncio.sleep(self._lease / 4)
             with suppress(ServiceError):
                 await self._store.truth.set_lease(self._address, list(self._sent), self._lease)
-                await self._store.ledger.hold(
-                    self._address, self._token, self._growth, self._quota, self._lease
-                )
+                await self._reserve(self._growth)
+
+    async def _reserve(self, growth: int) -> None:
+        reserved = max(0, growth - self._terms.staged_bytes)
+        await self._store.ledger.hold(self._address, self._token, reserved, self._quota, self._lease)
+
+    async def _note(self, receipt: Receipt | None) -> Note:
+        job = self._terms.job if receipt else ""
+        packed = await asyncio.to_thread(receipt_to_field, receipt) if receipt and job else b""
+        return Note(job, packed, self._receipt_seconds, self._change.forgets)

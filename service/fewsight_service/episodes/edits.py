@@ -1,7 +1,7 @@
 """Each way to change a manifest, as a pure function. After losing a race, a change applies it again."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fewsight.datasets.duplicates import Identity, across_classes, first_in_class
 from fewsight.results import Notice
@@ -42,7 +42,7 @@ def replace_all(manifest: Manifest, images: Sequence[Incoming]) -> Edited:
     def held_or(label: str, new: StoredImage) -> StoredImage:
         old = held.get((label, new.digest), new)
         kept = old if old.detailed >= new.detailed else new
-        return kept._replace(name=new.name, boxes=old.boxes, metadata=new.metadata or old.metadata)
+        return kept._replace(name=new.name, boxes=old.boxes, metadata=new.metadata or old.metadata, covers=())
 
     return extend({}, ((label, new if id_ else held_or(label, new)) for label, new, id_ in images))
 
@@ -71,28 +71,6 @@ def remove_image(manifest: Manifest, image_id: str) -> Edited:
     label, image = find(manifest, image_id)
     rest = [other for other in manifest[label] if other != image]
     return (manifest | {label: rest}, []) if rest else remove_class(manifest, label)
-
-
-def relabel(manifest: Manifest, image_id: str, label: str) -> Edited:
-    """The image keeps its id, so if the class already holds the same bytes, it is that copy which goes."""
-    old_label, image = find(manifest, image_id)
-    if label == old_label:
-        return manifest, []
-    manifest, _ = remove_image(manifest, image_id)
-    members = manifest.get(label, [])
-    notices = [
-        Notice("duplicate_image", twin.name, f"{twin.name} in {label} had the same bytes, and was replaced.")
-        for twin in members
-        if twin.digest == image.digest
-    ]
-    return manifest | {label: [*(other for other in members if other.digest != image.digest), image]}, notices
-
-
-def amend(manifest: Manifest, image_id: str, **fields: Any) -> Edited:
-    label, image = find(manifest, image_id)
-    return manifest | {
-        label: [image._replace(**fields) if each is image else each for each in manifest[label]]
-    }, []
 
 
 def rename(manifest: Manifest, names: Mapping[str, str], *, merge: bool) -> Edited:

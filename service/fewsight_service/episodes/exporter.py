@@ -26,13 +26,15 @@ class Exporter:
         pictures: dict[str, Read] = {}  # kept from one attempt to the next, so that each is shorter
 
         async def current() -> StoredEpisode:
-            episode = await self._reader.stored(address)
             if version is None:
-                return episode
-            snapshot = await self._reader.snapshot(address, version)
-            return StoredEpisode(
-                snapshot.header, moves.restore(episode, snapshot)[0], metadata=snapshot.metadata
+                return await self._reader.stored(address)
+            snapshot, pinned = await self._reader.pinned(address, version)
+            episode, sets = (
+                await self._reader.stored(address),
+                {role: each for role, (_, each) in pinned.items()},
             )
+            contents, _ = await asyncio.to_thread(moves.restore, episode, snapshot, sets)
+            return StoredEpisode(snapshot.header, contents, snapshot.metadata)
 
         async def fetch(episode: StoredEpisode) -> StoredEpisode:
             lacking = [image_id for image_id in episode.image_ids if image_id not in pictures]
@@ -44,7 +46,8 @@ class Exporter:
             return episode
 
         with closing(Spool()) as fetched:
-            header, contents, *_, metadata = await consistently(current, fetch)
+            episode = await consistently(current, fetch)
+            header, contents, metadata = episode.header, episode.contents, episode.metadata
             images = (
                 Exported(
                     label,

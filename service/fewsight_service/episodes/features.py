@@ -161,3 +161,4 @@ class SupportFeatures:
                         await caches.put_features(address, await self.compute(pictures, view, purpose))
         finally:
             await caches.claim_rebuild(address, claimant, 0)
+            await self._store.ledger.settle(address)

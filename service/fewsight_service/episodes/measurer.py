@@ -1,5 +1,6 @@
 """What is worked out from an episode's holdout and its pool. A replica keeps each result until either changes."""
 
+import asyncio
 from collections.abc import Callable, Coroutine, Hashable
 from dataclasses import replace
 from functools import partial
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from cachetools import LRUCache
 
-from fewsight.datasets.listing import metadata_of
+from fewsight.datasets.listing import LayoutError, metadata_of
 from fewsight.episode.advice import labelling_order
 from fewsight.episode.evaluation import Labelled, Scored, evaluation, measured_by
 from fewsight.episode.fit import with_pool
@@ -17,7 +18,7 @@ from fewsight.episode.state import FittedState
 from fewsight.heads.transduction import Refined
 from fewsight.results import Evaluation, Notice, Options, PoolImage
 from fewsight_service.compute.engine import Engine
-from fewsight_service.episodes import history
+from fewsight_service.episodes import classes
 from fewsight_service.episodes.consistency import consistently
 from fewsight_service.episodes.features import Gathered
 from fewsight_service.episodes.lru import lru
@@ -28,10 +29,12 @@ from fewsight_service.records import (
     Address,
     Header,
     Manifest,
+    Part,
     StoredEpisode,
     StoredImage,
     images_of,
     labels_of,
+    rows_of,
 )
 from fewsight_service.settings import Settings
 from fewsight_service.tasks import SharedTasks, Shares
@@ -63,6 +66,10 @@ class Measurer:
     ) -> tuple[Header, Evaluation, float | None, list[Notice]]:
         """With `max_error`, also the share of the holdout that its promise accepts, and why that is none."""
         episode = await self._reader.loaded(address, version)
+        if version is not None:  # so that versions compare, even a tag is measured on today's holdout
+            today = await self._reader.header(address)
+            header = replace(episode.header, holdout=today.holdout, holdout_count=today.holdout_count)
+            episode = episode._replace(header=header)
         options = self._stages.options_for(episode, options)
         scored = await self._scored(address, episode, options)
         scores = await self._engine.predict(
@@ -71,7 +78,10 @@ class Measurer:
         if options.max_error is None:
             return episode.header, scores, None, []
         made = await self.promise(address, episode, options)
-        return episode.header, scores, made.share_accepted(scored.outcomes, options), list(made.warnings)
+        accepted = await self._engine.predict(
+            partial(made.share_accepted, scored.outcomes, options), urgent=False
+        )
+        return episode.header, scores, accepted, list(made.warnings)
 
     async def promise(self, address: Address, episode: LoadedEpisode, options: Options) -> Promise:
         async def work() -> Promise:
@@ -87,18 +97,18 @@ class Measurer:
         return await self._once((address, key), work, 1000)
 
     async def state(self, address: Address, episode: LoadedEpisode, options: Options) -> FittedState:
-        """The episode's own or, with `use_pool`, as today's pool refines it."""
+        """The episode's own or, with `use_pool`, as its pool refines it."""
         header, state = episode.header, episode.state
         if not (options.use_pool and header.pool_count):
             return state
 
-        async def refine(today: StoredEpisode) -> Refined | None:
-            if not (pool := images_of(today.contents["pool"])):
+        async def refine(part: Part) -> Refined | None:
+            if not (pool := images_of(part.manifest)):
                 return None
             embeddings, _ = await self._stages.whole(address, header, pool)
             return (await self._engine.crunch(partial(with_pool, state, embeddings))).refined
 
-        work = partial(consistently, partial(self._reader.stored, address), refine)
+        work = partial(consistently, partial(self._reader.images, address, "pool", header.pool), refine)
         return replace(
             state,
             refined=await self._once(
@@ -129,7 +139,10 @@ class Measurer:
             guessed = await self._stages.outcomes(
                 address, episode, state, images, (), embeddings, self._stages.options_for(episode, Options())
             )
-            rows = zip(images, guessed.predicted.tolist(), guessed.confidence.tolist(), strict=True)
+            numbers, confidences = await self._engine.predict(
+                lambda: (guessed.predicted.tolist(), guessed.confidence.tolist()), urgent=False
+            )
+            rows = zip(images, numbers, confidences, strict=True)
             return [
                 PoolImage(
                     image.id, image.name, state.classes[number], confidence, metadata_of(image.metadata)
@@ -155,21 +168,10 @@ class Measurer:
         return await self._engine.crunch(order)
 
     async def _scored(self, address: Address, episode: LoadedEpisode, options: Options) -> Scored:
-        async def score(today: StoredEpisode) -> Scored:
-            if not (holdout := today.contents["holdout"]):
-                raise ConflictError(
-                    "no_holdout",
-                    "The episode has no holdout to measure by. Add labelled images with POST …/holdout.",
-                )
-            # A past version knows its classes by the names that they had then.
-            names = history.renames(today.contents["support"], episode.manifest)
-            labels = [names.get(label, label) for label in holdout]
-            classes = list(holdout.items())
-            holdout = dict(classes[at] for at in measured_by(labels, episode.state, options.classes))
-            tested, known = (
-                await self._identified(address, episode.header, holdout, names),
-                await self._identified(address, episode.header, episode.manifest, {}),
-            )
+        async def score(part: Part) -> Scored:
+            holdout = await asyncio.to_thread(_to_measure, part.manifest, episode, options)
+            tested = await self._identified(address, episode.header, holdout)
+            known = await self._identified(address, episode.header, episode.manifest)
             leaks = await self._engine.crunch(partial(find_leaks, episode.state, tested, known))
             state, labels = (
                 await self.state(address, episode, options),
@@ -182,7 +184,8 @@ class Measurer:
 
         async def work() -> Scored:
             async with self._scoring.turn():
-                return await consistently(partial(self._reader.stored, address), score)
+                holdout = partial(self._reader.images, address, "holdout", episode.header.holdout)
+                return await consistently(holdout, score)
 
         options = options.deciding
         return await self._once(
@@ -191,12 +194,10 @@ class Measurer:
             _BYTES_PER_IMAGE * episode.header.holdout_count,
         )
 
-    async def _identified(
-        self, address: Address, header: Header, manifest: Manifest, names: dict[str, str]
-    ) -> Identified:
+    async def _identified(self, address: Address, header: Header, manifest: Manifest) -> Identified:
         images = images_of(manifest)
         labelled = [
-            Labelled(image.id, image.name, names.get(label, label))
+            Labelled(image.id, image.name, label)
             for image, label in zip(images, labels_of(manifest), strict=True)
         ]
         return Identified(
@@ -213,6 +214,23 @@ class Measurer:
 
         result: Result = self._kept[key].value if key in self._kept else await self._work.join(key, keep)
         return result
+
+
+def _to_measure(holdout: Manifest, episode: LoadedEpisode, options: Options) -> Manifest:
+    """The images that stand for its queries, under the labels that their classes have in its version."""
+    if not holdout:
+        raise ConflictError(
+            "no_holdout", "The episode has no holdout to measure by. Add labelled images with POST …/holdout."
+        )
+    groups = list(
+        classes.labelled((image for _, image in rows_of(holdout)), episode.support.snapshot.labels).items()
+    )
+    try:
+        return dict(
+            groups[at] for at in measured_by([label for label, _ in groups], episode.state, options.classes)
+        )
+    except LayoutError as error:
+        raise ConflictError(error.code, error.message) from None
 
 
 def _scoring_key(header: Header, options: Options) -> Hashable:

@@ -1,10 +1,11 @@
 """The changes that reach across the support, the rejects, the holdout and the pool, as pure functions."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from fewsight.datasets.duplicates import Identity, relabelled
 from fewsight.results import Notice, Role
-from fewsight_service.episodes import edits, history
+from fewsight_service.episodes import classes, edits, history
 from fewsight_service.episodes.edits import Edited, Incoming
 from fewsight_service.problems import InvalidError
 from fewsight_service.records import (
@@ -14,8 +15,8 @@ from fewsight_service.records import (
     Snapshot,
     StoredEpisode,
     StoredImage,
-    ids_of,
-    images_of,
+    grouped,
+    rows_of,
 )
 
 Moved = tuple[Contents, list[Notice]]
@@ -24,9 +25,12 @@ Upload = Callable[[Manifest, Sequence[Incoming]], Edited]
 
 
 class Move(NamedTuple):
+    """What is None stays as it is."""
+
     id: str
-    label: str | None
-    role: Role
+    label: str | None = None
+    role: Role | None = None
+    marks: Mapping[str, Any] = {}  # its new `boxes` or `metadata`
 
 
 def unchanged(episode: StoredEpisode) -> Moved:
@@ -44,108 +48,123 @@ def within(role: Role, edit: Callable[[Manifest], Edited]) -> Edit:
 def upload(episode: StoredEpisode, images: Mapping[Role, Sequence[Incoming]], edit: Upload) -> Moved:
     """An image takes its id from its export, unless that is in use, or has named another picture until now."""
     without = {role: edit(episode.contents[role], incoming)[0] for role, incoming in images.items()}
-    in_use = set(ids_of(*(episode.contents | without).values()))
-    digests = {id_: digest for id_, (_, _, digest) in episode.holdings.images.items()}
-    digests |= {image.id: image.digest for image in images_of(*episode.contents.values())}
+    in_use = {image.id for _, image in rows_of(*(episode.contents | without).values())}
 
     def named(incoming: Incoming) -> Incoming:
         label, image, wanted = incoming
-        is_free = wanted and wanted not in in_use and image.digest.startswith(digests.get(wanted, ""))
-        return Incoming(label, image._replace(id=wanted), wanted) if wanted and is_free else incoming
+        if (
+            not wanted
+            or wanted in in_use
+            or not image.digest.startswith(episode.keys.get(wanted, (0, ""))[1])
+        ):
+            return incoming
+        in_use.add(wanted)
+        return Incoming(label, image._replace(id=wanted), wanted)
 
     contents, notices = dict(episode.contents), []
     for role, incoming in images.items():
         contents[role], skipped = edit(episode.contents[role], list(map(named, incoming)))
         notices += skipped
+    if "holdout" in images:
+        contents["holdout"], corrections = _corrected(contents["holdout"], images["holdout"])
+        notices += corrections
     return contents, notices
 
 
 def move(episode: StoredEpisode, moves: Sequence[Move]) -> Moved:
-    """Each image keeps its id, so where its new class holds the same bytes, it is that copy which goes."""
-    found = {
-        image.id: (role, label, image)
+    """Each image keeps its id. Where its new class holds the same bytes, it covers that copy while it stays."""
+    rows = {
+        role: {image.id: (label, image) for label, image in rows_of(manifest)}
         for role, manifest in episode.contents.items()
-        for label, images in manifest.items()
-        for image in images
     }
-    arriving: dict[Role, list[tuple[str, StoredImage]]] = {role: [] for role in episode.contents}
-    for image_id, label, role in moves:
-        if image_id not in found:
+    touched, arrived = set[Role](), set[str]()
+    for image_id, new_label, new_role, marks in moves:
+        if not (was_role := next((role for role in rows if image_id in rows[role]), None)):
             raise edits.image_not_found(image_id[:80])
-        was_role, was_label, image = found[image_id]
-        label = UNLABELLED if role == "pool" else label or was_label
+        was_label, image = rows[was_role][image_id]
+        role = new_role or was_role
+        label = UNLABELLED if role == "pool" else new_label or was_label
         if label == UNLABELLED and role in ("support", "holdout"):
             raise InvalidError("missing_label", f"{image_id} needs a label to join the {role}.")
         if (role, label) != (was_role, was_label):
-            arriving[role].append(
-                (label, image._replace(pooled=role != "pool" and (image.pooled or was_role == "pool")))
-            )
+            del rows[was_role][image_id]
+            image = image._replace(class_id="", joined=0)
+            arrived.add(image_id)
+        rows[role][image_id] = label, image._replace(**marks)
+        touched |= {was_role, role}
 
-    moving = {image.id for images in arriving.values() for _, image in images}
-    contents, notices = {}, []
-    for role, manifest in episode.contents.items():
-        coming = {(label, image.digest) for label, image in arriving[role]}
-        twins = [
-            (label, image)
-            for label, images in manifest.items()
-            for image in images
-            if (label, image.digest) in coming and image.id not in moving
-        ]
-        notices += [
-            Notice(
-                "duplicate_image",
-                twin.name,
-                f"{twin.name} had the same bytes as an image that joined it, and was replaced.",
-            )
-            for _, twin in twins
-        ]
-        contents[role], skipped = edits.extend(
-            _without(manifest, moving | {twin.id for _, twin in twins}), arriving[role]
+    # A class keeps its place, even if all of its images are exchanged.
+    moved = {role: _in_order(grouped(rows[role].values()), episode.contents[role]) for role in touched}
+    notices = [
+        Notice(
+            "duplicate_image",
+            twin.name,
+            f"{twin.name} has the same bytes as {image.name}, and is set aside while that is in its class.",
         )
-        notices += skipped
-    return contents, notices
+        for manifest in moved.values()
+        for images in manifest.values()
+        for image in images
+        if image.id in arrived
+        for twin in image.covers[-1:]
+    ]
+    return episode.contents | moved, notices
 
 
 def retire(episode: StoredEpisode, label: str) -> Moved:
     """A class becomes rejects."""
-    return move(
-        episode,
-        [Move(image.id, label, "reject") for image in edits.class_of(episode.contents["support"], label)],
-    )
+    members = rows_of({label: edits.class_of(episode.contents["support"], label)})
+    return move(episode, [Move(image.id, label, "reject") for _, image in members])
 
 
 def rename(episode: StoredEpisode, names: Mapping[str, str], *, merge: bool) -> Moved:
-    """The holdout's labels follow, or its images would turn into strangers."""
+    """A reject that came from a renamed class follows it."""
     support, notices = edits.rename(episode.contents["support"], names, merge=merge)
-    return episode.contents | {
-        "support": support,
-        "holdout": _renamed(episode.contents["holdout"], names),
-    }, notices
-
-
-def restore(episode: StoredEpisode, snapshot: Snapshot) -> Moved:
-    """Images that were labelled from the pool since go back to it."""
-    contents, restored = episode.contents, set(snapshot.image_ids)
-    dropped = images_of(contents["support"], contents["reject"])
-    returning = [
-        (UNLABELLED, image._replace(pooled=False))
-        for image in dropped
-        if image.pooled and image.id not in restored
-    ]
-    holdout = _renamed(
-        _without(contents["holdout"], restored), history.renames(contents["support"], snapshot.manifest)
+    rejects = grouped(
+        (names.get(label, label), image) for label, image in rows_of(episode.contents["reject"])
     )
-    pool, _ = edits.extend(_without(contents["pool"], restored), returning)
-    return {"support": snapshot.manifest, "reject": snapshot.rejects, "holdout": holdout, "pool": pool}, []
+    return episode.contents | {"support": support, "reject": rejects}, notices
 
 
-def _renamed(manifest: Manifest, names: Mapping[str, str]) -> Manifest:
-    return edits.rename(manifest, {old: new for old, new in names.items() if old in manifest}, merge=True)[0]
+def restore(episode: StoredEpisode, snapshot: Snapshot, pinned: Mapping[Role, Manifest]) -> Moved:
+    """Undo all that later versions did. What was done to the holdout and the pool between versions stays.
+
+    But a tag's `pinned` holdout is put back as it was, and so is any image of its pool that would be in no set.
+    """
+    places = {**history.places(episode.contents), **history.undo_since(episode, snapshot.header.version)}
+    for _, image in rows_of(pinned.get("pool", {})):
+        places[image.id] = places.get(image.id) or ("pool", image)
+    holdout: dict[str, Any] = {
+        image.id: ("holdout", image) for _, image in rows_of(pinned.get("holdout", {}))
+    }
+    returned = sum(places.get(id_) != place for id_, place in holdout.items())
+    places |= holdout
+    for _, image in rows_of(snapshot.manifest, snapshot.rejects):
+        places.pop(image.id, None)
+
+    contents: Contents = {"support": snapshot.manifest, "reject": snapshot.rejects}
+    for role in history.UNVERSIONED:
+        images = (place[1] for place in places.values() if place and place[0] == role)
+        contents[role] = classes.labelled(images, snapshot.labels)
+    message = f"{returned:,} of the tag's holdout images had been changed or removed, and were put back."
+    return contents, [Notice("holdout_restored", None, message)] * bool(returned)
 
 
-def _without(manifest: Manifest, image_ids: set[str]) -> Manifest:
-    classes = (
-        (label, [image for image in images if image.id not in image_ids])
-        for label, images in manifest.items()
+def _corrected(holdout: Manifest, sent: Sequence[Incoming]) -> Edited:
+    """An image that is sent again under another label loses its old one, and keeps its id and its marks."""
+    rows = rows_of(holdout)
+    staying, notices = relabelled(
+        (Identity(label, image.name, image.digest) for label, image in rows),
+        [Identity(label, image.name, image.digest) for label, image, _ in sent],
     )
-    return {label: images for label, images in classes if images}
+    stale = {rows[place][1].digest: rows[place][1] for place in set(range(len(rows))).difference(staying)}
+
+    def continued(image: StoredImage) -> StoredImage:
+        if image.joined or not (old := stale.pop(image.digest, None)):
+            return image
+        return old._replace(name=image.name, metadata=image.metadata or old.metadata, class_id="", joined=0)
+
+    return grouped((label, continued(image)) for label, image in map(rows.__getitem__, staying)), notices
+
+
+def _in_order(manifest: Manifest, before: Manifest) -> Manifest:
+    return {label: manifest[label] for label in before | manifest if label in manifest}

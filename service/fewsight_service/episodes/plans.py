@@ -1,22 +1,24 @@
 """What a change would make of an episode, worked out without the store."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from fewsight.datasets.listing import EpisodeOptions
 from fewsight.episode.study import check_normal, studied_of
 from fewsight.results import PATCHES, Notice, Role
-from fewsight_service.episodes import history, moves
+from fewsight_service.episodes import classes, history, moves
 from fewsight_service.episodes.edits import check_count
-from fewsight_service.episodes.progress import Progress
-from fewsight_service.problems import ConflictError, StaleError
+from fewsight_service.problems import ConflictError
 from fewsight_service.records import (
     ROLES,
+    ClassLabels,
     ClassMetadata,
     Contents,
     Header,
     Manifest,
+    Receipt,
+    Snapshot,
     StoredEpisode,
     Version,
     Versions,
@@ -24,11 +26,12 @@ from fewsight_service.records import (
     new_token,
     no_contents,
     now,
+    part_name,
 )
 from fewsight_service.settings import Limits
 from fewsight_service.spool import Read
+from fewsight_service.store import holdings
 
-_EPISODE_BYTES = 1024  # what an empty episode counts for, so that a quota bounds their number too
 _COUNTED: dict[Role, str] = {
     "support": "images",
     "reject": "rejects",
@@ -48,54 +51,94 @@ class Change:
     edit: moves.Edit = moves.unchanged
     options: ChangedOptions = field(default_factory=ChangedOptions)
     pictures: Mapping[str, Read] = field(default_factory=dict)  # of the images that `edit` may add
-    renames: Mapping[str, str] = field(default_factory=dict)  # that `edit` makes, and that `normal` follows
+    renames: Mapping[str, str] = field(
+        default_factory=dict
+    )  # that `edit` makes; the holdout and `normal` follow
+    labels: ClassLabels | None = None  # in place of today's
     metadata: ClassMetadata = field(default_factory=dict)  # of these classes; "" clears one's
-    edit_versions: Callable[[Versions], Versions] = lambda versions: versions
+    edit_versions: Callable[[StoredEpisode], Versions] = lambda episode: episode.versions
     may_create: bool = False
     always_a_version: bool = False
-    by_a_query: bool = False  # such a change makes no user's view stale
-    if_match: str | None = None
-    progress: Progress = field(default_factory=Progress)
+    forgets: bool = False  # the receipts of earlier changes
+    notices: Sequence[Notice] = ()  # from before it was planned
+    added: Callable[[Contents], list[str]] | None = None  # finds an upload's ids in the new episode
 
 
 class Plan(NamedTuple):
     old: StoredEpisode | None
     new: StoredEpisode  # `old` itself if nothing would change
-    notices: list[Notice]
+    receipt: Receipt
+    growth: int = 0
+    """The bytes that it needs room for. It is 0 for a change that adds only to the records of the past."""
 
     @property
     def image_ids(self) -> list[str]:
         return self.new.image_ids
 
 
-def check_match(header: Header | None, if_match: str | None) -> None:
-    """Besides an ETag, a bare version number will do."""
-    if if_match is None:
-        return
-    tags = {
-        tag.strip().removeprefix("W/").strip('"') for tag in if_match.split(",")
-    }  # a proxy may weaken ours
-    if not (header and tags & {"*", header.etag.strip('"'), str(header.version)}):
-        state = (
-            f"it is now at version {header.version}, with the ETag {header.etag}" if header else "it is gone"
-        )
-        raise StaleError("stale_version", f"The episode has changed since that view: {state}. Read it again.")
+def renaming(summary: str, names: Mapping[str, str], options: ChangedOptions, *, merge: bool) -> Change:
+    return Change(summary, lambda episode: moves.rename(episode, names, merge=merge), options, renames=names)
+
+
+def restoring(snapshot: Snapshot, pinned: Mapping[Role, tuple[str, Manifest]]) -> Change:
+    """That version becomes a new one, with these revisions of the sets that its tag pins. The expiry stays."""
+    header = snapshot.header
+    needed = {part_name("support", header.support)} | {
+        part_name(role, revision) for role, (revision, _) in pinned.items()
+    }
+
+    def edit(episode: StoredEpisode) -> moves.Moved:
+        history.resolve(episode.versions, str(header.version))
+        if not needed <= episode.versions.parts:  # so its pictures may have gone
+            raise history.version_not_found(header.version, header.version)
+        return moves.restore(episode, snapshot, {role: manifest for role, (_, manifest) in pinned.items()})
+
+    return Change(
+        f"Restored version {header.version}",
+        edit,
+        ChangedOptions(name=header.name, method=header.method, normal=header.normal, detail=header.detail),
+        labels=snapshot.labels,
+        metadata={label: snapshot.metadata.get(label, "") for label in snapshot.manifest},
+        always_a_version=True,
+    )
 
 
 def plan(old: StoredEpisode | None, change: Change, limits: Limits, bytes_per_token: int) -> Plan:
-    check_match(old.header if old else None, change.if_match)
     base = old or StoredEpisode(
         Header(name=None, method="icrl", created_at=now(), expires_at=None), no_contents()
     )
-    (contents, notices), versions = change.edit(base), change.edit_versions(base.versions)
+    edited, notices = change.edit(base)
+    new = _next(base, edited, change, limits, is_first=not old)
+    receipt = Receipt(
+        new.header,
+        not old,
+        [*change.notices, *notices],
+        change.added(new.contents) if change.added else None,
+        new.versions.numbers,
+    )
+    growth = new.header.size - base.header.size
+    tokens = bytes_per_token * max(0, _studied_tokens(new) - _studied_tokens(base))
+    grows = tokens or growth > holdings.past_bytes(new) - holdings.past_bytes(base)
+    return Plan(old, new, receipt, max(1, growth + tokens) if grows else 0)
+
+
+def _next(
+    base: StoredEpisode, edited: Contents, change: Change, limits: Limits, *, is_first: bool
+) -> StoredEpisode:
+    labels = (
+        classes.renamed(base.labels, change.renames, base.contents)
+        if change.labels is None
+        else change.labels
+    )
+    contents, versions = _arranged(base, edited, labels), change.edit_versions(base)
     header = _with_options(base.header, change, contents["support"])
     changed = {role for role in ROLES if list(contents[role].items()) != list(base.contents[role].items())}
     metadata = _class_metadata(base.metadata, change, contents["support"])
-    refits = not old or _fit_inputs(header, contents) != _fit_inputs(base.header, base.contents)
-    relabels = bool(changed & {"support", "reject"}) or metadata != base.metadata
+    refits = is_first or fit_inputs(header, contents) != fit_inputs(base.header, base.contents)
+    relabels = bool(changed & {"support", "reject"}) or metadata != base.metadata or labels != base.labels
     is_version = refits or relabels or header != base.header or change.always_a_version
-    if old and not (is_version or changed or versions != base.versions):
-        return Plan(old, old, notices)
+    if not (is_version or changed or versions != base.versions):
+        return base
 
     _check_growth(base.contents, contents, limits)
     revision = new_token()
@@ -106,7 +149,6 @@ def plan(old: StoredEpisode | None, change: Change, limits: Limits, bytes_per_to
         support=revision if refits else header.fit + revision if relabels else header.support,
         holdout=revision if "holdout" in changed else header.holdout,
         pool=revision if "pool" in changed else header.pool,
-        edited=(header.edited or header.revision) if change.by_a_query else "",
         class_count=len(contents["support"]),
         image_count=len(images_of(contents["support"])),
         reject_count=len(images_of(contents["reject"])),
@@ -116,25 +158,33 @@ def plan(old: StoredEpisode | None, change: Change, limits: Limits, bytes_per_to
     versions = history.pruned(
         versions, limits.max_versions, Version(header, now(), change.summary) if is_version else None
     )
-    new = StoredEpisode(header, contents, versions, metadata=metadata)
-    new = new._replace(holdings=history.held(base.holdings, versions, base.snapshot, new.snapshot))
-    size = (
-        _EPISODE_BYTES
-        + sum(new.sizes.values())
-        + sum(map(len, metadata.values()))
-        + sum(len(image.metadata) for image in images_of(*contents.values()))
-        + bytes_per_token * _studied_tokens(header, contents["support"])
+    undo = {base.header.version: history.undo_of(base.contents, contents)} if is_version else {}
+    new = StoredEpisode(header, contents, metadata, labels, versions)
+    return holdings.sized(
+        replace(
+            new,
+            holdings=holdings.held(base.holdings, versions.parts, new.parts),
+            undo=history.undo_for(versions, {**base.undo, **undo}),
+        )
     )
-    return Plan(old, new._replace(header=replace(header, size=size)), notices)
 
 
-def _fit_inputs(header: Header, contents: Contents) -> object:
+def _arranged(base: StoredEpisode, contents: Contents, labels: ClassLabels) -> Contents:
+    """An image that has just joined the holdout gets its class by today's labels. All then take the new ones."""
+    return contents | {
+        role: classes.labelled(classes.enrolled(contents[role], base.labels, 1000 * now()), labels)
+        for role in history.UNVERSIONED
+        if contents[role] is not base.contents[role] or (role == "holdout" and labels != base.labels)
+    }
+
+
+def fit_inputs(header: Header, contents: Contents) -> object:
     """All that a fit depends on, which no label is."""
-    classes = [
+    support = [
         (label == header.normal, [(image.id, image.digest, image.boxes) for image in images])
         for label, images in contents["support"].items()
     ]
-    return classes, [(image.id, image.digest) for image in images_of(contents["reject"])], header.detail
+    return support, [(image.id, image.digest) for image in images_of(contents["reject"])], header.detail
 
 
 def _class_metadata(before: ClassMetadata, change: Change, support: Manifest) -> ClassMetadata:
@@ -175,8 +225,9 @@ def _check_growth(before: Contents, after: Contents, limits: Limits) -> None:
             check_count(what, count, limits.most(role))
 
 
-def _studied_tokens(header: Header, support: Manifest) -> int:
+def _studied_tokens(episode: StoredEpisode) -> int:
     """About how many an inspection keeps. A defect's are kept from four sides."""
+    header, support = episode.header, episode.contents["support"]
     fine = PATCHES["high"] if header.detail == "high" else 0
     return sum(
         studied_of(len(images), len(support), is_normal=label == header.normal)

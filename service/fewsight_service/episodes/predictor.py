@@ -1,7 +1,8 @@
 """Answers queries. All of a request's answers come from one revision of the episode."""
 
+import asyncio
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from functools import partial
 from itertools import chain
 from typing import Literal, NamedTuple
@@ -13,19 +14,20 @@ from fewsight.episode.highlights import of_boxes
 from fewsight.episode.inspector import Inspector
 from fewsight.episode.predict import predictions
 from fewsight.errors import ImageError
-from fewsight.images import picture_size
 from fewsight.model.embedding import Query
 from fewsight.results import Highlights, Notice, Options, Prediction
 from fewsight_service.compute.engine import Engine
 from fewsight_service.episodes.consistency import consistently
 from fewsight_service.episodes.edits import find
-from fewsight_service.episodes.importer import Importer
+from fewsight_service.episodes.keeper import Keeper, QueryPictures
 from fewsight_service.episodes.measurer import Measurer
 from fewsight_service.episodes.reader import LoadedEpisode, Reader
 from fewsight_service.episodes.stages import Stages
 from fewsight_service.episodes.watcher import Watcher
-from fewsight_service.problems import unreadable
+from fewsight_service.problems import TooLargeError, unreadable
 from fewsight_service.records import Address
+from fewsight_service.settings import Limits
+from fewsight_service.spool import Read, Spool
 from fewsight_service.tasks import Shares, each
 
 _INTERACTIVE = 8  # a request with more images than this is bulk work
@@ -41,6 +43,7 @@ class Classified(NamedTuple):
     answers: list[Prediction | ImageError]
     warnings: list[Notice]
     kept: dict[int, str | None]  # the pool's id for a query, by its place
+    pictures: dict[int, bytes]  # as the episode would store them
 
 
 class Predictor:
@@ -50,14 +53,16 @@ class Predictor:
         reader: Reader,
         stages: Stages,
         measurer: Measurer,
-        importer: Importer,
+        keeper: Keeper,
         watcher: Watcher,
+        limits: Limits,
     ) -> None:
         self._engine = engine
         self._reader = reader
         self._stages = stages
         self._measurer = measurer
-        self._importer = importer
+        self._keeper = keeper
+        self._max_scores = limits.max_scores
         self._watcher = watcher
         self._large = Shares(_LARGE_AT_ONCE)
 
@@ -68,39 +73,39 @@ class Predictor:
         options: Options,
         version: str | None,
         keep: Keep | None,
+        *,
+        with_pictures: bool = False,
     ) -> Classified:
-        async with self._large.turn() if len(entries) > _LARGE else nullcontext():
-            done = await consistently(
-                partial(self._reader.loaded, address, version),
-                partial(self._answer, address, entries, options, {}),
+        with closing(Spool()) as spool:
+            pictures = QueryPictures(self._engine.decoder, spool) if keep or with_pictures else None
+            async with self._large.turn() if len(entries) > _LARGE else nullcontext():
+                done = await consistently(
+                    partial(self._reader.loaded, address, version),
+                    partial(self._answer, address, entries, options, pictures, {}),
+                )
+            header = done.episode.header
+            answered = {
+                place: each for place, each in enumerate(done.answers) if isinstance(each, Prediction)
+            }
+            self._watcher.count(address, header, list(answered.values()))
+            if not pictures:
+                return done
+            places = [
+                place for place, each in answered.items() if keep == "all" or (keep and _is_unsure(each))
+            ]
+            ids, warnings = await self._keeper.keep(address, header, [pictures[place] for place in places])
+            done = done._replace(warnings=done.warnings + warnings, kept=dict(zip(places, ids, strict=True)))
+            if not with_pictures:
+                return done
+            return done._replace(
+                pictures=await asyncio.to_thread(lambda: {at: pictures[at].read() for at in answered})
             )
-        answered = {place: each for place, each in enumerate(done.answers) if isinstance(each, Prediction)}
-        self._watcher.count(address, done.episode.header, list(answered.values()))
-        if places := [
-            place for place, each in answered.items() if keep == "all" or (keep and _is_unsure(each))
-        ]:
-            ids, warnings = await self._importer.keep(
-                address, done.episode.header, [entries[place] for place in places]
-            )
-            return done._replace(warnings=done.warnings + warnings, kept=dict(zip(places, ids, strict=True)))
-        return done
-
-    async def pictures(self, entries: Sequence[Entry], done: Classified) -> dict[int, bytes]:
-        """Of the queries that were answered, by their places, as the episode would store them."""
-        engine, size = self._engine, picture_size(inspects=bool(done.episode.header.normal), exported=False)
-
-        async def picture(place: int) -> bytes:
-            reduce = lambda: engine.decoder.picture(entries[place].read(), size)  # noqa: E731
-            return await engine.decode(reduce, urgent=len(entries) <= _INTERACTIVE)
-
-        places = [place for place, answer in enumerate(done.answers) if isinstance(answer, Prediction)]
-        return dict(zip(places, await each(places, picture, engine.window), strict=True))
 
     async def vectors(self, entries: Sequence[Entry]) -> list[list[float] | ImageError]:
         urgent = len(entries) <= _INTERACTIVE
 
         async def vector(entry: Entry) -> list[float] | ImageError:
-            if isinstance(query := await self._embed(None, urgent, entry), ImageError):
+            if isinstance(query := await self._embed(None, urgent, entry.read), ImageError):
                 return query
             return await self._engine.predict(
                 partial(self._engine.model.vector, query.features), urgent=urgent
@@ -140,20 +145,29 @@ class Predictor:
         address: Address,
         entries: Sequence[Entry],
         options: Options,
+        pictures: QueryPictures | None,
         embedded: dict[str, list[Prediction | Query | ImageError]],
         episode: LoadedEpisode,
     ) -> Classified:
         """`embedded` is kept for a next attempt, unless it is of one revision."""
         options, urgent = self._stages.options_for(episode, options), len(entries) <= _INTERACTIVE
+        if (scores := len(entries) * min(options.top_k, episode.header.class_count)) > self._max_scores:
+            raise TooLargeError(
+                "too_many_scores",
+                f"The answers would hold {scores:,} scores; the limit is {self._max_scores:,}. "
+                "Send fewer images, or lower top_k.",
+            )
         state = await self._measurer.state(address, episode, options)
         promise = await self._measurer.promise(address, episode, options) if options.promises else None
         glances = glance_for(state, options)
 
-        async def look(entry: Entry) -> Prediction | Query | ImageError:
+        async def look(place: int) -> Prediction | Query | ImageError:
+            entry, inspects = entries[place], bool(episode.header.normal)
+            read = partial(pictures.make, place, entry, inspects=inspects) if pictures else entry.read
             if not glances:
-                return await self._embed(state.inspector, urgent, entry)
+                return await self._embed(state.inspector, urgent, read)
             try:
-                return await self._engine.glance(entry.read, state, options, urgent=urgent)
+                return await self._engine.glance(read, state, options, urgent=urgent)
             except ImageError as error:
                 return error.detached()
 
@@ -161,7 +175,7 @@ class Predictor:
             key := episode.header.support + options.method if state.inspector or glances else ""
         ) not in embedded:
             embedded.clear()
-            embedded[key] = await each(entries, look, self._engine.window)
+            embedded[key] = await each(range(len(entries)), look, self._engine.window)
         if all(isinstance(item, ImageError) for item in embedded[key]):
             raise unreadable(entries, embedded[key])
         queries = [item for item in embedded[key] if isinstance(item, Query)]
@@ -170,11 +184,11 @@ class Predictor:
             await self._stages.run(address, episode, state, queries, options, conclude, urgent=urgent)
         )
         answers = [next(remaining) if isinstance(item, Query) else item for item in embedded[key]]
-        return Classified(episode, answers, list(promise.warnings) if promise else [], {})
+        return Classified(episode, answers, list(promise.warnings) if promise else [], {}, {})
 
-    async def _embed(self, inspector: Inspector | None, urgent: bool, entry: Entry) -> Query | ImageError:
+    async def _embed(self, inspector: Inspector | None, urgent: bool, read: Read) -> Query | ImageError:
         try:
-            return await self._engine.query(entry.read, inspector, urgent=urgent)
+            return await self._engine.query(read, inspector, urgent=urgent)
         except ImageError as error:
             return error.detached()
 

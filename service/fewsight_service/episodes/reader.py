@@ -3,7 +3,7 @@
 import asyncio
 import time
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from fewsight_service.compute.engine import Engine
 from fewsight_service.episodes.consistency import consistently
 from fewsight_service.episodes.edits import find, image_not_found
 from fewsight_service.episodes.features import Gathered, SupportFeatures
-from fewsight_service.episodes.history import resolve, version_not_found
+from fewsight_service.episodes.history import header_at, version_not_found
 from fewsight_service.episodes.inputs import FitInputs
 from fewsight_service.episodes.lru import lru
 from fewsight_service.problems import ConflictError, NotFoundError, ServiceError
@@ -23,6 +23,7 @@ from fewsight_service.records import (
     ClassMetadata,
     Header,
     Manifest,
+    Part,
     Snapshot,
     StoredEpisode,
     StoredImage,
@@ -37,17 +38,6 @@ from fewsight_service.tasks import SharedTasks
 from fewsight_service.telemetry import metrics
 
 _BYTES_PER_IMAGE = 400  # of a manifest, in memory
-_OF_A_VERSION = (
-    "name",
-    "method",
-    "normal",
-    "detail",
-    "version",
-    "support",
-    "class_count",
-    "image_count",
-    "reject_count",
-)
 _ATTEMPTS = 3
 _LARGE_STATE_BYTES = 8 << 20  # the answer doesn't wait for Redis to write so much
 
@@ -70,7 +60,7 @@ class LoadedSupport:
 
 
 class LoadedEpisode(NamedTuple):
-    header: Header  # a past version's has today's holdout, pool and expiry
+    header: Header  # of a past version, as `header_at` gives it
     support: LoadedSupport
 
     @property
@@ -88,10 +78,15 @@ class LoadedEpisode(NamedTuple):
         return self.support.state
 
 
+class Fitted(NamedTuple):
+    shared: bytes  # as the store keeps it
+    state: FittedState
+
+
 def _size_in_memory(episode: StoredEpisode) -> int:
     header = episode.header
     return _metadata_bytes(images_of(*episode.contents.values()), episode.metadata) + _BYTES_PER_IMAGE * (
-        50 + len(episode.holdings.images) + header.image_count + header.holdout_count + header.pool_count
+        50 + len(episode.holdings.keys) + header.image_count + header.holdout_count + header.pool_count
     )
 
 
@@ -108,6 +103,7 @@ class Reader:
         self._store = store
         self._engine = engine
         self._features = features
+        self._quota = settings.quota
         self._unused_seconds = settings.unused_cache_seconds
         self._cache = lru("state", settings.cache_bytes * 6 // 8, LoadedSupport.size)
         self._truths = lru("truth", settings.cache_bytes // 16, _size_in_memory)
@@ -134,18 +130,13 @@ class Reader:
         """Of a number or a tag, or else of the current version."""
         if version is None:
             return await self.header(address)
-        today, versions = await self.versions(address)
-        then = resolve(versions, version)
-        return replace(today, **{name: getattr(then, name) for name in _OF_A_VERSION})
+        return header_at(*await self.versions(address), version)
 
     async def find(self, address: Address) -> StoredEpisode | None:
         """The truth alone, which needs no features."""
         if episode := self._truths.get(address):
             header = await self._store.truth.header(address)
-            if header and (header.revision, header.support) == (
-                episode.header.revision,
-                episode.header.support,
-            ):
+            if header == episode.header:
                 return episode
         if episode := await self._store.truth.episode(address):
             self.remember(address, episode)
@@ -162,12 +153,37 @@ class Reader:
     async def snapshot(self, address: Address, version: str | None) -> Snapshot:
         if version is None:
             return (await self.stored(address)).snapshot
-        for _ in range(_ATTEMPTS):  # a tag may move, and its version go, between the two reads
-            if snapshot := await self._store.truth.snapshot(
-                address, header := await self.header_of(address, version)
-            ):
-                return snapshot
+        return (await self.pinned(address, version, with_sets=False))[0]
+
+    async def pinned(
+        self, address: Address, version: str, *, with_sets: bool = True
+    ) -> tuple[Snapshot, dict[Role, tuple[str, Manifest]]]:
+        """A kept version and, if it is named by a tag, the revision and the images of each set that the tag pins."""
+        for _ in range(_ATTEMPTS):  # a tag may move, and its parts go, between the reads
+            today, versions = await self.versions(address)
+            header, tag = header_at(today, versions, version), versions.tags.get(version)
+            pins = tag.pins if tag and with_sets else {}
+            sets = {
+                role: (revision, part.manifest)
+                for role, revision in pins.items()
+                if (part := await self._store.truth.part(address, role, revision))
+            }
+            if (support := await self._store.truth.part(address, "support", header.support)) and len(
+                sets
+            ) == len(pins):
+                return Snapshot(header, *support), sets
         raise version_not_found(header.version, header.version)
+
+    async def images(self, address: Address, role: Role, revision: str) -> Part:
+        """That revision of the holdout or the pool, or else today's.
+
+        A revision that is neither today's nor pinned can never be pinned, so what is kept under it misleads no tag.
+        """
+        today = await self.stored(address)
+        is_todays = revision == (today.header.holdout if role == "holdout" else today.header.pool)
+        return (not is_todays and await self._store.truth.part(address, role, revision)) or Part(
+            today.contents[role]
+        )
 
     async def loaded(self, address: Address, version: str | None = None) -> LoadedEpisode:
         header = await self.header_of(address, version)
@@ -178,35 +194,73 @@ class Reader:
         load = partial(self.load, address, gathered=Gathered(), is_past=version is not None)
         return await consistently(partial(self.snapshot, address, version), load)
 
+    async def loaded_as(self, address: Address, header: Header) -> LoadedEpisode:
+        """As it was under that header, or as it is today if that version is no longer kept."""
+        if support := self._warm(address, header):
+            return LoadedEpisode(header, support)
+        if part := await self._store.truth.part(address, "support", header.support):
+            with suppress(VanishedError):
+                return await self.load(address, Snapshot(header, *part), Gathered(), is_past=True)
+        return await self.loaded(address)
+
     async def load(
         self, address: Address, episode: Snapshot, gathered: Gathered, *, is_past: bool = False
     ) -> LoadedEpisode:
         """That very revision. Raises VanishedError if one of its images has gone."""
 
-        async def load() -> LoadedSupport:
+        async def state() -> FittedState | None:
             if (last := self._cache.get(address)) and last.snapshot.header.fit == episode.header.fit:
-                return self._keep(address, episode, last.state, is_past=is_past)
+                return last.state
             shared = await self._store.caches.state(address, episode.header.fit)
             metrics.CACHE_LOOKUPS.labels("stored_state", "hit" if shared else "miss").inc()
             if shared:
-                return self._keep(address, episode, await self._engine.load_state(shared), is_past=is_past)
-            return await self._fit(
-                address, await FitInputs.gather(self._features, address, episode, gathered), is_past=is_past
-            )
+                return await self._engine.load_state(shared)
+            if fitted := await self.fit(await FitInputs.gather(self._features, address, episode, gathered)):
+                await self.share(address, episode.header, fitted)
+            return fitted.state if fitted else None
+
+        async def load() -> LoadedSupport:
+            return self.install(address, await self.named(episode, await state()), is_past=is_past)
 
         key = address, episode.header.support
         return LoadedEpisode(
             episode.header, self._warm(address, episode.header) or await self._loads.join(key, load)
         )
 
-    async def fit(self, address: Address, inputs: FitInputs) -> LoadedEpisode:
-        """For a revision just committed. It joins no reader's load, since that could fail for the store's sake."""
-        header, fit = inputs.episode.header, partial(self._fit, address, inputs)
-        return LoadedEpisode(header, await self._loads.join((address, header.support), fit, anew=True))
+    async def fit(self, inputs: FitInputs) -> Fitted | None:
+        """None for a support with no images."""
+        if not inputs.episode.manifest:
+            return None
+        shared = await self._engine.fit(inputs.unpack)
+        return Fitted(shared, await self._engine.load_state(shared))
 
-    def relabelled(self, address: Address, episode: Snapshot, earlier: LoadedSupport) -> LoadedEpisode:
-        """For a revision just committed, which is fitted as `earlier` is."""
-        return LoadedEpisode(episode.header, self._keep(address, episode, earlier.state, is_past=False))
+    async def named(self, episode: Snapshot, state: FittedState | None) -> LoadedSupport:
+        """A fit of these images, under the labels that they have in this revision."""
+        labels = labels_of(episode.manifest)
+        return LoadedSupport(
+            episode, state and await self._engine.predict(partial(state.named, labels), urgent=True)
+        )
+
+    def install(self, address: Address, support: LoadedSupport, *, is_past: bool = False) -> LoadedSupport:
+        """The current revision takes the last one's place in the cache, and each past one has its own."""
+        self._cache[(address, support.snapshot.header.support) if is_past else address] = support
+        self._sweep_if_due(address, support)
+        return support
+
+    async def share(self, address: Address, header: Header, fitted: Fitted) -> None:
+        """Store a committed revision's state, if the quota has room. Without it, another replica fits for itself."""
+
+        async def put() -> None:
+            with suppress(ServiceError):
+                await self._store.ledger.check(
+                    address.tenant, len(fitted.shared), self._quota(address.tenant)
+                )
+                await self._store.caches.put_state(address, header.fit, fitted.shared)
+                self._chores.start((address, "count"), partial(self._store.ledger.settle, address), anew=True)
+
+        sharing = self._chores.start((address, header.support), put)
+        if len(fitted.shared) < _LARGE_STATE_BYTES:
+            await asyncio.wait([sharing])
 
     async def report(self, address: Address, version: str | None) -> Report:
         state = (await self.loaded(address, version)).support.state
@@ -216,7 +270,7 @@ class Reader:
         """A picture outlives its image's removal, so the manifest decides what is there."""
         contents = (await self.stored(address)).contents
         if version is not None:
-            _, support, rejects, _ = await self.snapshot(address, version)
+            _, support, rejects, *_ = await self.snapshot(address, version)
             contents = contents | {"support": support, "reject": rejects}
         find(contents[role], image_id[:80])
         with suppress(VanishedError):
@@ -238,36 +292,11 @@ class Reader:
         self._sweep_if_due(address, support)
         return support
 
-    async def _fit(self, address: Address, inputs: FitInputs, *, is_past: bool = False) -> LoadedSupport:
-        episode = inputs.episode
-        if not episode.manifest:
-            return self._keep(address, episode, None, is_past=is_past)
-        state = await self._engine.fit(inputs.unpack)
-        support = self._keep(address, episode, await self._engine.load_state(state), is_past=is_past)
-
-        async def share() -> None:
-            with suppress(ServiceError):  # another replica can fit for itself
-                await self._store.caches.put_state(address, episode.header.fit, state)
-
-        sharing = self._chores.start((address, episode.header.support), share)
-        if len(state) < _LARGE_STATE_BYTES:
-            await asyncio.wait([sharing])
-        return support
-
-    def _keep(
-        self, address: Address, episode: Snapshot, state: FittedState | None, *, is_past: bool
-    ) -> LoadedSupport:
-        """The current revision takes the last one's place, and each past one has its own."""
-        support = LoadedSupport(episode, state and state.named(labels_of(episode.manifest)))
-        self._cache[(address, episode.header.support) if is_past else address] = support
-        self._sweep_if_due(address, support)
-        return support
-
     def _sweep_if_due(self, address: Address, support: LoadedSupport) -> None:
         async def sweep_unused_caches() -> None:
             await self._store.caches.mark_used(address)
             if unused := await self._store.caches.unused(address, self._unused_seconds):
-                await self._store.caches.drop(address, list((await self.stored(address)).sizes), unused)
+                await self._store.caches.drop(address, list((await self.stored(address)).keys), unused)
 
         if time.monotonic() - support.swept_at > self._unused_seconds / 8:
             support.swept_at = time.monotonic()

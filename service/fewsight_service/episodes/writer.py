@@ -2,22 +2,22 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from functools import partial
+from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from fewsight.datasets.listing import EpisodeOptions
+from fewsight.episode.state import FittedState
 from fewsight.results import Method
-from fewsight_service.episodes import history, moves
 from fewsight_service.episodes.consistency import consistently
 from fewsight_service.episodes.draft import Draft
 from fewsight_service.episodes.features import SupportFeatures, View, view_of
 from fewsight_service.episodes.inputs import FitInputs
-from fewsight_service.episodes.plans import Change, ChangedOptions, Plan, check_match, plan
-from fewsight_service.episodes.reader import LoadedEpisode, Reader, not_found
-from fewsight_service.problems import InvalidError, UnavailableError
-from fewsight_service.records import Address, StoredEpisode, ids_of
+from fewsight_service.episodes.plans import Change, Plan, fit_inputs, plan, restoring
+from fewsight_service.episodes.reader import Fitted, LoadedEpisode, Reader, not_found
+from fewsight_service.episodes.terms import Terms
+from fewsight_service.problems import InvalidError, ServiceError, UnavailableError
+from fewsight_service.records import Address, Receipt, StoredEpisode, ids_of
 from fewsight_service.settings import Settings
 from fewsight_service.store import Store
 from fewsight_service.telemetry import metrics
@@ -28,7 +28,11 @@ _WORTH_WAITING = 32  # an upload of more images waits out a rebuild, since a 503
 
 class Changed(NamedTuple):
     episode: LoadedEpisode
-    plan: Plan
+    receipt: Receipt
+
+
+class _AlreadyMade(Exception):  # noqa: N818
+    """Another try of the same job has committed."""
 
 
 class Writer:
@@ -54,113 +58,121 @@ class Writer:
                 "method_unavailable", f"This checkpoint has no heads for the method {options['method']}."
             )
 
-    async def apply(self, address: Address, change: Change) -> Changed:
+    async def apply(self, address: Address, change: Change, terms: Terms) -> Changed:
         self.check(change.options)
         lock = self._locks.setdefault(address, asyncio.Lock())
 
         async def current() -> Plan:
             if not ((old := await self._reader.find(address)) or change.may_create):
                 raise not_found(address)
+            # A receipt that is written after this read comes with a commit, which makes ours a conflict.
+            if old and terms.job and await self._store.truth.receipt(address, terms.job):
+                raise _AlreadyMade
+            terms.check(old.header if old else None)
             return await asyncio.to_thread(plan, old, change, self._settings, self._features.bytes_per_token)
 
         async def attempt(planned: Plan) -> Changed | tuple[list[str], View]:
-            """Or else the images to stage before the next attempt."""
-            old, new, _ = planned
+            """Commit the change, or return the images that must be staged first."""
+            old, new, receipt, growth = planned
             if new is old:
-                return Changed(await self._reader.load(address, new.snapshot, draft.gathered), planned)
-            await draft.hold(old, new)
+                await draft.note(receipt)
+                return Changed(await self._reader.load(address, new.snapshot, draft.gathered), receipt)
+            await draft.hold(growth)
             if not (unstaged := draft.unstaged(old, new)) and (
-                episode := await self._commit(address, old, new, change, draft)
+                episode := await self._commit(address, planned, draft)
             ):
-                return Changed(episode, planned)
+                return Changed(episode, receipt)
             return unstaged, view_of(new.header)
 
-        async with self._draft(address, change) as draft:
-            for _ in range(_ATTEMPTS):
-                async with lock:
-                    outcome = await consistently(current, attempt, _ATTEMPTS)
-                if isinstance(outcome, Changed):
-                    return outcome
-                await draft.stage(*outcome)  # the slow part, so outside the lock
+        try:
+            async with self._draft(address, change, terms) as draft:
+                for _ in range(_ATTEMPTS):
+                    async with lock:
+                        outcome = await consistently(current, attempt, _ATTEMPTS)
+                    if isinstance(outcome, Changed):
+                        return outcome
+                    await draft.stage(*outcome)  # the slow part, so outside the lock
+        except _AlreadyMade:
+            if changed := await self.recall(address, terms.job):
+                return changed
         raise _busy()
 
-    async def restore(self, address: Address, version: str, if_match: str | None) -> Changed:
-        """That version's support, rejects and options become a new version. The expiry stays as it is."""
-        snapshot = await self._reader.snapshot(address, version)
-        header = snapshot.header
+    async def recall(self, address: Address, job: str) -> Changed | None:
+        """What a job's change came to, if it was made and its receipt is still kept."""
+        if not (receipt := await self._store.truth.receipt(address, job)):
+            return None
+        return Changed(await self._reader.loaded_as(address, receipt.header), receipt)
 
-        def edit(episode: StoredEpisode) -> moves.Moved:
-            if header.support not in {
-                each.header.support for each in episode.versions.kept
-            }:  # nor its pictures
-                raise history.version_not_found(header.version, header.version)
-            return moves.restore(episode, snapshot)
+    async def restore(self, address: Address, version: str, terms: Terms) -> Changed:
+        return await self.apply(address, restoring(*await self._reader.pinned(address, version)), terms)
 
-        options = ChangedOptions(
-            name=header.name, method=header.method, normal=header.normal, detail=header.detail
-        )
-        metadata = {label: snapshot.metadata.get(label, "") for label in snapshot.manifest}
-        return await self.apply(
-            address,
-            Change(
-                f"Restored version {header.version}",
-                edit,
-                options,
-                metadata=metadata,
-                always_a_version=True,
-                if_match=if_match,
-            ),
-        )
-
-    async def delete(self, address: Address, if_match: str | None = None) -> None:
+    async def delete(self, address: Address, terms: Terms) -> None:
         lock = self._locks.setdefault(address, asyncio.Lock())
-        async with self._draft(address, Change("")) as draft, lock:
+        async with self._draft(address, Change(""), terms) as draft, lock:
             for attempt in range(_ATTEMPTS):
                 if not (old := await self._reader.find(address)):
                     if attempt == 0:
                         raise not_found(address)
                     break  # the reply to our own commit may have been lost
-                check_match(old.header, if_match)
-                await draft.hold(old, None)
-                if await draft.commit(old, None):
+                terms.check(old.header)
+                await draft.hold(0)
+                if await draft.commit(old, None, None):
                     break
             else:
                 raise _busy()
             self._reader.forget(address)
+        with suppress(ServiceError):  # they expire by themselves too
+            await self._store.jobs.forget(address.tenant, address.id)
+            await self._store.uploads.discard_for(address)
 
-    async def _commit(
-        self, address: Address, old: StoredEpisode | None, new: StoredEpisode, change: Change, draft: Draft
-    ) -> LoadedEpisode | None:
-        """All that the answer needs from the store is read first, so a change that has landed isn't a 503."""
+    async def _commit(self, address: Address, planned: Plan, draft: Draft) -> LoadedEpisode | None:
+        """All that the answer needs is read and fitted first, so a change either fails or has landed."""
+        old, new, receipt, _ = planned
         if old and new.header.fit == old.header.fit:
-            support = (await self._reader.load(address, old.snapshot, draft.gathered)).support
-            fit = None
-        else:
-            patient = len(change.pictures) > _WORTH_WAITING or bool(
-                new.header.normal or (old and old.header.normal)
+            fitted, state = (
+                None,
+                (await self._reader.load(address, old.snapshot, draft.gathered)).support.state,
             )
+        else:
+            fitted = await self._fit(address, old, new, draft)
+            state = fitted.state if fitted else None
+        support = await self._reader.named(new.snapshot, state)
+        if not await draft.commit(old, new, receipt):
+            return None
+        self._reader.remember(address, new)
+        self._reader.install(address, support)
+        if fitted:
+            await self._reader.share(address, new.header, fitted)
+            await asyncio.to_thread(_count_added, old, new, fitted.state)
+        return LoadedEpisode(new.header, support)
+
+    async def _fit(
+        self, address: Address, old: StoredEpisode | None, new: StoredEpisode, draft: Draft
+    ) -> Fitted | None:
+        """A change that has lost a race fits again only if the winner changed what the fit depends on."""
+        if (depends_on := fit_inputs(new.header, new.contents)) != draft.fitted[0]:
+            joining = set(new.snapshot.image_ids).difference(old.snapshot.image_ids if old else ())
+            patient = len(joining) > _WORTH_WAITING or bool(new.header.normal or (old and old.header.normal))
             inputs = await FitInputs.gather(
                 self._features, address, new.snapshot, draft.gathered, patient=patient
             )
-            fit = partial(self._reader.fit, address, inputs)
-        if not await draft.commit(old, new):
-            return None
-        self._reader.remember(address, new)
-        if not fit:
-            return self._reader.relabelled(address, new.snapshot, support)
-        episode, held = await fit(), set(ids_of(old.contents["support"]) if old else ())
-        if added := [place for place, id_ in enumerate(ids_of(episode.manifest)) if id_ not in held]:
-            metrics.SUPPORT_IMAGES.inc(len(added))
-            metrics.SUSPECT_IMAGES.inc(int(episode.state.suspect[added].sum()))
-        return episode
+            draft.fitted = depends_on, await self._reader.fit(inputs)
+        return draft.fitted[1]
 
     @asynccontextmanager
-    async def _draft(self, address: Address, change: Change) -> AsyncIterator[Draft]:
-        draft = Draft(address, change, self._store, self._features, self._settings)
+    async def _draft(self, address: Address, change: Change, terms: Terms) -> AsyncIterator[Draft]:
+        draft = Draft(address, change, terms, self._store, self._features, self._settings)
         try:
             yield draft
         finally:
             await asyncio.shield(draft.close())
+
+
+def _count_added(old: StoredEpisode | None, new: StoredEpisode, state: FittedState) -> None:
+    held = set(ids_of(old.contents["support"]) if old else ())
+    if added := [place for place, id_ in enumerate(ids_of(new.contents["support"])) if id_ not in held]:
+        metrics.SUPPORT_IMAGES.inc(len(added))
+        metrics.SUSPECT_IMAGES.inc(int(state.suspect[added].sum()))
 
 
 def _busy() -> UnavailableError:

@@ -6,6 +6,7 @@ from fewsight_service.store.connection import Connection
 from fewsight_service.store.jobs import JobRecords
 from fewsight_service.store.ledger import Ledger
 from fewsight_service.store.truth import Truth
+from fewsight_service.store.uploads import Uploads
 
 
 class Store:
@@ -17,3 +18,4 @@ class Store:
         self.activity = Activity(redis)
         self.jobs = JobRecords(redis)
         self.ledger = Ledger(redis, self.truth)
+        self.uploads = Uploads(redis, self.ledger)

@@ -10,10 +10,25 @@ from fewsight_service.store.connection import Connection
 from fewsight_service.store.truth import KEYS_PER_CALL, Fields, flattened, read_images
 from fewsight_service.tasks import chunks
 
-_PUT_FEATURES = """#!lua
-local each = #ARGV / #KEYS
-for i, key in ipairs(KEYS) do
-  if redis.call('EXISTS', key) == 1 then redis.call('HSET', key, unpack(ARGV, 1 + (i - 1) * each, i * each)) end
+# An image's `derived` is the bytes of the features that it has gained since it was stored, and the episode's is their
+# sum. A staged image's are added by its commit.
+_DERIVE = """
+local function derive(image, bytes)
+  if bytes == 0 then return end
+  redis.call('HINCRBY', image, 'derived', bytes)
+  if redis.call('HEXISTS', image, 'staged') == 0 then redis.call('HINCRBY', KEYS[1], 'derived', bytes) end
+end
+"""
+
+_PUT_FEATURES = f"""#!lua{_DERIVE}
+local each = #ARGV / (#KEYS - 1)
+for i = 2, #KEYS do
+  if redis.call('EXISTS', KEYS[i]) == 1 then
+    for at = 1 + (i - 2) * each, (i - 1) * each, 2 do
+      derive(KEYS[i], #ARGV[at + 1] - redis.call('HSTRLEN', KEYS[i], ARGV[at]))
+      redis.call('HSET', KEYS[i], ARGV[at], ARGV[at + 1])
+    end
+  end
 end
 """
 
@@ -41,10 +56,15 @@ end
 return unused
 """
 
-_DROP = """#!lua flags=allow-oom
-for _, key in ipairs(KEYS) do
-  for _, field in ipairs(redis.call('HKEYS', key)) do
-    if field:match('^%a+:([^:]+)') == ARGV[1] then redis.call('HDEL', key, field) end
+# From the images, or from the episode itself if none is named.
+_DROP = f"""#!lua flags=allow-oom{_DERIVE}
+for i = math.min(2, #KEYS), #KEYS do
+  for _, field in ipairs(redis.call('HKEYS', KEYS[i])) do
+    if field:match('^%a+:([^:]+)') == ARGV[1] then
+      local derived = i > 1 and redis.call('HGET', KEYS[i], 'derived') or 0
+      derive(KEYS[i], -math.min(derived, redis.call('HSTRLEN', KEYS[i], field)))
+      redis.call('HDEL', KEYS[i], field)
+    end
   end
 end
 """
@@ -71,7 +91,9 @@ class Caches:
 
     async def put_features(self, address: Address, images: Mapping[str, Fields]) -> None:
         """An image that has been removed meanwhile stays removed."""
-        await self._redis.run(_PUT_FEATURES, list(map(address.image_key, images)), *flattened(images))
+        await self._redis.run(
+            _PUT_FEATURES, [address.key, *map(address.image_key, images)], *flattened(images)
+        )
 
     async def state(self, address: Address, support: str) -> bytes | None:
         state: bytes | None = await self._redis.call("HGET", address.key, f"state:{self._model}:{support}")
@@ -97,5 +119,5 @@ class Caches:
     async def drop(self, address: Address, image_ids: Sequence[str], fingerprints: Sequence[bytes]) -> None:
         for fingerprint in fingerprints:
             for some in chunks(image_ids, KEYS_PER_CALL):
-                await self._redis.run(_DROP, list(map(address.image_key, some)), fingerprint)
+                await self._redis.run(_DROP, [address.key, *map(address.image_key, some)], fingerprint)
             await self._redis.run(_DROP, [address.key], fingerprint)

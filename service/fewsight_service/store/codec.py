@@ -1,174 +1,191 @@
-"""An episode's truth as the fields that are stored.
+"""An episode's truth as the fields that are stored, in the newest format. `migrations` reads the older ones.
 
-Every older format is read, and fields that this release doesn't know are ignored. So whatever would be harmful to
-ignore needs a higher format, which is written only for the episodes that use it.
+Fields that this release doesn't know are ignored, so whatever would be harmful to ignore needs a higher format.
 """
 
 import json
 import zlib
-from collections.abc import Mapping
-from dataclasses import asdict, fields
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, astuple, fields
 from typing import Any
 
-from fewsight.results import Role
+from fewsight.results import Notice
 from fewsight_service.problems import ConflictError
 from fewsight_service.records import (
+    UNLABELLED,
     Header,
     Holdings,
     Manifest,
-    Snapshot,
+    Part,
+    Receipt,
     StoredEpisode,
     StoredImage,
+    Tag,
     Version,
     Versions,
+    grouped,
     images_of,
+    rows_of,
 )
+from fewsight_service.store.holdings import text_id
 
-FORMAT = 2
-MANIFEST_FIELDS: dict[Role, str] = {
-    "support": "manifest",
-    "reject": "rejects",
-    "holdout": "holdout",
-    "pool": "pool",
-}
-EPISODE_FIELDS = ("head", "versions", "holdings", "metadata", *MANIFEST_FIELDS.values())
+FORMAT = 3
+EPISODE_FIELDS = ("versions", "holdings", "undo", "holdout")
 
-# Exactly these, since the release that wrote format 1 refuses any other.
-_OF_FORMAT_1 = (
-    "name",
-    "method",
-    "created_at",
-    "expires_at",
-    "version",
-    "revision",
-    "support",
-    "class_count",
-    "image_count",
-    "size",
-)
+Texts = Callable[[str], str]
+"""Turns metadata as it is stored into its text, or back."""
 
 
-def snapshot_field(support: str) -> str:
-    return f"kept-{support}"
-
-
-def changed_fields(old: StoredEpisode | None, new: StoredEpisode) -> dict[str, bytes]:
-    """What a commit writes. An empty value deletes its field."""
-    format_, header = _format_of(new), asdict(new.header)
-    if format_ == 1:
-        header = {name: header[name] for name in _OF_FORMAT_1}
-    kept = [[asdict(each.header), each.created_at, each.change] for each in new.versions.kept]
-    written = {
-        "head": json.dumps({"format": format_, **header}, ensure_ascii=False).encode(),
-        # The revision tells whether a release that keeps no versions has committed since.
-        "versions": _compact({"revision": new.header.revision, "kept": kept, "tags": new.versions.tags}),
-    }
-    rewrites = not old or _format_of(old) != format_
-    for role, name in MANIFEST_FIELDS.items():
-        if rewrites or (old and list(old.contents[role].items()) != list(new.contents[role].items())):
-            rows = _rows(new.contents[role], has_extras=format_ > 1)
-            written[name] = _compact(rows) if rows or role == "support" else b""
-
-    if new.metadata != (old.metadata if old else {}):
-        written["metadata"] = _compact(new.metadata) if new.metadata else b""
-
-    before = old.holdings if old else Holdings()
-    if new.holdings != before:
-        written["holdings"] = zlib.compress(_compact([new.holdings.bits, new.holdings.images]), 1)
-        written |= {snapshot_field(support): b"" for support in before.bits.keys() - new.holdings.bits.keys()}
-        for each in (episode for episode in (old, new) if episode):
-            if each.header.support in new.holdings.bits.keys() - before.bits.keys():
-                manifests = [_rows(manifest, has_extras=True) for manifest in each.snapshot[1:3]]
-                written[snapshot_field(each.header.support)] = zlib.compress(
-                    _compact([*manifests, each.metadata]), 1
-                )
+def changed_fields(
+    old: StoredEpisode | None, new: StoredEpisode, parts: Mapping[str, Part]
+) -> dict[str, bytes]:
+    """What a commit writes into the episode's own key, with these new parts. An empty value deletes its field."""
+    written = {name: _part_to_field(part) for name, part in parts.items()}
+    written["head"] = _json({"format": FORMAT, **asdict(new.header)})
+    if not old or new.versions != old.versions:
+        kept = [[asdict(each.header), each.created_at, each.change] for each in new.versions.kept]
+        written["versions"] = _json({"kept": kept, "tags": new.versions.tags})
+    if not old or new.holdings != old.holdings:
+        written["holdings"] = _packed([new.holdings.parts, new.holdings.keys])
+        written |= dict.fromkeys(old.holdings.parts.keys() - new.holdings.parts.keys() if old else (), b"")
+    if not old or new.undo != old.undo:
+        records = [
+            [version, {id_: place and [place[0], _row(place[1])] for id_, place in undo.items()}]
+            for version, undo in new.undo.items()
+        ]
+        written["undo"] = _packed(records) if records else b""
+    if not old or new.header.holdout != old.header.holdout:
+        written["holdout"] = _packed(_rows(new.contents["holdout"])) if new.contents["holdout"] else b""
     return written
 
 
-def header_from_json(data: bytes) -> Header:
+def changed_pool(old: Manifest, new: Manifest) -> dict[str, tuple[bool, str]]:
+    """By digest: whether the pool lacked it, and its new entry, which is empty if it has gone."""
+    before, after = ({image.digest: image for image in images_of(pool)} for pool in (old, new))
+    return {
+        digest: (digest not in before, pool_entry(after[digest]) if digest in after else "")
+        for digest in before | after
+        if before.get(digest) != after.get(digest)
+    }
+
+
+def pool_entry(image: StoredImage) -> str:
+    """The image's row, so that the entry begins with its id, and then the rows of those that it covers."""
+    return _json([_row(each) for _, each in reversed(rows_of({UNLABELLED: [image]}))]).decode()
+
+
+def header_from_json(data: bytes) -> tuple[Header, int]:
+    """The header, and the episode's format."""
     stored = json.loads(data)
     if stored["format"] > FORMAT:
         raise ConflictError(
             "newer_format",
             f"The episode is stored in format {stored['format']}, which needs a newer Fewsight.",
         )
-    return _header(stored)
+    return header_of(stored), stored["format"]
 
 
-def versions_from_json(header: Header, data: bytes | None) -> Versions:
-    """Without a record, or after a commit by a release that removes pictures at once, only today's version is kept."""
-    stored = json.loads(data) if data else {}
-    if stored.get("revision") != header.revision:
-        return Versions((Version(header, header.created_at, "Stored before versions were kept"),))
-    return Versions(
-        tuple(Version(_header(each), at, change) for each, at, change, *_ in stored["kept"]), stored["tags"]
-    )
-
-
-def episode_from_fields(stored: Mapping[str, Any]) -> StoredEpisode:
-    header = header_from_json(stored["head"])
-    bits, images, *_ = json.loads(zlib.decompress(stored["holdings"])) if stored["holdings"] else ({}, {})
-    return StoredEpisode(
-        header,
-        {role: manifest_from_json(stored[name]) for role, name in MANIFEST_FIELDS.items()},
-        versions_from_json(header, stored["versions"]),
-        Holdings(bits, {image_id: tuple(held[:3]) for image_id, held in images.items()}),
-        json.loads(stored["metadata"] or "{}"),
-    )
-
-
-def snapshot_from_field(header: Header, data: bytes) -> Snapshot:
-    support, rejects, *rest = json.loads(zlib.decompress(data))
-    return Snapshot(header, _manifest(support), _manifest(rejects), *rest[:1])
-
-
-def manifest_from_json(data: bytes | None) -> Manifest:
-    return _manifest(json.loads(data)) if data else {}
-
-
-def _format_of(episode: StoredEpisode) -> int:
-    header, contents = episode.header, episode.contents
-    is_plain = not (header.normal or header.detail != "standard" or header.edited or episode.versions.tags)
-    is_plain &= not (episode.metadata or any(contents[role] for role in contents if role != "support"))
-    has_extras = any(
-        image.boxes or image.pooled or image.metadata for image in images_of(contents["support"])
-    )
-    return 1 if is_plain and not has_extras else 2
-
-
-def _header(stored: Mapping[str, Any]) -> Header:
+def header_of(stored: Mapping[str, Any]) -> Header:
     return Header(**{field.name: stored[field.name] for field in fields(Header) if field.name in stored})
 
 
-def _rows(manifest: Manifest, *, has_extras: bool) -> list[object]:
-    def row(image: StoredImage) -> list[object]:
-        extras = has_extras and {
-            name: value for name in StoredImage._field_defaults if (value := getattr(image, name))
-        }
-        return [image.id, image.name, image.digest, image.size, *([extras] if extras else [])]
-
-    return [(label, list(map(row, images))) for label, images in manifest.items()]
+def versions_from_json(data: bytes) -> Versions:
+    stored = json.loads(data)
+    return Versions(
+        tuple(Version(header_of(each), at, change) for each, at, change, *_ in stored["kept"]),
+        {name: Tag(*tag[: len(Tag._fields)]) for name, tag in stored["tags"].items()},
+    )
 
 
-def _manifest(classes: list[Any]) -> Manifest:
-    return {label: [_image(*row) for row in rows] for label, rows, *_ in classes}
+def episode_from_fields(
+    header: Header, stored: Mapping[str, Any], support: Part, pool: Iterable[bytes]
+) -> StoredEpisode:
+    parts, keys, *_ = _unpacked(stored["holdings"])
+    pooled = [_image(row) for entry in pool for row in reversed(json.loads(entry))]
+    pooled.sort(key=lambda image: (image.joined, image.id))
+    return StoredEpisode(
+        header,
+        {
+            "support": support.manifest,
+            "reject": support.rejects,
+            "holdout": _manifest(_unpacked(stored["holdout"])),
+            "pool": grouped((UNLABELLED, image) for image in pooled),
+        },
+        support.metadata,
+        support.labels,
+        versions_from_json(stored["versions"]),
+        Holdings(
+            {name: tuple(entry[:2]) for name, entry in parts.items()},
+            {id_: tuple(entry[:3]) for id_, entry in keys.items()},
+        ),
+        {
+            version: {id_: place and (place[0], _image(place[1])) for id_, place in undo.items()}
+            for version, undo, *_ in _unpacked(stored["undo"])
+        },
+    )
 
 
-def _image(id_: str, name: str, digest: str, size: int, extras: Any = None, *_: object) -> StoredImage:
-    if not isinstance(extras, dict):
-        return StoredImage(id_, name, digest, size)
-    boxes = tuple(map(tuple, extras.get("boxes", ())))
+def part_from_field(data: bytes, texts: Texts) -> Part:
+    manifest, rejects, metadata, labels, *_ = _unpacked(data)
+    metadata = {label: texts(text) for label, text in metadata.items()}
+    return Part(_manifest(manifest, texts), _manifest(rejects, texts), metadata, labels)
+
+
+def receipt_to_field(receipt: Receipt) -> bytes:
+    header, created, notices, added, tags = receipt
+    return _packed([asdict(header), created, list(map(astuple, notices)), added, dict(tags)])
+
+
+def receipt_from_field(data: bytes) -> Receipt:
+    header, created, notices, added, tags, *_ = _unpacked(data)
+    return Receipt(header_of(header), created, [Notice(*notice) for notice in notices], added, tags)
+
+
+def _part_to_field(part: Part) -> bytes:
+    metadata = {label: text_id(text) for label, text in part.metadata.items()}
+    return _packed([_rows(part.manifest, text_id), _rows(part.rejects, text_id), metadata, dict(part.labels)])
+
+
+def _rows(manifest: Manifest, texts: Texts = str) -> list[object]:
+    return [
+        (label, [_row(image, texts) for _, image in rows_of({label: images})])
+        for label, images in manifest.items()
+    ]
+
+
+def _manifest(classes: list[Any], texts: Texts = str) -> Manifest:
+    return grouped((label, _image(row, texts)) for label, rows, *_ in classes for row in rows)
+
+
+def _row(image: StoredImage, texts: Texts = str) -> list[object]:
+    extras = {name: value for name in StoredImage._field_defaults if (value := getattr(image, name))}
+    if image.metadata:
+        extras["metadata"] = texts(image.metadata)
+    return [image.id, image.name, image.digest, image.size, extras]
+
+
+def _image(row: list[Any], texts: Texts = str) -> StoredImage:
+    id_, name, digest, size, extras, *_ = row
     return StoredImage(
         id_,
         name,
         digest,
         size,
-        boxes,
+        tuple(map(tuple, extras.get("boxes", ()))),
         extras.get("detailed", False),
-        extras.get("pooled", False),
-        extras.get("metadata", ""),
+        texts(extras.get("metadata", "")),
+        extras.get("class_id", ""),
+        extras.get("joined", 0),
     )
 
 
-def _compact(value: object) -> bytes:
+def _json(value: object) -> bytes:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+def _packed(value: object) -> bytes:
+    return zlib.compress(_json(value), 1)
+
+
+def _unpacked(data: bytes | None) -> Any:
+    return json.loads(zlib.decompress(data)) if data else []

@@ -41,7 +41,9 @@ def _meaning(error: BaseException) -> ServiceError:
     match error:
         case exceptions.OutOfMemoryError():
             return FullError(
-                "store_full", "The store is full. Delete episodes, or give Redis a larger maxmemory."
+                "store_full",
+                "The store is full. Delete episodes, forget their past with DELETE …/versions, "
+                "or give Redis a larger maxmemory.",
             )
         case _ if isinstance(error, _BAD_CREDENTIALS):
             return _refused("Redis refused the user name or password in its URL.")

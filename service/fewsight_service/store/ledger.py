@@ -2,7 +2,7 @@
 
 In a cluster the ledger and an episode are on different nodes, so no script can change both. A change first
 takes a hold, which lists the episode and reserves its growth, and afterwards settles: it copies in what the
-episode's header says. Holds and expiring episodes fall due, and are then settled by whoever comes next.
+episode takes. Holds and expiring episodes fall due, and are then settled by whoever comes next.
 """
 
 from fewsight_service.problems import TooLargeError
@@ -12,7 +12,7 @@ from fewsight_service.store.truth import Truth
 
 # `usage` maps an episode's id to "bytes revision", a hold ("id/token") to its bytes, and "/" to the total.
 _PRELUDE = """#!lua flags=allow-oom
-local episodes, usage, due = unpack(KEYS)
+local episodes, usage, due, jobs = unpack(KEYS)
 local id, hold = ARGV[1], ARGV[2]
 local function bytes(field) return tonumber((redis.call('HGET', usage, field) or '0'):match('^%d+')) end
 local function record(field, value)
@@ -21,6 +21,7 @@ local function record(field, value)
   redis.call('HSET', usage, '/', string.format('%d', bytes('/') + bytes(field) - before))
 end
 local function list()
+  if id:find('^~') then return end  -- a staged upload
   local newest = redis.call('ZRANGE', episodes, -1, -1, 'WITHSCORES')[2] or 0
   redis.call('ZADD', episodes, 'NX', newest + 1, id)
 end
@@ -28,7 +29,8 @@ end
 
 # Returns what others use if the hold doesn't fit beside it, and otherwise nothing.
 _HOLD = f"""{_PRELUDE}
-local growth, quota, others = tonumber(ARGV[3]), tonumber(ARGV[4]), bytes('/') - bytes(hold)
+local growth, quota = tonumber(ARGV[3]), tonumber(ARGV[4])
+local others = bytes('/') - bytes(hold) + (redis.call('HGET', jobs, '/') or 0)
 if quota and growth > bytes(hold) and others + growth > quota then return others end
 record(hold, ARGV[3])
 redis.call('ZADD', due, ARGV[5], hold)
@@ -69,10 +71,15 @@ class Ledger:
             if used is None:
                 return
             if not more_are_due:
-                raise TooLargeError(
-                    "quota_exceeded",
-                    f"This needs {growth:,} more bytes, and {used:,} of the quota of {quota:,} are used.",
-                )
+                raise _exceeded(growth, used, quota or 0)
+
+    async def check(self, tenant: str, growth: int, quota: int | None) -> None:
+        """Raise unless so many more bytes fit. It reserves nothing, and so costs no write."""
+        if quota:
+            _, usage, _, jobs = _keys(tenant)
+            totals = await self._redis.pipeline([("HGET", usage, "/"), ("HGET", jobs, "/")])
+            if (used := sum(int(total or 0) for total in totals)) + growth > quota:
+                raise _exceeded(growth, used, quota)
 
     async def settle(self, address: Address, token: str = "") -> None:
         """Bring the ledger in line with the episode, and release the hold if there is one."""
@@ -80,11 +87,22 @@ class Ledger:
         settled = False
         while not settled:
             seen = await self._redis.call("HGET", keys[1], address.id)
-            header = await self._truth.header(address)
-            entry = f"{header.size} {header.revision}" if header else ""
+            header, size = await self._truth.footprint(address) or (None, 0)
+            entry = f"{size} {header.revision}" if header else ""
             hold = f"{address.id}/{token}" if token else ""
             expiry = (header and header.expires_at) or ""
             settled = await self._redis.run(_SETTLE, keys, address.id, hold, seen or "", entry, expiry)
+
+    async def holders(self, tenant: str, pattern: str, token: str) -> set[str]:
+        """The ids that match a glob, and have a hold with that token."""
+        cursor, found = 0, set[str]()
+        while True:
+            cursor, members = await self._redis.call(
+                "ZSCAN", _keys(tenant)[2], cursor, "MATCH", f"{pattern}/{token}", "COUNT", 1000
+            )
+            found |= {member.decode().partition("/")[0] for member, _ in members}
+            if not cursor:
+                return found
 
     async def page(self, tenant: str, limit: int, before: int | None) -> tuple[dict[str, Header], int | None]:
         """Episodes by id, newest first, and the `before` of the next page if there is one."""
@@ -120,4 +138,12 @@ class Ledger:
 
 
 def _keys(tenant: str) -> list[str]:
-    return [f"fewsight:{{{tenant}}}:{name}" for name in ("episodes", "usage", "due")]
+    return [f"fewsight:{{{tenant}}}:{name}" for name in ("episodes", "usage", "due", "jobs")]
+
+
+def _exceeded(growth: int, used: int, quota: int) -> TooLargeError:
+    return TooLargeError(
+        "quota_exceeded",
+        f"This needs {growth:,} more bytes, and {used:,} of the quota of {quota:,} are used. "
+        "DELETE …/versions frees the images that only an episode's past holds.",
+    )

@@ -1,24 +1,36 @@
 """What can't be recomputed: an episode's header, its manifests, its versions and its pictures.
 
-A change stages its new images under a lease, then commits. The commit is one script: it checks that nobody
-else has committed meanwhile, and makes the new images last, and the removed ones go, with the manifest.
+A change stages its new images under a lease, then commits. A kept query joins the pool without either.
 """
 
 import asyncio
-from collections.abc import Mapping, Sequence
-from typing import Literal
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
 
+from fewsight.results import Role
 from fewsight_service.problems import UnavailableError
-from fewsight_service.records import Address, Header, Snapshot, StoredEpisode, Versions
-from fewsight_service.store import codec
-from fewsight_service.store.codec import (
-    header_from_json,
+from fewsight_service.records import (
+    Address,
+    Header,
+    Part,
+    Receipt,
+    StoredEpisode,
+    StoredImage,
+    Versions,
+    part_name,
 )
+from fewsight_service.store import codec, commits
+from fewsight_service.store.commits import Note
 from fewsight_service.store.connection import Connection
+from fewsight_service.store.holdings import image_bytes, is_text_id
+from fewsight_service.store.migrations import migrated
 from fewsight_service.tasks import chunks
 
 KEYS_PER_CALL = 256
 Fields = Mapping[str, bytes]
+Outcome = Literal["done", "conflict", "lapsed"]
+
+_HEAD = ("head", "kept_queries", "kept_bytes")
 
 # Never over an existing key: a delayed repeat would put a lease on an image that has been committed.
 _STAGE = """#!lua
@@ -37,42 +49,55 @@ for _, key in ipairs(KEYS) do
 end
 """
 
-# KEYS: the episode, then the images that are added, that need the new expiry, and that are removed.
-# ARGV ends with the fields to write, of which a deletion has none. `in_use` names the `fit` revisions whose
-# states and drift records stay.
-# Allowed on a full store, because removing things is how room is made.
-_COMMIT = """#!lua flags=allow-oom
-local expected, revision, in_use, expiry = unpack(ARGV, 1, 4)
-local last_added, last_kept = tonumber(ARGV[5]), tonumber(ARGV[6])
-local episode = KEYS[1]
+# The head, the totals of kept queries, the fields asked for, the current support and the pool.
+_READ_EPISODE = """#!lua flags=no-writes
+local values = redis.call('HMGET', KEYS[1], 'head', 'kept_queries', 'kept_bytes', unpack(ARGV))
+if values[1] then
+  table.insert(values, redis.call('HGET', KEYS[1], 'support-' .. tostring(cjson.decode(values[1]).support)))
+  table.insert(values, redis.call('HVALS', KEYS[2]))
+end
+return values
+"""
 
--- The latest revisions, newest first. Finding ours there means that the reply to it was lost.
-local history = redis.call('HGET', episode, 'history') or ''
-if history:find(revision, 1, true) then return 'done' end
-if history:match('^%x*') ~= expected then return 'conflict' end
-for i = 2, last_added do
-  if redis.call('EXISTS', KEYS[i]) == 0 then return 'lapsed' end
+# Every field but the caches and the counts, whose names hold a colon.
+_READ_ALL = """#!lua flags=no-writes
+local words = {}
+for _, field in ipairs(redis.call('HKEYS', KEYS[1])) do
+  if not field:find(':') then
+    table.insert(words, field)
+    table.insert(words, redis.call('HGET', KEYS[1], field))
+  end
 end
+return words
+"""
 
-for i = last_kept + 1, #KEYS do redis.call('UNLINK', KEYS[i]) end
-if #ARGV == 6 then
-  redis.call('UNLINK', episode)
-  return 'done'
+# The head, the totals of kept queries, and the bytes that the head's `size` leaves out.
+_FOOTPRINT = """#!lua flags=no-writes
+local values = redis.call('HMGET', KEYS[1], 'head', 'kept_queries', 'kept_bytes', 'derived')
+values[4] = tonumber(values[4] or 0)
+for _, field in ipairs(redis.call('HKEYS', KEYS[1])) do
+  if field:find(':') then values[4] = values[4] + redis.call('HSTRLEN', KEYS[1], field) end
 end
-for _, field in ipairs(redis.call('HKEYS', episode)) do
-  local support = field:match('^state:.*:(%x+)$') or field:match('^state:(.*)') or field:match('^seen:(%x+)$')
-  if support and not in_use:find(support, 1, true) then redis.call('HDEL', episode, field) end
+return values
+"""
+
+# For each query: its id in the pool, which is an earlier one's if the bytes are the same, or '' if the pool is full.
+_KEEP = """#!lua
+local episode, pool, ids = KEYS[1], KEYS[2], {}
+local head = redis.call('HGET', episode, 'head')
+if not head or cjson.decode(head).created_at ~= tonumber(ARGV[1]) then return false end
+local expiry = redis.call('PEXPIRETIME', episode)
+for i = 3, #KEYS do
+  local digest, entry, picture, bytes = unpack(ARGV, 4 * i - 9, 4 * i - 6)
+  if redis.call('HLEN', pool) < tonumber(ARGV[2]) and redis.call('HSETNX', pool, digest, entry) == 1 then
+    redis.call('HSET', KEYS[i], 'picture', picture)
+    redis.call('HINCRBY', episode, 'kept_queries', 1)
+    redis.call('HINCRBY', episode, 'kept_bytes', bytes)
+    for _, key in ipairs(expiry > 0 and {pool, KEYS[i]} or {}) do redis.call('PEXPIREAT', key, expiry) end
+  end
+  ids[i - 2] = (redis.call('HGET', pool, digest) or ''):match('img_%x+') or ''
 end
-for i = 7, #ARGV, 2 do
-  local field, value = ARGV[i], ARGV[i + 1]
-  if value == '' then redis.call('HDEL', episode, field) else redis.call('HSET', episode, field, value) end
-end
-redis.call('HSET', episode, 'history', (revision .. ' ' .. history):sub(1, 3200))
-for i = 2, last_added do redis.call('HDEL', KEYS[i], 'staged') end
-for i = 1, last_kept do
-  if expiry == '' then redis.call('PERSIST', KEYS[i]) else redis.call('PEXPIREAT', KEYS[i], expiry) end
-end
-return 'done'
+return ids
 """
 
 # For each image: the field; or 1 if it lacks the field; or 0 if the image is gone.
@@ -92,45 +117,46 @@ class VanishedError(UnavailableError):
 
 
 class Truth:
+    """An episode of an older format is migrated when it is first opened."""
+
     def __init__(self, redis: Connection) -> None:
         self._redis = redis
 
     async def header(self, address: Address) -> Header | None:
-        header = await self._redis.call("HGET", address.key, "head")
-        return header_from_json(header) if header else None
+        found = await self._opened(address, "HMGET", address.key, *_HEAD)
+        return found[0] if found else None
 
     async def headers(self, addresses: Sequence[Address]) -> list[Header | None]:
-        headers = await self._redis.pipeline([("HGET", address.key, "head") for address in addresses])
-        return [header_from_json(header) if header else None for header in headers]
+        """For a listing, which opens none of them."""
+        rows = await self._redis.pipeline([("HMGET", address.key, *_HEAD) for address in addresses])
+        return [_header(*row)[0] if row[0] else None for row in rows]
+
+    async def footprint(self, address: Address) -> tuple[Header, int] | None:
+        """The header, and all the bytes that the episode takes: its caches, receipts and counts too."""
+        *head, more = await self._redis.run(_FOOTPRINT, [address.key])
+        return (header := _header(*head)[0], header.size + more) if head[0] else None
 
     async def versions(self, address: Address) -> tuple[Header, Versions] | None:
-        stored, versions = await self._redis.call("HMGET", address.key, "head", "versions")
-        return (
-            (header := header_from_json(stored), codec.versions_from_json(header, versions))
-            if stored
-            else None
-        )
+        found = await self._opened(address, "HMGET", address.key, *_HEAD, "versions")
+        return (found[0], codec.versions_from_json(found[1][0])) if found else None
 
     async def episode(self, address: Address) -> StoredEpisode | None:
-        stored = dict(
-            zip(
-                codec.EPISODE_FIELDS,
-                await self._redis.call("HMGET", address.key, *codec.EPISODE_FIELDS),
-                strict=True,
-            )
-        )
-        return await asyncio.to_thread(codec.episode_from_fields, stored) if stored["head"] else None
-
-    async def snapshot(self, address: Address, header: Header) -> Snapshot | None:
-        """The version that `header` is of, if it is still kept."""
-        stored, kept = await self._redis.call(
-            "HMGET", address.key, "head", codec.snapshot_field(header.support)
-        )
-        if kept:
-            return await asyncio.to_thread(codec.snapshot_from_field, header, kept)
-        if stored and (episode := await self.episode(address)) and episode.header.support == header.support:
-            return episode.snapshot._replace(header=header)  # stored by a release that kept no versions
+        command = "EVAL", _READ_EPISODE, 2, address.key, address.pool_key, *codec.EPISODE_FIELDS
+        while found := await self._opened(address, *command):
+            header, (*values, support, pool) = found
+            if part := await self._part(address, part_name("support", header.support), support):
+                fields = dict(zip(codec.EPISODE_FIELDS, values, strict=True))
+                return await asyncio.to_thread(codec.episode_from_fields, header, fields, part, pool)
         return None
+
+    async def part(self, address: Address, role: Role, revision: str) -> Part | None:
+        """That revision of the support, the holdout or the pool, if a kept version or a tag holds it."""
+        stored = await self._redis.call("HGET", address.key, name := part_name(role, revision))
+        return await self._part(address, name, stored) if stored else None
+
+    async def receipt(self, address: Address, job: str) -> Receipt | None:
+        stored = await self._redis.call("HGET", address.key, f"receipt:{job}")
+        return await asyncio.to_thread(codec.receipt_from_field, stored) if stored else None
 
     async def pictures(self, address: Address, image_ids: Sequence[str]) -> list[bytes]:
         found = await read_images(self._redis, address, image_ids, "picture")
@@ -148,29 +174,82 @@ class Truth:
             await self._redis.run(_SET_LEASE, list(map(address.image_key, some)), int(lease * 1000))
 
     async def commit(
-        self, address: Address, old: StoredEpisode | None, new: StoredEpisode | None
-    ) -> Literal["done", "conflict", "lapsed"]:
+        self,
+        address: Address,
+        old: StoredEpisode | None,
+        new: StoredEpisode | None,
+        note: Note,
+        *,
+        grows: bool = False,
+    ) -> Outcome:
         """Replace `old` by `new`, unless it is no longer current or a staged image's lease has run out."""
-
-        def prepare() -> tuple[set[str], set[str], Fields]:
-            before, after = (set(map(address.image_key, each.sizes if each else ())) for each in (old, new))
-            return before, after, codec.changed_fields(old, new) if new else {}
-
-        before, after, fields = await asyncio.to_thread(prepare)
-        added = after - before
-        retimed = before & after if old and new and old.header.expires_at != new.header.expires_at else set()
-        outcome = await self._redis.run(
-            _COMMIT,
-            [address.key, *added, *retimed, *(before - after)],
-            old.header.revision if old else "",
-            new.header.revision if new else "deleted",
-            " ".join(new.versions.fits_in_use) if new else "",
-            (new and new.header.expires_at) or "",
-            1 + len(added),
-            1 + len(added) + len(retimed),
-            *flattened({address.key: fields}),
+        return await self._commit(
+            await asyncio.to_thread(commits.replacing, address, old, new, note, grows=grows)
         )
-        return outcome.decode()  # type: ignore[no-any-return]
+
+    async def note(self, address: Address, note: Note) -> None:
+        """Keep the receipt of a change that had nothing to commit."""
+        await self._redis.run(
+            commits.RECEIPT, [address.key], note.job, note.receipt, note.seconds, int(note.forgets)
+        )
+
+    async def keep(
+        self, address: Address, created_at: int, queries: Sequence[tuple[StoredImage, bytes]], most: int
+    ) -> list[str | None]:
+        """Add these images and their pictures to the pool of the episode of that birth, with no commit.
+
+        Give each one's id there, or None if the pool already holds `most` images or the episode has gone.
+        """
+        keys = [address.key, address.pool_key, *(address.image_key(image.id) for image, _ in queries)]
+        rows: Iterable[Sequence[str | bytes | int]] = (
+            (each.digest, codec.pool_entry(each), picture, image_bytes(each)) for each, picture in queries
+        )
+        ids = await self._redis.run(_KEEP, keys, created_at, most, *(word for row in rows for word in row))
+        return [id_.decode() or None for id_ in ids or [b""] * len(queries)]
+
+    async def _commit(self, call: commits.Call) -> Outcome:
+        outcome: Outcome = (await self._redis.run(call.script, call.keys, *call.arguments)).decode()
+        return outcome
+
+    async def _opened(self, address: Address, *command: object) -> tuple[Header, list[Any]] | None:
+        """Run a command whose reply begins with `_HEAD`. Give the header, and the rest of the reply."""
+        while (values := await self._redis.call(*command))[0]:
+            header, stored_format = _header(*values[: len(_HEAD)])
+            if stored_format == codec.FORMAT:
+                return header, values[len(_HEAD) :]
+            await self._migrate(address)
+        return None
+
+    async def _migrate(self, address: Address) -> None:
+        words = await self._redis.run(_READ_ALL, [address.key])
+        stored = {field.decode(): value for field, value in zip(words[::2], words[1::2], strict=True)}
+        if stored and codec.header_from_json(stored["head"])[1] < codec.FORMAT:
+            await self._commit(await asyncio.to_thread(lambda: commits.migrating(address, migrated(stored))))
+
+    async def _part(self, address: Address, name: str, stored: bytes) -> Part | None:
+        """Decode a part and fetch its long texts. None if it has been dropped since it was read."""
+        wanted: set[str] = set()
+
+        def note(text: str) -> str:
+            if is_text_id(text):
+                wanted.add(text)
+            return text
+
+        part = await asyncio.to_thread(codec.part_from_field, stored, note)
+        if not wanted:
+            return part
+        texts: dict[str, str] = {}
+        for some in chunks(list(wanted), KEYS_PER_CALL):
+            values = await self._redis.run(_READ, list(map(address.image_key, some)), "text")
+            texts |= {id_: value.decode() if value else "" for id_, value in zip(some, values, strict=True)}
+        if not (all(texts.values()) or await self._redis.call("HEXISTS", address.key, name)):
+            return None
+        return await asyncio.to_thread(codec.part_from_field, stored, lambda text: texts.get(text, text))
+
+
+def _header(head: bytes, kept_queries: bytes | None, kept_bytes: bytes | None) -> tuple[Header, int]:
+    header, stored_format = codec.header_from_json(head)
+    return header.with_kept(int(kept_queries or 0), int(kept_bytes or 0)), stored_format
 
 
 def flattened(images: Mapping[str, Fields]) -> list[str | bytes]:

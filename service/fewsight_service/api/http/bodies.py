@@ -85,5 +85,7 @@ async def receive_json(
         raise UnsupportedError("unsupported_media_type", "Send JSON, as application/json (curl --json).")
     data = bytearray()
     await receive(call, data.extend, min(limit, call.service.settings.max_json_bytes))
+    if call.idempotency_key:
+        await asyncio.to_thread(call.content.update, data)
     parse = partial(parse_json, model, bytes(data), max_values)
     return await asyncio.to_thread(parse) if len(data) > _ON_THE_LOOP else parse()

@@ -1,42 +1,58 @@
-"""Runs an upload that changes an episode: while the client waits or, if it prefers, as a job."""
+"""Runs a change: while the client waits, or as a job if it has an `Idempotency-Key` or prefers not to wait."""
 
+import asyncio
+import hashlib
 import json
 import logging
-import re
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
+from functools import partial
 from http import HTTPStatus
+from typing import TypeAlias
 
 from starlette.responses import Response
 
-from fewsight.datasets.listing import Listing
 from fewsight.results import Role
 from fewsight_service.api.http import errors
 from fewsight_service.api.http.context import Call
-from fewsight_service.api.http.replies import upload_reply
-from fewsight_service.api.http.uploads import receive_images
-from fewsight_service.api.requests import BodyParameters
-from fewsight_service.episodes.importer import Imported
-from fewsight_service.episodes.plans import check_match
-from fewsight_service.episodes.progress import Progress
-from fewsight_service.records import Address, JobRecord, JobState
+from fewsight_service.api.http.replies import change_reply
+from fewsight_service.api.http.uploads import receive_upload
+from fewsight_service.api.requests import UploadParameters
+from fewsight_service.episodes.importer import Sent
+from fewsight_service.episodes.jobs import Outcome, job_not_found
+from fewsight_service.episodes.plans import Change
+from fewsight_service.episodes.terms import Terms
+from fewsight_service.episodes.writer import Changed
+from fewsight_service.problems import ConflictError, NotFoundError, ServiceError, UnavailableError
+from fewsight_service.records import Address, JobRecord, Receipt, new_token
 from fewsight_service.spool import Spool
 
 logger = logging.getLogger(__name__)
 
+Work: TypeAlias = Callable[[Address, Terms], Awaitable[Changed | None]]
+"""Makes the change. It gives None if that was to delete the episode."""
+Reply: TypeAlias = Callable[[Call, Address, Changed], Awaitable[Response]]
+
 _LOST = "The replica that ran the job has stopped. The change landed whole or not at all, and is safe to send again."
 
 
+async def run_edit(call: Call, id_: str, change: Change, reply: Reply = change_reply) -> Response:
+    """For a change that adds no image."""
+    apply = call.service.episodes.writer.apply
+    return await run_change(
+        call, call.address(id_), lambda address, terms: apply(address, change, terms), reply
+    )
+
+
 async def add_images(
-    call: Call, id_: str, role: Role, parameters: BodyParameters, *, replacing: bool = False
+    call: Call, id_: str, role: Role, parameters: UploadParameters, *, replacing: bool = False
 ) -> Response:
     address, episodes = call.address(id_), call.service.episodes
-    check_match(header := await episodes.reader.header(address), call.if_match)  # fail before the upload
+    if not call.idempotency_key:  # fail before the upload, unless it may be a repeat of one that was made
+        call.terms().check(await episodes.reader.header(address))
 
-    async def add(listing: Listing, progress: Progress) -> Imported:
-        return await episodes.importer.add(
-            address, header, role, listing, call.if_match, progress, replacing=replacing
-        )
+    async def add(address: Address, sent: Sent, terms: Terms) -> Changed:
+        return await episodes.importer.add(address, sent, role, terms, replacing=replacing)
 
     return await run_upload(call, address, parameters, call.service.settings.most(role), add)
 
@@ -44,44 +60,127 @@ async def add_images(
 async def run_upload(
     call: Call,
     address: Address,
-    parameters: BodyParameters,
+    parameters: UploadParameters,
     most: int,
-    work: Callable[[Listing, Progress], Awaitable[Imported]],
+    work: Callable[[Address, Sent, Terms], Awaitable[Changed]],
 ) -> Response:
-    async def as_a_job(progress: Progress) -> tuple[JobState, bytes]:
-        try:
-            return "succeeded", bytes((await upload_reply(call, address, await work(listing, progress))).body)
-        except errors.EXPECTED as error:
-            return "failed", bytes((await errors.respond(call.request, error)).body)
-        except Exception:
-            logger.exception("A job failed.")
-            return "failed", bytes(errors.bug().body)
+    async def upload(address: Address, terms: Terms) -> Changed:
+        changed = await work(address, await sent(terms), terms)
+        if parameters.upload:
+            with suppress(ServiceError):  # it expires by itself too
+                await call.service.episodes.stager.discard(call.tenant, parameters.upload)
+        return changed
 
-    with ExitStack() as held:
-        listing = await receive_images(call, parameters, most, held.enter_context(closing(Spool())))
-        if not re.search(r"(?i)\brespond-async\b", ",".join(call.request.headers.getlist("prefer"))):
-            async with call.cancel_on_disconnect():
-                return await upload_reply(call, address, await work(listing, Progress()))
-        total, for_the_job = len(listing.entries) + sum(map(len, listing.others.values())), ExitStack()
-        job_id = await call.service.episodes.jobs.start(address, total, as_a_job, for_the_job.close)
-        for_the_job.push(held.pop_all())
-        for_the_job.enter_context(call.service.admission.hold("change"))
-    response = job_reply(job_id, JobRecord("running", address.id, 0, total, b""))
-    response.status_code = HTTPStatus.ACCEPTED
-    response.headers.update({"Location": call.path(f"/jobs/{job_id}"), "Preference-Applied": "respond-async"})
-    return response
+    with ExitStack() as files:
+        sent, total = await receive_upload(call, parameters, most, files.enter_context(closing(Spool())))
+        if call.idempotency_key or call.prefers_async:
+            return await _as_a_job(
+                call, address, upload, change_reply, files, total, waits=not call.prefers_async
+            )
+        async with call.cancel_on_disconnect():
+            return await change_reply(call, address, await upload(address, call.terms()))
 
 
-def job_reply(job_id: str, job: JobRecord) -> Response:
-    """The outcome may be megabytes of JSON, so it goes in as it is."""
-    result = job.outcome if job.state == "succeeded" else b"null"
-    problem = job.outcome or errors.problem(503, "job_lost", _LOST).body if job.state == "failed" else b"null"
-    fields = {
-        "id": job_id,
-        "episode_id": job.episode_id,
-        "state": job.state,
-        "done": job.done,
-        "total": job.total,
-    }
-    body = b'%b, "result": %b, "problem": %b}' % (json.dumps(fields)[:-1].encode(), result, bytes(problem))
+async def run_change(call: Call, address: Address, work: Work, reply: Reply = change_reply) -> Response:
+    """The request's body must have been read."""
+    if call.idempotency_key:
+        return await _as_a_job(call, address, work, reply, ExitStack(), 0, waits=True)
+    return await _reply(call, address, await work(address, call.terms()), reply)
+
+
+async def job_reply(call: Call, job: JobRecord) -> Response:
+    """The result may be megabytes of JSON, so it goes in as it is."""
+    address, result, problem = Address(call.tenant, job.episode_id), b"null", b"null"
+    is_lost = job.state == "failed" and not job.problem
+    if job.state == "succeeded" or is_lost:
+        if changed := await _recall(call, job):  # which may have landed just before its replica was lost
+            job = job._replace(state="succeeded", done=job.total)
+            result = bytes((await change_reply(call, address, changed)).body)
+        elif not is_lost:
+            raise job_not_found(job.id)
+    if job.state == "failed":
+        problem = job.problem.encode() or bytes(errors.problem(503, "job_lost", _LOST).body)
+    fields = {name: getattr(job, name) for name in ("id", "episode_id", "state", "done", "total")}
+    body = b'%b, "result": %b, "problem": %b}' % (json.dumps(fields)[:-1].encode(), result, problem)
     return Response(body, media_type="application/json")
+
+
+async def _as_a_job(
+    call: Call, address: Address, work: Work, reply: Reply, files: ExitStack, total: int, *, waits: bool
+) -> Response:
+    """The job takes over `files`, and closes them when it has ended."""
+    jobs, key, terms = call.service.episodes.jobs, call.idempotency_key, call.terms()
+    terms.total, runner = total, new_token()
+    job_id = f"job_{hashlib.sha256(key.encode()).hexdigest()[:32] if key else new_token()}"
+    job = JobRecord(job_id, address.id, call.digest() if key else "", runner, total=total)
+    job, task = await jobs.claim(call.tenant, job), None
+    address = call.address(job.episode_id)  # a repeat of `POST /episodes` has drawn another id
+    if job.runner == runner:
+        held = files.pop_all()
+        held.enter_context(call.service.admission.hold("change"))
+        task = jobs.start(call.tenant, job, terms, partial(_outcome, call, address, work, terms))
+        task.add_done_callback(lambda _: held.close())
+    if not waits:
+        response = await job_reply(call, job)
+        response.status_code = HTTPStatus.ACCEPTED
+        response.headers.update(
+            {"Location": call.path(f"/jobs/{job.id}"), "Preference-Applied": "respond-async"}
+        )
+        return response
+    async with call.cancel_on_disconnect():
+        if task and (outcome := await asyncio.shield(task)):
+            made = outcome.result
+            return made if isinstance(made, Response) else await _reply(call, address, made, reply)
+        return await _repeated(call, await jobs.ended(call.tenant, job), reply)
+
+
+async def _outcome(
+    call: Call, address: Address, work: Work, terms: Terms
+) -> Outcome[Changed | Response | None]:
+    try:
+        earlier = (
+            await call.service.episodes.writer.recall(address, terms.job) if call.idempotency_key else None
+        )
+        changed = earlier or await work(address, terms)
+    except errors.EXPECTED as error:
+        problem = await errors.respond(call.request, error)
+    except Exception:
+        logger.exception("A job failed.")
+        problem = errors.bug()
+    else:
+        return Outcome(changed, changed.receipt.header.created_at if changed else 0)
+    may_pass = problem.status_code >= HTTPStatus.INTERNAL_SERVER_ERROR
+    return Outcome(problem, 0, bytes(problem.body).decode(), may_pass)
+
+
+async def _repeated(call: Call, job: JobRecord, reply: Reply) -> Response:
+    """The answer that the job's first request got."""
+    if job.state == "cancelled":
+        raise ConflictError("job_cancelled", "The change with this Idempotency-Key was cancelled.")
+    if job.problem:
+        return Response(job.problem, json.loads(job.problem)["status"], media_type=errors.MEDIA_TYPE)
+    if job.state == "failed":
+        raise UnavailableError("job_lost", _LOST)
+    changed = await _recall(call, job)
+    if job.born and not changed:
+        raise NotFoundError(
+            "episode_not_found",
+            "The change with this Idempotency-Key was made, and its episode has gone since.",
+        )
+    return await _reply(call, Address(call.tenant, job.episode_id), changed, reply)
+
+
+async def _recall(call: Call, job: JobRecord) -> Changed | None:
+    """What a job's change came to. Where its receipt is no longer kept, the episode as it stands."""
+    address, episodes = Address(call.tenant, job.episode_id), call.service.episodes
+    if (changed := await episodes.writer.recall(address, job.id)) or not job.born:
+        return changed
+    with suppress(NotFoundError):
+        if (episode := await episodes.reader.loaded(address)).header.created_at == job.born:
+            tags = (await episodes.reader.versions(address))[1].numbers
+            return Changed(episode, Receipt(episode.header, created=False, tags=tags))
+    return None
+
+
+async def _reply(call: Call, address: Address, changed: Changed | None, reply: Reply) -> Response:
+    return await reply(call, address, changed) if changed else Response(status_code=HTTPStatus.NO_CONTENT)

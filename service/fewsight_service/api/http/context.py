@@ -1,11 +1,12 @@
 """What a route is given: the running service, and the caller once admitted."""
 
 import asyncio
+import hashlib
 import re
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 from urllib.parse import parse_qsl
 
@@ -16,6 +17,7 @@ from fewsight.datasets.listing import clean_label
 from fewsight_service.api.http.access import Admission, Kind, Tenants
 from fewsight_service.episodes import UseCases
 from fewsight_service.episodes.reader import not_found
+from fewsight_service.episodes.terms import Terms
 from fewsight_service.problems import InvalidError
 from fewsight_service.records import Address
 from fewsight_service.settings import NAME_PATTERN, Settings
@@ -47,6 +49,8 @@ class Call:
     request: Request
     service: Service
     tenant: str
+    content: "hashlib._Hash" = field(default_factory=hashlib.sha256)
+    """Of a change's body, as it was understood. It is kept up only if there is an `idempotency_key`."""
 
     def address(self, episode_id: str) -> Address:
         address = Address(self.tenant, episode_id[:80])
@@ -55,9 +59,28 @@ class Call:
         self.request.state.episode = episode_id
         return address
 
+    def header(self, name: str) -> str | None:
+        return ",".join(self.request.headers.getlist(name)) or None
+
+    def terms(self) -> Terms:
+        return Terms(self.header("if-match"), self.header("if-none-match"))
+
     @property
-    def if_match(self) -> str | None:
-        return ",".join(self.request.headers.getlist("if-match")) or None
+    def prefers_async(self) -> bool:
+        return bool(re.search(r"(?i)\brespond-async\b", self.header("prefer") or ""))
+
+    @property
+    def idempotency_key(self) -> str | None:
+        key = self.header("idempotency-key")
+        if key and not re.fullmatch(r"[ -~]{1,255}", key):
+            raise InvalidError("invalid_parameter", "Idempotency-Key: give 1 to 255 characters of ASCII.")
+        return key
+
+    def digest(self) -> str:
+        """Of all that the request asks for, once its body has been read."""
+        scope, query = self.request.scope, sorted(self.request.query_params.multi_items())
+        asked = scope["method"], scope["route"].path, scope["path_params"], query, self.content.hexdigest()
+        return hashlib.sha256(repr(asked).encode()).hexdigest()[:32]
 
     def path(self, route: str) -> str:
         """As the client must ask for it."""

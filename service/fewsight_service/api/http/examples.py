@@ -64,6 +64,12 @@ EXAMPLES = {
     "list_versions": _curl("/versions"),
     "delete_tag": _curl("/tags/production", "-X DELETE"),
     "forget_versions": _curl("/versions", "-X DELETE"),
+    "open_upload": _of_the_service(
+        "/uploads/photos", """-X PUT --json '{"files": [{"path": "gear/1.png"}, {"path": "nut/1.png"}]}'"""
+    ),
+    "add_to_upload": _of_the_service("/uploads/photos", f"-F 0={_GEAR} -F 1={_NUT}"),
+    "get_upload_layout": _of_the_service("/uploads/photos/layout"),
+    "discard_upload": _of_the_service("/uploads/photos", "-X DELETE"),
     "delete_episode": _curl("", "-X DELETE"),
     "lay_out": _of_the_service(
         "/layouts", """--json '{"paths": ["train/gear/1.png", "valid/gear/2.png"]}'"""

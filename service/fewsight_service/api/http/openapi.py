@@ -16,6 +16,7 @@ from fewsight_service.api.requests import (
     ImageMoves,
     ImagePatch,
     TagTarget,
+    UploadList,
 )
 from fewsight_service.api.schemas import Episode, Job, Problem
 
@@ -28,6 +29,18 @@ _IF_MATCH = {
     "in": "header",
     "description": "The `ETag` of the view that the change is made from. 412 if the episode has changed since.",
     "schema": {"type": "string"},
+}
+_IF_NONE_MATCH = {
+    "name": "If-None-Match",
+    "in": "header",
+    "description": "`*` makes the change only if there is no such episode yet, and is otherwise a 412.",
+    "schema": {"type": "string"},
+}
+_IDEMPOTENCY_KEY = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "description": "New for each change. A repeat gives the first one's outcome, and does nothing.",
+    "schema": {"type": "string", "maxLength": 255},
 }
 _PREFER = {
     "name": "Prefer",
@@ -65,7 +78,12 @@ def operation(
     """A route decorator's arguments, for a route that needs a key and may also fail with `statuses`."""
     extra: dict[str, Any] = {"security": [{"key": []}, {}]}
     if 412 in statuses:
-        extra["parameters"] = [_IF_MATCH, *[_PREFER] * (202 in (success or {}))]
+        extra["parameters"] = [
+            _IF_MATCH,
+            _IF_NONE_MATCH,
+            _IDEMPOTENCY_KEY,
+            *[_PREFER] * (202 in (success or {})),
+        ]
     if body:
         extra["requestBody"] = {"required": True, **body}
     responses = errors(
@@ -103,11 +121,21 @@ def change(**more: Any) -> dict[str, Any]:
 
 
 def upload(body: dict[str, Any]) -> dict[str, Any]:
-    return change(body=body, success={202: ACCEPTED})
+    return change(body=body | {"required": False}, success={202: ACCEPTED})
 
 
 def complete(document: dict[str, Any]) -> None:
-    models = (Problem, ClassPatch, EncodedImages, EpisodePatch, FileList, ImageMoves, ImagePatch, TagTarget)
+    models = (
+        Problem,
+        ClassPatch,
+        EncodedImages,
+        EpisodePatch,
+        FileList,
+        ImageMoves,
+        ImagePatch,
+        TagTarget,
+        UploadList,
+    )
     _, schemas = models_json_schema([(model, "validation") for model in models], ref_template=_REFERENCE)
     document["components"]["schemas"] |= schemas["$defs"]
     description = "Needed when the service has FEWSIGHT_API_KEYS."

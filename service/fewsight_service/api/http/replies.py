@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from dataclasses import replace
 
 from pydantic import BaseModel
 from starlette.responses import Response, StreamingResponse
@@ -13,8 +12,6 @@ from fewsight.results import Notice, Role
 from fewsight_service.api.http.context import Call
 from fewsight_service.api.requests import ListParameters
 from fewsight_service.api.schemas import Episode
-from fewsight_service.episodes.importer import Imported
-from fewsight_service.episodes.plans import Change
 from fewsight_service.episodes.reader import LoadedEpisode
 from fewsight_service.episodes.writer import Changed
 from fewsight_service.records import Address
@@ -45,22 +42,13 @@ async def episode_reply(
     return response
 
 
-async def upload_reply(call: Call, address: Address, imported: Imported) -> Response:
-    response = await episode_reply(call, address, imported.changed.episode, imported.notices, imported.ids)
-    if imported.changed.plan.old is None:
+async def change_reply(call: Call, address: Address, changed: Changed) -> Response:
+    episode, (_, created, notices, added, _) = changed
+    response = await episode_reply(call, address, episode, list(notices), added)
+    if created:
         response.status_code = 201
         response.headers["Location"] = call.path(f"/episodes/{address.id}")
     return response
-
-
-async def apply(call: Call, address: Address, change: Change) -> Changed:
-    return await call.service.episodes.writer.apply(address, replace(change, if_match=call.if_match))
-
-
-async def edit_reply(call: Call, address: Address, change: Change) -> Response:
-    """Applies a change that adds no image."""
-    changed = await apply(call, address, change)
-    return await episode_reply(call, address, changed.episode, changed.plan.notices)
 
 
 async def picture_reply(

@@ -1,7 +1,7 @@
 """Any body that holds images (a form, JSON, a zip, or one image) as a listing of spooled files."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, closing, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -18,9 +18,17 @@ from fewsight_service.api.http.bodies import is_json, media_type, parse_json, re
 from fewsight_service.api.http.context import Call
 from fewsight_service.api.http.dispositions import Disposition
 from fewsight_service.api.http.multipart import Multipart, Part, too_many_images
-from fewsight_service.api.requests import BodyParameters, CreateParameters, EncodedImages, SupportParameters
+from fewsight_service.api.requests import (
+    BodyParameters,
+    CreateParameters,
+    EncodedImages,
+    SupportParameters,
+    UploadParameters,
+)
+from fewsight_service.episodes.importer import Sent
+from fewsight_service.episodes.stager import Staged, data_set_reader
+from fewsight_service.episodes.terms import Terms
 from fewsight_service.problems import InvalidError, TooLargeError
-from fewsight_service.records import ROLES
 from fewsight_service.settings import Settings
 from fewsight_service.spool import Read, Spool
 
@@ -32,30 +40,69 @@ _ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
 async def uploaded(call: Call, parameters: BodyParameters, most: int) -> AsyncIterator[Listing]:
     """The entries can be read within the block, which is cancelled if the client leaves."""
     with closing(Spool()) as spool:
-        listing = await receive_images(call, parameters, most, spool)
+        listing = _with_images(
+            await _Upload(call.service.settings, parameters, spool, most).receive(call), parameters
+        )
         async with call.cancel_on_disconnect():
             yield listing
 
 
-async def receive_images(call: Call, parameters: BodyParameters, most: int, spool: Spool) -> Listing:
-    """Support images, each with a clean label, if the parameters are a support route's; otherwise queries."""
-    listing = await _Upload(call.service.settings, parameters, spool, most).receive(call)
-    may_be_empty = isinstance(parameters, CreateParameters) and (
-        parameters.empty or listing.options is not None
-    )
-    if not (listing.entries or may_be_empty):
+async def receive_upload(
+    call: Call, parameters: UploadParameters, most: int, spool: Spool
+) -> tuple[Callable[[Terms], Awaitable[Sent]], int]:
+    """Read the body. Give what fetches the images, which a repeat never needs, and how many they are, if known."""
+    upload = _Upload(call.service.settings, parameters, spool, most)
+    is_empty = isinstance(parameters, CreateParameters) and parameters.empty
+
+    async def from_staged(name: str, terms: Terms) -> Sent:
+        staged = await call.service.episodes.stager.staged(call.tenant, name, spool, with_images=True)
+        terms.staged_bytes = staged.upload.size
+        async with call.service.parsing.turn():
+            listing = await asyncio.to_thread(upload.from_staged, staged)
+        return Sent(_with_images(listing, parameters), parameters.skip_unreadable, staged.are_plain)
+
+    async def from_the_body(_: Terms) -> Sent:
+        return Sent(listing, parameters.skip_unreadable)
+
+    if parameters.upload or is_empty:
+        await receive(
+            call,
+            partial(_refuse_a_body, "upload" if parameters.upload else "empty"),
+            call.service.settings.max_request_bytes,
+        )
+    if parameters.upload:
+        return partial(from_staged, parameters.upload), 0
+    listing = Listing([], []) if is_empty else _with_images(await upload.receive(call), parameters)
+    if call.idempotency_key:
+        await asyncio.to_thread(_digest, call, listing, spool)
+    return from_the_body, len(listing.entries) + sum(map(len, listing.others.values()))
+
+
+def staged_listing(staged: Staged, reader: DataSetReader) -> Listing:
+    listed = staged.upload.list
+    if listed.source != "images":
+        return replace(reader, labels=staged.labels, picked=listed.source == "picked").files(staged.files)
+    if len(staged.files) > reader.max_files:
+        raise too_many_images(reader.max_files)
+    entries = [
+        Entry(label, path, path, file.size, file.read, metadata=metadata, checksum=file.checksum)
+        for (path, _, label, metadata), file in zip(listed.files, staged.files, strict=True)
+    ]
+    return Listing(entries, [])
+
+
+def _with_images(listing: Listing, parameters: BodyParameters) -> Listing:
+    """Only an export may make an episode that has none."""
+    if not (listing.entries or (isinstance(parameters, CreateParameters) and listing.options is not None)):
         raise InvalidError("no_images", "The body holds no images.")
     return listing
 
 
-def data_set_reader(settings: Settings, most: int) -> DataSetReader:
-    return DataSetReader(
-        max_unpacked=settings.max_request_bytes,
-        max_files=most,
-        max_others=sum(settings.most(role) for role in ROLES[1:]),
-        max_file_bytes=settings.max_image_bytes,
-        max_label_length=settings.max_label_length,
-    )
+def _digest(call: Call, listing: Listing, spool: Spool) -> None:
+    """A form's boundary, which may differ between tries, is in neither the spool nor the listing."""
+    call.content.update(repr([(each.label, each.path, each.size) for each in listing.entries]).encode())
+    for start in range(0, spool.size, 1 << 20):
+        call.content.update(spool.read(start, 1 << 20))
 
 
 class _Field(NamedTuple):
@@ -76,15 +123,15 @@ class _Upload:
         self._label = None if label is None else clean_label(label, settings.max_label_length)
         self._needs_labels = isinstance(parameters, SupportParameters) and label is None
         self._reader = replace(
-            data_set_reader(settings, most), labelled=self._needs_labels, encoding=parameters.zip_encoding
+            data_set_reader(settings, most),
+            labelled=self._needs_labels,
+            encoding=parameters.zip_encoding,
+            strays_to_pool=isinstance(parameters, SupportParameters) and parameters.strays_to_pool,
         )
 
     async def receive(self, call: Call) -> Listing:
         settings, spool, headers = self._settings, self._spool, call.request.headers
         parse: Callable[[], Listing]
-        if isinstance(self._parameters, CreateParameters) and self._parameters.empty:
-            await receive(call, _refuse_a_body, settings.max_request_bytes)
-            return Listing([], [])
         if media_type(call.request).startswith("multipart/"):
             form = Multipart(headers["content-type"], spool, self._max_images)
             await receive(call, form.write, settings.max_request_bytes)
@@ -106,6 +153,20 @@ class _Upload:
                 return Listing([self._entry(None, name, spool.size, read)] if spool.size else [], [])
         async with call.service.parsing.turn() if spool.size > 1 << 20 else nullcontext():
             return await asyncio.to_thread(parse)
+
+    def from_staged(self, staged: Staged) -> Listing:
+        listing = staged_listing(staged, self._reader)
+        if staged.upload.list.source != "images":
+            return self._tidied(listing)
+        entries = [
+            replace(
+                self._entry(each.label, each.name, 0, each.read),
+                metadata=each.metadata,
+                checksum=each.checksum,
+            )
+            for each in listing.entries
+        ]
+        return Listing(entries, [])
 
     def _from_json(self) -> Listing:
         text = self._spool.read(0, self._spool.size)
@@ -198,9 +259,9 @@ class _Upload:
         return Entry(clean_label(label, self._settings.max_label_length), name, name, size, read)
 
 
-def _refuse_a_body(chunk: bytes) -> None:
+def _refuse_a_body(parameter: str, chunk: bytes) -> None:
     if chunk:
-        raise InvalidError("invalid_parameter", "query.empty: an empty episode takes no body.")
+        raise InvalidError("invalid_parameter", f"query.{parameter}: the request then takes no body.")
 
 
 def _short(name: str) -> str:

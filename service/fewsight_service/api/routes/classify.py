@@ -43,9 +43,13 @@ async def classify(call: QueryCall, id: str, parameters: Annotated[ClassifyParam
     options = _options(parameters)
     async with uploaded(call, parameters, call.service.settings.max_queries) as listing:
         done = await episodes.predictor.classify(
-            address, listing.entries, options, parameters.version, parameters.keep
+            address,
+            listing.entries,
+            options,
+            parameters.version,
+            parameters.keep,
+            with_pictures=parameters.pictures,
         )
-        pictures = await episodes.predictor.pictures(listing.entries, done) if parameters.pictures else {}
     (header, support), outcomes = done.episode, done.answers
 
     def build() -> Classification:
@@ -57,7 +61,7 @@ async def classify(call: QueryCall, id: str, parameters: Annotated[ClassifyParam
             answer.metadata = metadata_of(support.snapshot.metadata.get(answer.label or "", ""))
         for place, image_id in done.kept.items():
             answers[place].id = image_id
-        for place, picture in pictures.items():
+        for place, picture in done.pictures.items():
             answers[place].picture = f"data:{media_type(picture)};base64,{b64encode(picture).decode()}"
         model = episodes.model.fingerprint
         return Classification(

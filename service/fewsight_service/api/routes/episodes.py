@@ -9,7 +9,7 @@ from fastapi import APIRouter, Path, Query, Response
 from fewsight.datasets.listing import clean_metadata
 from fewsight.results import Report
 from fewsight_service.api.http.bodies import receive_json
-from fewsight_service.api.http.changes import run_upload
+from fewsight_service.api.http.changes import run_change, run_edit, run_upload
 from fewsight_service.api.http.context import ChangeCall, ReadCall, existing_label
 from fewsight_service.api.http.openapi import (
     ACCEPTED,
@@ -20,7 +20,7 @@ from fewsight_service.api.http.openapi import (
     json_body,
     operation,
 )
-from fewsight_service.api.http.replies import ZipReply, edit_reply, episode_reply
+from fewsight_service.api.http.replies import ZipReply, episode_reply
 from fewsight_service.api.requests import (
     AtVersion,
     ClassPatch,
@@ -33,8 +33,9 @@ from fewsight_service.api.requests import (
 from fewsight_service.api.schemas import Episode, EpisodeList, EpisodeSummary
 from fewsight_service.episodes import moves
 from fewsight_service.episodes.edits import class_of
-from fewsight_service.episodes.plans import Change, ChangedOptions
-from fewsight_service.records import StoredEpisode
+from fewsight_service.episodes.plans import Change, ChangedOptions, renaming
+from fewsight_service.episodes.terms import Terms
+from fewsight_service.records import Address, StoredEpisode
 from fewsight_service.settings import NAME_PATTERN
 from fewsight_service.spool import Spool
 
@@ -51,7 +52,7 @@ _SUCCESS: dict[int | str, dict[str, Any]] = {
     "/episodes",
     status_code=201,
     response_model=Episode,
-    **operation(412, 503, 507, body=_BODY, success=_SUCCESS),
+    **operation(404, 409, 412, 503, 507, body=_BODY, success=_SUCCESS),
 )
 async def create_episode(call: ChangeCall, parameters: Annotated[CreateParameters, Query()]) -> Response:
     """If any image can't be read, nothing is created, and the 422 names every such image."""
@@ -61,7 +62,7 @@ async def create_episode(call: ChangeCall, parameters: Annotated[CreateParameter
 @router.put(
     "/episodes/{id}",
     response_model=Episode,
-    **operation(409, 412, 503, 507, body=_BODY, success=_SUCCESS),
+    **operation(404, 409, 412, 503, 507, body=_BODY, success=_SUCCESS),
 )
 async def put_episode(
     call: ChangeCall,
@@ -77,21 +78,18 @@ async def put_episode(
         address,
         parameters,
         call.service.settings.max_images,
-        lambda listing, progress: episodes.importer.put(address, listing, options, call.if_match, progress),
+        lambda address, sent, terms: episodes.importer.put(address, sent, options, terms),
     )
 
 
 @router.patch("/episodes/{id}", **change(body=json_body(EpisodePatch)))
 async def update_episode(call: ChangeCall, id: str, _: NoParameters) -> Response:
     """Changes its options, and renames or merges classes."""
-    address, patch = call.address(id), await receive_json(call, EpisodePatch)
+    patch = await receive_json(call, EpisodePatch)
     options = _options(patch.model_dump(), given=patch.model_fields_set)
     names = {existing_label(old): call.label(new) for old, new in patch.rename_classes.items()}
     summary = "Changed " + ", ".join([*options, *["class names"] * bool(names)])
-    renaming = Change(
-        summary, lambda episode: moves.rename(episode, names, merge=patch.merge), options, renames=names
-    )
-    return await edit_reply(call, address, renaming)
+    return await run_edit(call, id, renaming(summary, names, options, merge=patch.merge))
 
 
 @router.patch("/episodes/{id}/classes", **change(body=json_body(ClassPatch)))
@@ -99,23 +97,25 @@ async def update_class(
     call: ChangeCall, id: str, parameters: Annotated[LabelParameters, Query()]
 ) -> Response:
     """Sets a class's `metadata`, which its predictions carry. Nothing is refitted."""
-    address, label = call.address(id), existing_label(parameters.label)
+    label = existing_label(parameters.label)
     metadata = {label: clean_metadata((await receive_json(call, ClassPatch)).metadata)}
 
     def check(episode: StoredEpisode) -> moves.Moved:
         class_of(episode.contents["support"], label)
         return moves.unchanged(episode)
 
-    return await edit_reply(
-        call, address, Change(f"Changed the metadata of {label}", check, metadata=metadata)
-    )
+    return await run_edit(call, id, Change(f"Changed the metadata of {label}", check, metadata=metadata))
 
 
 @router.delete("/episodes/{id}", status_code=204, **operation(404, 409, 412, 503))
-async def delete_episode(call: ChangeCall, id: str, _: NoParameters) -> None:
+async def delete_episode(call: ChangeCall, id: str, _: NoParameters) -> Response:
     """Deletes the episode and its pictures, those of its past too, at once."""
-    await call.service.episodes.writer.delete(address := call.address(id), call.if_match)
-    call.service.episodes.watcher.forget(address)
+
+    async def delete(address: Address, terms: Terms) -> None:
+        await call.service.episodes.writer.delete(address, terms)
+        call.service.episodes.watcher.forget(address)
+
+    return await run_change(call, call.address(id), delete)
 
 
 @router.get("/episodes", **operation(409, 503))
@@ -133,10 +133,12 @@ async def list_episodes(call: ReadCall, parameters: Annotated[ListParameters, Qu
 @router.get("/episodes/{id}", response_model=Episode, **operation(404, 409, 503, 507))
 async def get_episode(call: ReadCall, id: str, at: AtVersion) -> Response:
     """Its classes, and each support image's significance."""
-    address = call.address(id)
-    return await episode_reply(
-        call, address, await call.service.episodes.reader.loaded(address, at.version), []
-    )
+    address, reader = call.address(id), call.service.episodes.reader
+    if (
+        call.header("if-none-match") == "*"
+    ):  # an ETag doesn't stand for `pool_count` or `model`, so none matches
+        return Response(status_code=304, headers={"ETag": (await reader.header_of(address, at.version)).etag})
+    return await episode_reply(call, address, await reader.loaded(address, at.version), [])
 
 
 @router.get("/episodes/{id}/report", **operation(404, 409, 503, 507))

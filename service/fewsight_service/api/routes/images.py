@@ -1,5 +1,6 @@
 """An episode's other images: the holdout that measures it, the pool that awaits labels, and the rejects."""
 
+import asyncio
 from functools import partial
 from typing import Annotated, Any
 
@@ -8,7 +9,7 @@ from fastapi import APIRouter, Query, Response
 from fewsight.datasets.listing import metadata_of
 from fewsight.results import Role
 from fewsight_service.api.http.bodies import receive_json
-from fewsight_service.api.http.changes import add_images
+from fewsight_service.api.http.changes import add_images, run_edit
 from fewsight_service.api.http.context import Call, ChangeCall, ReadCall
 from fewsight_service.api.http.openapi import (
     PICTURE,
@@ -19,13 +20,13 @@ from fewsight_service.api.http.openapi import (
     operation,
     upload,
 )
-from fewsight_service.api.http.replies import edit_reply, next_cursor, picture_reply
+from fewsight_service.api.http.replies import next_cursor, picture_reply
 from fewsight_service.api.requests import (
-    BodyParameters,
     ImageMoves,
     ListParameters,
     NoParameters,
     SupportParameters,
+    UploadParameters,
 )
 from fewsight_service.api.schemas import ImagePage, ListedImage
 from fewsight_service.episodes import edits, moves
@@ -35,20 +36,25 @@ from fewsight_service.records import images_of, labels_of
 router = APIRouter(prefix="/episodes/{id}", tags=["Holdout, pool and rejects"])
 
 Listed = Annotated[ListParameters, Query()]
+_MOST_VALUES = 500_000
 
 
 @router.patch("/images", **change(body=json_body(ImageMoves)))
 async def move_images(call: ChangeCall, id: str, _: NoParameters) -> Response:
-    """Labels or moves many images as one change. They keep their ids, and none is embedded again."""
-    address, body = call.address(id), await receive_json(call, ImageMoves)
-    wanted = [
-        moves.Move(image.id, image.label and call.label(image.label), image.role) for image in body.images
-    ]
-    return await edit_reply(
-        call,
-        address,
-        Change(f"Labelled or moved {len(wanted):,} of its images", partial(moves.move, moves=wanted)),
-    )
+    """Labels, moves or marks many images as one change. They keep their ids, and none is embedded again."""
+    images = (await receive_json(call, ImageMoves, call.service.settings.max_json_bytes, _MOST_VALUES)).images
+
+    def wanted() -> list[moves.Move]:
+        return [
+            moves.Move(
+                each.id, each.label and call.label(each.label), None if each.stays else each.role, each.marks
+            )
+            for each in images
+        ]
+
+    verb = "Marked" if all(image.stays for image in images) else "Labelled or moved"
+    edit = partial(moves.move, moves=await asyncio.to_thread(wanted))
+    return await run_edit(call, id, Change(f"{verb} {len(images):,} of its images", edit))
 
 
 @router.post("/holdout", **upload(SUPPORT_BODY))
@@ -66,7 +72,7 @@ async def list_holdout(call: ReadCall, id: str, parameters: Listed) -> ImagePage
 
 
 @router.post("/pool", **upload(QUERIES_BODY))
-async def add_pool(call: ChangeCall, id: str, parameters: Annotated[BodyParameters, Query()]) -> Response:
+async def add_pool(call: ChangeCall, id: str, parameters: Annotated[UploadParameters, Query()]) -> Response:
     """Adds images that have no label yet."""
     return await add_images(call, id, "pool", parameters)
 
@@ -83,7 +89,9 @@ async def list_pool(call: ReadCall, id: str, parameters: Listed) -> ImagePage:
 
 
 @router.post("/rejects", **upload(QUERIES_BODY))
-async def add_rejects(call: ChangeCall, id: str, parameters: Annotated[BodyParameters, Query()]) -> Response:
+async def add_rejects(
+    call: ChangeCall, id: str, parameters: Annotated[UploadParameters, Query()]
+) -> Response:
     """Adds examples of what is none of the classes. A query that is more like them is `unknown`."""
     return await add_images(call, id, "reject", parameters)
 
@@ -98,9 +106,7 @@ def _add_shared_routes(role: Role, name: str) -> None:
     @router.delete(f"/{name}", name=f"empty_{name}", **change())
     async def empty(call: ChangeCall, id: str, _: NoParameters) -> Response:
         """Removes all of its images."""
-        return await edit_reply(
-            call, call.address(id), Change(f"Emptied the {name}", moves.within(role, lambda _: ({}, [])))
-        )
+        return await run_edit(call, id, Change(f"Emptied the {name}", moves.within(role, lambda _: ({}, []))))
 
     pictured: dict[str, Any] = {
         "response_class": Response,
@@ -116,7 +122,7 @@ def _add_shared_routes(role: Role, name: str) -> None:
     async def remove(call: ChangeCall, id: str, image_id: str, _: NoParameters) -> Response:
         """Removes the image."""
         removal = moves.within(role, partial(edits.remove_image, image_id=image_id))
-        return await edit_reply(call, call.address(id), Change(f"Removed an image from the {name}", removal))
+        return await run_edit(call, id, Change(f"Removed an image from the {name}", removal))
 
 
 _add_shared_routes("holdout", "holdout")

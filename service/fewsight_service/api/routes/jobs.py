@@ -11,10 +11,10 @@ from fewsight_service.api.schemas import Job
 router = APIRouter(prefix="/jobs/{job_id}", tags=["Uploads"])
 
 
-@router.get("", response_model=Job, **operation(404, 503))
+@router.get("", response_model=Job, **operation(404, 409, 503, 507))
 async def get_job(call: ReadCall, job_id: str, _: NoParameters) -> Response:
     """Its progress, and then its `result` or its `problem`."""
-    return job_reply(job_id, await call.service.episodes.jobs.read(call.tenant, job_id))
+    return await job_reply(call, await call.service.episodes.jobs.read(call.tenant, job_id))
 
 
 @router.delete("", status_code=204, **operation(404, 409, 503))

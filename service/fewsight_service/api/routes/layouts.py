@@ -1,4 +1,4 @@
-"""The rules for folders, for clients that send one in parts."""
+"""The rules for folders, applied to names alone."""
 
 import asyncio
 from dataclasses import replace
@@ -14,9 +14,9 @@ from fewsight_service.api.http.context import ChangeCall
 from fewsight_service.api.http.encoded import unbase64
 from fewsight_service.api.http.openapi import json_body, operation
 from fewsight_service.api.http.replies import json_reply
-from fewsight_service.api.http.uploads import data_set_reader
 from fewsight_service.api.requests import FileList, NoParameters
-from fewsight_service.api.schemas import Layout, PlacedFile
+from fewsight_service.api.schemas import Layout
+from fewsight_service.episodes.stager import data_set_reader
 from fewsight_service.problems import InvalidError
 from fewsight_service.records import ROLES
 
@@ -40,7 +40,7 @@ async def lay_out(call: ChangeCall, _: NoParameters) -> Response:
 
     given = GivenLabels(file(body.labels), split_path(body.root)) if body.labels else None
     reader = replace(
-        data_set_reader(settings, most),
+        data_set_reader(settings),
         labelled=body.labelled,
         labels=given,
         strays_to_pool=body.strays_to_pool,
@@ -50,12 +50,7 @@ async def lay_out(call: ChangeCall, _: NoParameters) -> Response:
 
     def build() -> Layout:
         as_sent = {each.read: path for each, path in zip(files, body.paths, strict=True)}
-        images = [
-            PlacedFile(path=as_sent[entry.read], role=role if body.labelled else "pool", label=entry.label)
-            for role in ROLES
-            for entry in (listing.entries if role == "support" else listing.others.get(role, []))
-        ]
-        return Layout(images=images, warnings=listing.warnings)
+        return Layout.of(listing, lambda entry: as_sent[entry.read], labelled=body.labelled)
 
     return await json_reply(build, len(body.paths))
 

@@ -5,13 +5,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from fewsight.datasets.listing import clean_boxes, clean_metadata
 from fewsight.results import Highlights
 from fewsight_service.api.http.bodies import receive_json
-from fewsight_service.api.http.changes import add_images
+from fewsight_service.api.http.changes import add_images, run_edit
 from fewsight_service.api.http.context import ChangeCall, QueryCall, ReadCall, existing_label
 from fewsight_service.api.http.openapi import PICTURE, SUPPORT_BODY, change, json_body, operation, upload
-from fewsight_service.api.http.replies import edit_reply, json_reply, next_cursor, picture_reply
+from fewsight_service.api.http.replies import json_reply, next_cursor, picture_reply
 from fewsight_service.api.requests import (
     AddParameters,
     AtVersion,
@@ -24,7 +23,7 @@ from fewsight_service.api.schemas import ListedSupportImage, SupportPage
 from fewsight_service.episodes import edits, moves
 from fewsight_service.episodes.moves import within
 from fewsight_service.episodes.plans import Change
-from fewsight_service.records import Manifest
+from fewsight_service.records import StoredEpisode
 
 router = APIRouter(prefix="/episodes/{id}/support", tags=["Support"])
 
@@ -63,7 +62,7 @@ async def remove_class(
         f"Removed the class {label}", within("support", partial(edits.remove_class, label=label))
     )
     retirement = Change(f"Retired the class {label}", partial(moves.retire, label=label))
-    return await edit_reply(call, call.address(id), retirement if parameters.retire else removal)
+    return await run_edit(call, id, retirement if parameters.retire else removal)
 
 
 @router.get("/{image_id}", response_class=Response, **operation(404, 409, 503, success={200: PICTURE}))
@@ -81,15 +80,13 @@ async def get_regions(call: QueryCall, id: str, image_id: str, _: NoParameters) 
 @router.patch("/{image_id}", **change(body=json_body(ImagePatch)))
 async def relabel_image(call: ChangeCall, id: str, image_id: str, _: NoParameters) -> Response:
     """Marks its defects, sets its `metadata`, or moves it to the end of another class, which may be new."""
-    address, patch = call.address(id), await receive_json(call, ImagePatch)
+    patch = await receive_json(call, ImagePatch)
     label = patch.label and call.label(patch.label)
-    cleaned = {"boxes": clean_boxes(patch.boxes), "metadata": clean_metadata(patch.metadata)}
+    move = moves.Move(image_id, label, marks=patch.marks)
 
-    def edit(manifest: Manifest) -> edits.Edited:
-        manifest, _ = edits.amend(
-            manifest, image_id, **{name: cleaned[name] for name in patch.model_fields_set - {"label"}}
-        )
-        return edits.relabel(manifest, image_id, label) if label else (manifest, [])
+    def edit(episode: StoredEpisode) -> moves.Moved:
+        edits.find(episode.contents["support"], image_id)
+        return moves.move(episode, [move])
 
     verb = (
         "Relabelled"
@@ -98,11 +95,11 @@ async def relabel_image(call: ChangeCall, id: str, image_id: str, _: NoParameter
         if "boxes" in patch.model_fields_set
         else "Changed the metadata of"
     )
-    return await edit_reply(call, address, Change(f"{verb} an image", within("support", edit)))
+    return await run_edit(call, id, Change(f"{verb} an image", edit))
 
 
 @router.delete("/{image_id}", **change())
 async def remove_image(call: ChangeCall, id: str, image_id: str, _: NoParameters) -> Response:
     """Removes the image, and its class if it was the last."""
     removal = within("support", partial(edits.remove_image, image_id=image_id))
-    return await edit_reply(call, call.address(id), Change("Removed an image", removal))
+    return await run_edit(call, id, Change("Removed an image", removal))

@@ -4,15 +4,18 @@ from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Response
+from pydantic import BaseModel
 
 from fewsight_service.api.http.bodies import receive_json
-from fewsight_service.api.http.context import ChangeCall, ReadCall
+from fewsight_service.api.http.changes import run_change, run_edit
+from fewsight_service.api.http.context import Call, ChangeCall, ReadCall
 from fewsight_service.api.http.openapi import change, json_body, operation
-from fewsight_service.api.http.replies import apply, episode_reply
 from fewsight_service.api.requests import TAG_PATTERN, VERSION_PATTERN, NoParameters, TagTarget
 from fewsight_service.api.schemas import Tag, VersionList
 from fewsight_service.episodes import history
 from fewsight_service.episodes.plans import Change
+from fewsight_service.episodes.writer import Changed
+from fewsight_service.records import Address, Header
 
 router = APIRouter(prefix="/episodes/{id}", tags=["Versions"])
 
@@ -28,39 +31,52 @@ async def list_versions(call: ReadCall, id: str, _: NoParameters, response: Resp
     return VersionList.of(versions)
 
 
-@router.delete("/versions", **operation(*_STATUSES))
-async def forget_versions(call: ChangeCall, id: str, _: NoParameters, response: Response) -> VersionList:
+@router.delete("/versions", response_model=VersionList, **operation(*_STATUSES))
+async def forget_versions(call: ChangeCall, id: str, _: NoParameters) -> Response:
     """Forgets the untagged past, and with it every picture that only the past held."""
-    new = (
-        await apply(call, call.address(id), Change("", edit_versions=partial(history.pruned, latest=1)))
-    ).plan.new
-    response.headers["ETag"] = new.header.etag
-    return VersionList.of(new.versions)
+
+    async def reply(call: Call, address: Address, _: Changed) -> Response:
+        header, versions = await call.service.episodes.reader.versions(address)
+        return _with_etag(VersionList.of(versions), header)
+
+    forgetting = Change("", edit_versions=lambda episode: history.pruned(episode.versions, 1), forgets=True)
+    return await run_edit(call, id, forgetting, reply)
 
 
 @router.post("/versions/{version}/restore", **change())
 async def restore_version(
     call: ChangeCall, id: str, version: Annotated[str, Path(pattern=VERSION_PATTERN)], _: NoParameters
 ) -> Response:
-    """Undo: that version's support, rejects and options become a new version."""
-    address = call.address(id)
-    changed = await call.service.episodes.writer.restore(address, version, call.if_match)
-    return await episode_reply(call, address, changed.episode, [])
+    """Undoes all that later versions did, as a new version. A tag's holdout is put back too."""
+    restore = call.service.episodes.writer.restore
+    return await run_change(call, call.address(id), lambda address, terms: restore(address, version, terms))
 
 
-@router.put("/tags/{tag}", **operation(*_STATUSES, body=json_body(TagTarget)))
-async def put_tag(call: ChangeCall, id: str, tag: TagName, _: NoParameters, response: Response) -> Tag:
-    """Callers of `?version=TAG` see no edit until the tag moves, and its version is kept."""
-    address, target = call.address(id), await receive_json(call, TagTarget)
+@router.put("/tags/{tag}", response_model=Tag, **operation(*_STATUSES, body=json_body(TagTarget)))
+async def put_tag(call: ChangeCall, id: str, tag: TagName, _: NoParameters) -> Response:
+    """Pins a version, with today's holdout and pool. Callers of `?version=TAG` see no change until it is set again."""
+    target = await receive_json(call, TagTarget)
+
+    async def reply(_: Call, __: Address, changed: Changed) -> Response:
+        if tag not in changed.receipt.tags:  # a late repeat, after the tag was removed
+            raise history.tag_not_found(tag)
+        return _with_etag(Tag(tag=tag, version=changed.receipt.tags[tag]), changed.receipt.header)
+
     tagging = partial(
         history.tagged, tag=tag, wanted=str(target.version), most=call.service.settings.max_tags
     )
-    new = (await apply(call, address, Change("", edit_versions=tagging))).plan.new
-    response.headers["ETag"] = new.header.etag
-    return Tag(tag=tag, version=new.versions.tags[tag])
+    return await run_edit(call, id, Change("", edit_versions=tagging), reply)
 
 
 @router.delete("/tags/{tag}", status_code=204, **operation(*_STATUSES))
-async def delete_tag(call: ChangeCall, id: str, tag: TagName, _: NoParameters) -> None:
+async def delete_tag(call: ChangeCall, id: str, tag: TagName, _: NoParameters) -> Response:
     """Its version stays only if it is among the latest."""
-    await apply(call, call.address(id), Change("", edit_versions=partial(history.untagged, tag=tag)))
+
+    async def reply(*_: object) -> Response:
+        return Response(status_code=204)
+
+    return await run_edit(call, id, Change("", edit_versions=partial(history.untagged, tag=tag)), reply)
+
+
+def _with_etag(body: BaseModel, header: Header) -> Response:
+    return Response(body.model_dump_json(), headers={"ETag": header.etag}, media_type="application/json")
