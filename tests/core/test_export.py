@@ -121,14 +121,16 @@ def test_a_released_export_opens_whole(release):
     folder = Path(__file__).parents[1] / "fixtures" / release
     episode = json.loads((folder / "episode.json").read_bytes())
     listing = read_zip(io.BytesIO((folder / "export.zip").read_bytes()))
+    later = release != "v1"  # the first release wrote no ids, options or other sets
     assert [(each.label, each.name, each.id, list(map(list, each.boxes))) for each in listing.entries] == [
-        (group["label"], image["name"], image["id"], image.get("boxes", []))
+        (group["label"], image["name"], image["id"] if later else None, image.get("boxes", []))
         for group in episode["classes"]
         for image in group["support"]
     ]
-    assert all(listing.options.get(name) == episode.get(name) for name in ("name", "method", "normal"))
+    for name in ("name", "method", "normal"):
+        assert listing.options.get(name) == (episode[name] if later else None)
     assert {role: len(entries) for role, entries in listing.others.items()} == (
-        {} if release == "v1" else {"reject": 1, "holdout": 1, "pool": 1}
+        {"reject": 1, "holdout": 1, "pool": 1} if later else {}
     )
 
 

@@ -121,9 +121,10 @@ class Listing:
 
     def adding_to(self, role: Role) -> dict[Role, list[Entry]]:
         """Each set's new images. A holdout takes the data set's own if it has one, and then not its support."""
-        if role != "holdout":
-            return {role: self.entries, **self.others}
-        return {role: self.entries} | {key: each for key, each in self.others.items() if key != "reject"}
+        sets = {role: self.entries, **self.others}
+        if role == "holdout":
+            sets.pop("reject", None)
+        return sets
 
 
 def split_path(path: str) -> Parts:

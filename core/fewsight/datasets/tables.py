@@ -63,16 +63,15 @@ def _json_lines(lines: Lines) -> Iterator[object]:
         raise ValueError(f"line {lines.number:,} is not one JSON record ({error.msg})") from None
 
 
-def _parse(text: str) -> object:
-    return json.loads(text, object_pairs_hook=_object)
-
-
 def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
     found: dict[str, object] = {}
     for key, value in pairs:
         if found.setdefault(key, value) not in [value]:  # NaN is not equal to itself
             raise ValueError(f"{key[:200]!r} is given twice, with different values")
     return found
+
+
+_parse = json.JSONDecoder(object_pairs_hook=_object).decode
 
 
 def _of_records(records: Iterable[object]) -> Iterator[Row]:
