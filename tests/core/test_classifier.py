@@ -12,10 +12,10 @@ from torch.testing import assert_close
 from fewsight.config import AirnConfig, BackboneConfig, CcmnetConfig, ExtractorConfig, ModelConfig
 from fewsight.encoder import Encoder
 from fewsight.encoder.features import Features
-from fewsight.episode.report import report as leave_one_out
 from fewsight.episode.state import FittedState
 from fewsight.errors import FewsightError
 from fewsight.images import square
+from fewsight.measure.report import report as leave_one_out
 from fewsight.model import Model
 from fewsight.model.network import Network
 from fewsight.results import ClassReport, Confusion, Options
@@ -242,7 +242,7 @@ def test_copies_of_one_image_give_finite_answers(bench, labels):
 def test_a_large_episode_is_fitted_in_chunks_to_the_same_result(shipped, monkeypatch):
     support = support_of([7, 1, 8, 5])
     whole = shipped.fit(support)
-    monkeypatch.setattr("fewsight.heads.grouping._CHUNK", 3)
+    monkeypatch.setattr("fewsight.nn.grouping._CHUNK", 3)
     assert_close(shipped.fit(support).significance, whole.significance, atol=1e-4, rtol=0)
 
 

@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from fewsight.heads.defects import Defects, Example
-from fewsight.heads.normality import Patches
+from fewsight.tasks.inspect.defects import Defects, Example
+from fewsight.tasks.inspect.normality import Patches
 
 PATCHES, CHANNELS = 16, 8
 

@@ -5,10 +5,10 @@ import torch
 
 from fewsight.encoder import find_device
 from fewsight.errors import DeviceError
-from fewsight.heads import whitening
-from fewsight.heads.ccmnet import SharedGateCcmnet
-from fewsight.heads.dn4 import AddedLocalStage
 from fewsight.model import Model
+from fewsight.nn import whitening
+from fewsight.nn.ccmnet import SharedGateCcmnet
+from fewsight.nn.dn4 import AddedLocalStage
 from tests.cuda_errors import OUT_OF_MEMORY
 
 

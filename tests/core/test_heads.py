@@ -12,15 +12,15 @@ from fewsight.backbones import Activations
 from fewsight.config import CcmnetConfig, ExtractorConfig
 from fewsight.encoder.bilinear import Extractor
 from fewsight.encoder.nuisance import Nuisance
-from fewsight.heads.airn import PaperAirn, SimilarityAirn
-from fewsight.heads.calibration import LEVELS, Calibration
-from fewsight.heads.ccmnet import Ccmnet, DenseCcmnet, Gru, Memory, SharedGateCcmnet
-from fewsight.heads.cosine import Cosine, Prototypes
-from fewsight.heads.dn4 import AddedLocalStage, LocalStage, dn4
-from fewsight.heads.grouping import Grouping
-from fewsight.heads.transduction import transduce
-from fewsight.heads.views import Mix
-from fewsight.heads.whitening import Whitening
+from fewsight.nn.calibration import LEVELS, Calibration
+from fewsight.nn.ccmnet import Memory, SharedGateCcmnet
+from fewsight.nn.cosine import Cosine, Prototypes
+from fewsight.nn.dn4 import AddedLocalStage, dn4
+from fewsight.nn.grouping import Grouping
+from fewsight.nn.papers import DenseCcmnet, Gru, LocalStage, PaperAirn, SimilarityAirn, make_ccmnet
+from fewsight.nn.transduction import transduce
+from fewsight.nn.views import Mix
+from fewsight.nn.whitening import Whitening
 
 
 @pytest.fixture(autouse=True)
@@ -55,7 +55,7 @@ def test_the_prior_metric_shrinks_the_direction_in_which_classes_vary():
 
 
 def test_mixed_views_have_the_average_of_their_centred_cosines():
-    mix = Mix(tensor([2, 2]), tensor([0.75, 0.25]), tensor([0, 0, 1.0, 1]), tensor(0.0))
+    mix = Mix((2, 2), tensor([0.75, 0.25]), tensor([0, 0, 1.0, 1]), tensor(0.0))
     first, second = mix(tensor([[1.0, 0, 2, 1], [0.6, 0.8, 0, 1]]))
     assert float(first @ second) == pytest.approx(0.75 * 0.6 + 0.25 * -1)
 
@@ -139,7 +139,7 @@ def test_confident_queries_pull_a_prototype_but_never_for_themselves():
 )
 def test_ccmnet_starts_from_the_query_and_carries_the_mean_of_two_states(switches, reverse, expected):
     memory = Memory(None, None, tensor([[0.4, 0.3, 0.3, 0]]))  # the last place is padding
-    reader = Ccmnet(CcmnetConfig(**switches))
+    reader = make_ccmnet(CcmnetConfig(**switches), 1)
     states = reader.read(lambda k, carried: carried + 2**k, tensor([[[8.0]]]), memory, reverse=reverse)
     assert states.flatten()[:3].tolist() == expected
 

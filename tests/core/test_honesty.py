@@ -8,13 +8,13 @@ import pytest
 import torch
 from PIL import Image, ImageEnhance, ImageFilter
 
+from fewsight.encoder.dct_hash import dct_hash
 from fewsight.encoder.features import Features
-from fewsight.encoder.sketch import sketch
 from fewsight.episode.notices import notices
-from fewsight.episode.report import report
-from fewsight.episode.twins import sketch_distances
 from fewsight.images import square
+from fewsight.measure.report import report
 from fewsight.results import Options
+from fewsight.support.near_duplicates import hash_distances
 from fewsight_service.example.plates import plate
 from tests.drawing import SHAPES, draw, encode
 
@@ -39,7 +39,7 @@ def alike(embed):
 
 
 def fit(model, support, labels):
-    return model.fit(support.embeddings, labels, support.sketches)
+    return model.fit(support.embeddings, labels, support.dct_hashes)
 
 
 def ask(model, state, support, queries, **options):
@@ -51,11 +51,11 @@ def codes(state):
 
 
 def test_a_sketch_knows_all_eight_orientations():
-    upright, other = (sketch(square(clutter(seed), 224)).float() for seed in (0, 1))
+    upright, other = (dct_hash(square(clutter(seed), 224)).float() for seed in (0, 1))
     for turn in Image.Transpose:
-        distances = sketch_distances(upright, sketch(square(clutter(0).transpose(turn), 224)).float())
+        distances = hash_distances(upright, dct_hash(square(clutter(0).transpose(turn), 224)).float())
         assert (float(distances.min()) < 2e-3, float(distances[0]) > 0.5) == (True, True)
-    assert sketch_distances(upright, other).min() > 0.5
+    assert hash_distances(upright, other).min() > 0.5
 
 
 @pytest.mark.parametrize("method", ["icrl", "ipn"])
@@ -120,13 +120,13 @@ def test_copies_flips_and_retakes_are_named_and_left_out_together(model, embed, 
 def test_different_parts_under_a_fixed_camera_are_not_duplicates(model, embed):
     kinds = ["good"] * 4 + ["pit"] * 4
     state = fit(model, embed(plate(kind, seed)[0] for seed, kind in enumerate(kinds)), kinds)
-    assert len(state.twins.unique()) == 8
+    assert len(state.near_duplicates.unique()) == 8
 
 
 def test_plain_images_of_different_colours_are_not_copies(model, embed):
     colours = ("navy", "teal", "darkgreen", "orange", "orange", "crimson")
     state = fit(model, embed(Image.new("RGB", (64, 64), colour) for colour in colours), "aaabbb")
-    assert len(state.twins.unique()) == 5
+    assert len(state.near_duplicates.unique()) == 5
 
 
 @pytest.mark.parametrize("grain", [0, 3])

@@ -8,8 +8,7 @@ import torch
 from PIL import Image, ImageEnhance, ImageOps
 
 from fewsight import Classifier, FewsightError
-from fewsight.episode import study
-from fewsight.heads import normality
+from fewsight.tasks.inspect import normality, selection
 from fewsight_service.example.plates import plate
 from tests.drawing import encode
 from tests.rounding import same
@@ -189,13 +188,13 @@ def test_neither_order_nor_names_matter(inspector):
 
 def test_many_normal_images_are_sampled_and_their_patches_bounded(monkeypatch):
     for module, name, value in (
-        (study, "SAMPLED_NORMAL", 3),
-        (study, "_ODD_NORMAL", 1),
+        (selection, "SAMPLED_NORMAL", 3),
+        (selection, "_ODD_NORMAL", 1),
         (normality, "MEMORY", 400),
     ):
         monkeypatch.setattr(module, name, value)
     classifier = Classifier.from_images(SUPPORT, normal="good")
-    kept = classifier._state.inspector
+    kept = classifier._state.task
     assert (len(kept.means), len(kept.coarse.normality.memory)) == (4, 400)
     assert classifier.classify(image("pit", 10)).label == "pit"
 

@@ -5,10 +5,10 @@ import math
 import pytest
 import torch
 
-from fewsight.episode.binomial import at_most, interval
-from fewsight.episode.drift import BASELINE, RECENT, is_drifting, surprises
 from fewsight.episode.outcomes import Outcomes
-from fewsight.episode.promise import RISK, accept_from, include_from, promise
+from fewsight.measure.binomial import at_most, interval
+from fewsight.measure.drift import BASELINE, RECENT, is_drifting, surprises
+from fewsight.measure.promise import RISK, accept_from, include_from, promise
 from fewsight.results import Options
 
 GRID = torch.linspace(0, 1, 2001)

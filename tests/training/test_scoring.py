@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from torch import tensor
 
 from fewsight.errors import FewsightError
-from fewsight.heads.calibration import LEVELS
-from fewsight.heads.grouping import Grouping
+from fewsight.nn.calibration import LEVELS
+from fewsight.nn.grouping import Grouping
 from fewsight_training.evaluation.baselines import logistic_regression, mean_prototypes
 from fewsight_training.evaluation.measures import auroc, calibration_error, over_episodes
 from fewsight_training.recipe import Stage

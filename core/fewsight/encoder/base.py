@@ -15,9 +15,9 @@ from torch import Tensor
 from fewsight.backbones import Activations, Backbone
 from fewsight.config import ModelConfig
 from fewsight.encoder.bilinear import Extractor
+from fewsight.encoder.dct_hash import dct_hash
 from fewsight.encoder.devices import allocating
 from fewsight.encoder.features import Features, Pixels, quantise
-from fewsight.encoder.sketch import sketch
 from fewsight.errors import DeviceError
 
 Result = TypeVar("Result")
@@ -67,7 +67,7 @@ class Encoder:
         """An image's features don't depend on its batch, so a batch that doesn't fit is simply split."""
         try:
             with allocating(self.device, "one image"):
-                return replace(self._encode(pixels), sketches=self._sketches(pixels))
+                return replace(self._encode(pixels), dct_hashes=self._dct_hashes(pixels))
         except DeviceError:
             if len(pixels) == 1:
                 raise
@@ -103,7 +103,7 @@ class Encoder:
             if not (whole and activations):
                 return quantise(tokens[0]), None
             return quantise(tokens[0]), replace(
-                self.extractor.features(activations), sketches=self._sketches([pixels])
+                self.extractor.features(activations), dct_hashes=self._dct_hashes([pixels])
             )
 
     def frame(self, size: tuple[int, int], patches: int) -> tuple[int, int]:
@@ -113,8 +113,8 @@ class Encoder:
     def _tokens(self, pixels: Tensor, *, whole: bool) -> tuple[Tensor, Activations | None]:
         return self.backbone.tokens(pixels, whole=whole)
 
-    def _sketches(self, pixels: Sequence[Pixels]) -> Tensor:
-        return torch.stack(list(map(sketch, pixels))).to(self.device)
+    def _dct_hashes(self, pixels: Sequence[Pixels]) -> Tensor:
+        return torch.stack(list(map(dct_hash, pixels))).to(self.device)
 
     def stream(self, run: Callable[[Sequence[Pixels]], Result], pixels: Iterable[Pixels]) -> Iterator[Result]:
         """`encode` or `activate` over any number of images: in order, in flat memory, with every stream busy."""

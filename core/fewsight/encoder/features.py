@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fewsight.inference import inference
+from fewsight.results import Detail
 
 Pixels = NDArray[np.uint8]
 """[row, column, 3], as `fewsight.images` gives. The reference and CUDA paths import only torch and NumPy."""
@@ -19,7 +20,7 @@ Pixels = NDArray[np.uint8]
 class Features:
     embeddings: Tensor  # [image, channel], float16: all views of the image, side by side
     patches: Tensor  # [image, patch, channel], int8: only their direction matters
-    sketches: Tensor | None = (
+    dct_hashes: Tensor | None = (
         None  # [image, frequency, frequency], float16: by which near-duplicates are known
     )
     glances: Tensor | None = (
@@ -48,13 +49,26 @@ class Features:
         return {name: part for name, part in vars(self).items() if part is not None}
 
 
-class Surface(NamedTuple):
+class PatchTokens(NamedTuple):
     """One image's patch tokens, for inspection. Each is int8, and its rows and columns cover the upright image."""
 
     coarse: Tensor  # [view, row, column, depth, channel]: as it is and, for some support images, turned
     fine: Tensor | None  # the same with one view, at `high` detail
     pixels: int  # of the picture that they were read from
     is_plain_jpeg: bool = False  # of a stored picture: see `fewsight.images.is_plain_jpeg`
+
+    @property
+    def scales(self) -> tuple[Tensor, ...]:
+        return (self.coarse,) if self.fine is None else (self.coarse, self.fine)
+
+
+Scan = Literal["upright", "turned", "fine"]
+"""The parts of `PatchTokens`, which are computed and cached apart."""
+
+
+def scans_for(detail: Detail, *, turned: bool) -> list[Scan]:
+    wanted: dict[Scan, bool] = {"upright": True, "turned": turned, "fine": detail == "high"}
+    return [name for name in wanted if wanted[name]]
 
 
 def quantise(patches: Tensor) -> Tensor:

@@ -1,7 +1,6 @@
 """How inspection looks at an image: in its own proportions, at one scale or two, and from several sides."""
 
 from collections.abc import Mapping
-from typing import Literal
 
 import numpy as np
 import torch
@@ -9,21 +8,13 @@ from PIL import Image
 from torch import Tensor
 
 from fewsight.encoder.base import Encoder
-from fewsight.encoder.features import Features, Surface
+from fewsight.encoder.features import Features, PatchTokens, Scan
 from fewsight.images import Pixels, resized
 from fewsight.results import PATCHES, Detail
-
-Scan = Literal["upright", "turned", "fine"]
-"""The parts of a `Surface`, which are computed and cached apart."""
 
 # Whether to reverse both axes, and whether to swap them. Each undoes itself. Five examples of a defect
 # show it at five angles, and with these at twenty.
 _TURNS = ((True, False), (False, True), (True, True))
-
-
-def scans_for(detail: Detail, *, turned: bool) -> list[Scan]:
-    wanted: dict[Scan, bool] = {"upright": True, "turned": turned, "fine": detail == "high"}
-    return [name for name in wanted if wanted[name]]
 
 
 def scan(encoder: Encoder, image: Image.Image, kind: Scan) -> Tensor:  # [view, row, column, depth, channel]
@@ -37,17 +28,17 @@ def scan(encoder: Encoder, image: Image.Image, kind: Scan) -> Tensor:  # [view, 
     return torch.stack(views)
 
 
-def surface(scans: Mapping[Scan, Tensor], pixels: int, *, is_plain_jpeg: bool) -> Surface:
+def joined(scans: Mapping[Scan, Tensor], pixels: int, *, is_plain_jpeg: bool) -> PatchTokens:
     coarse = torch.cat([scans["upright"], scans["turned"]]) if "turned" in scans else scans["upright"]
-    return Surface(coarse, scans.get("fine"), pixels, is_plain_jpeg)
+    return PatchTokens(coarse, scans.get("fine"), pixels, is_plain_jpeg)
 
 
-def look(encoder: Encoder, image: Image.Image, detail: Detail = "standard") -> tuple[Features, Surface]:
+def look(encoder: Encoder, image: Image.Image, detail: Detail = "standard") -> tuple[Features, PatchTokens]:
     """All that a query needs. At `standard` detail that is one pass, as for any query."""
     tokens, features = encoder.scan(_framed(encoder, image, "standard"), whole=True)
     assert features is not None
     fine = scan(encoder, image, "fine") if detail == "high" else None
-    return features, Surface(tokens[None], fine, image.width * image.height)
+    return features, PatchTokens(tokens[None], fine, image.width * image.height)
 
 
 def _framed(encoder: Encoder, image: Image.Image, detail: Detail) -> Pixels:

@@ -1,1 +1,1 @@
-"""Fit, predict and report: immutable values in and out."""
+"""The steps of a fit and of an answer that every task shares: immutable values in and out."""

@@ -4,20 +4,21 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from fewsight.encoder.features import Features
-from fewsight.episode.inspector import Reading
-from fewsight.episode.state import ClassSpace, FittedState
+from fewsight.episode.state import FittedState
 from fewsight.errors import FewsightError
-from fewsight.heads import Heads
-from fewsight.heads.dn4 import favour
-from fewsight.heads.transduction import transduce
 from fewsight.inference import inference
+from fewsight.nn import Heads
+from fewsight.nn.dn4 import favour
+from fewsight.nn.space import ClassSpace
+from fewsight.nn.transduction import transduce
 from fewsight.results import Options
+from fewsight.tasks.base import PatchScores
 
 SHORTLIST = 8
 """CCMNet reads this many classes for a query, the nearest by cosine."""
@@ -42,7 +43,7 @@ class Decision:
     familiarity: Tensor  # [query]
     close: Tensor  # [query]: whether the local stage decides
     comparisons: list[Comparison | None]  # [query]: for a close call, and where a heat map needs one
-    readings: list[Reading | None]  # [query]: with a normal class
+    patch_scores: list[PatchScores]  # [query], or none if the task has no reader
     favour: list[Tensor | None]  # [query]: from the local stage, how each patch favours the first contender
 
     @property
@@ -58,6 +59,13 @@ class Decision:
         )
         return replace(self, queries=replace(self.queries, patches=everyone))
 
+    def __getitem__(self, rows: list[int]) -> Self:
+        parts: dict[str, Any] = {
+            name: [part[row] for row in rows if part] if isinstance(part, list) else part[rows]
+            for name, part in vars(self).items()
+        }
+        return type(self)(**parts)
+
     def split(self, size: int) -> Iterator[Self]:
         """Into runs of queries, each of which wants only so many patches."""
         for start in range(0, len(self.queries), size):
@@ -66,9 +74,13 @@ class Decision:
 
 @inference()
 def global_stage(
-    heads: Heads, state: FittedState, queries: Features, options: Options, readings: Sequence[Reading] = ()
+    heads: Heads,
+    state: FittedState,
+    queries: Features,
+    options: Options,
+    patch_scores: Sequence[PatchScores] = (),
 ) -> Decision:
-    """An episode with a normal class needs its inspector's reading of each query."""
+    """Decide from the whole images and, if the task has a reader, from its scores of each query's patches."""
     space, excluded = state.space, state.excluded(options.classes)
     competing = len(set(options.classes)) if options.classes else len(state.classes)
     projected = space.project(queries.embeddings)
@@ -84,19 +96,17 @@ def global_stage(
         )
         logits = torch.cat([_ipn_logits(heads, space, *chunk, competing) for chunk in chunks])
 
-    logits = state.inspector.logits(readings, logits) if state.inspector else state.temper * logits
-    logits = logits.masked_fill(excluded, -math.inf)
+    logits = state.task.logits(logits, patch_scores).masked_fill(excluded, -math.inf)
 
     top, contenders = logits.topk(min(2, competing))
     margin = top[:, 0] - top[:, -1]
     reliability = margin.double().exp().clamp_max(MOST_RELIABLE) if competing > 1 else margin + math.inf
     close = reliability < options.tau0
-    leaders = cache(partial(leading_places, state))
+    top_support = cache(partial(top_support_places, state))
     comparisons: list[Comparison | None] = [None] * len(queries)
-    for query in (close | (options.regions and not readings)).nonzero()[:, 0].tolist():
+    for query in (close | (options.regions and not state.task.reader)).nonzero()[:, 0].tolist():
         pair = contenders[query].tolist()
-        comparisons[query] = Comparison(pair, margin[query], list(map(leaders, pair)))
-    nothing = [None] * len(queries)
+        comparisons[query] = Comparison(pair, margin[query], list(map(top_support, pair)))
     return Decision(
         queries,
         projected,
@@ -105,8 +115,8 @@ def global_stage(
         familiarity,
         close,
         comparisons,
-        [*(readings or nothing)],
-        [*nothing],
+        list(patch_scores),
+        [None] * len(queries),
     )
 
 
@@ -114,7 +124,7 @@ def global_stage(
 def local_stage(
     heads: Heads, state: FittedState, decision: Decision, patches: Mapping[int, Tensor], options: Options
 ) -> Decision:
-    """Shares out each close call's probability anew. `patches` holds those of `decision.wanted`."""
+    """Share out each close call's probability anew. `patches` holds those of `decision.wanted`."""
     probabilities, favours = decision.probabilities.clone(), list(decision.favour)
     for query, comparison in enumerate(decision.comparisons):
         if not comparison:
@@ -124,8 +134,8 @@ def local_stage(
         if options.regions:
             favours[query] = favour(own, sides)
         if decision.close[query]:  # patches earn as much belief as the whole image has
-            odds = state.temper * heads.local(
-                own, *sides, margin / state.temper, state.space.calibration.scale
+            odds = state.task.logit_scale * heads.local(
+                own, *sides, margin / state.task.logit_scale, state.space.calibration.scale
             )
             probabilities[query, pair] = (
                 probabilities[query, pair].sum() * torch.stack([odds, -odds]).sigmoid()
@@ -133,9 +143,9 @@ def local_stage(
     return replace(decision, probabilities=probabilities, favour=favours)
 
 
-def leading_places(state: FittedState, number: int) -> list[int]:
+def top_support_places(state: FittedState, number: int) -> list[int]:
     """The images that stand for a class in the local stage, by their places in the support as given."""
-    places: list[int] = state.order[state.space.trusted_leaders(number)].tolist()
+    places: list[int] = state.order[state.space.trusted_top_support(number)].tolist()
     return places
 
 
@@ -144,7 +154,7 @@ def _ipn_logits(
 ) -> Tensor:
     if heads.ccmnet is None:
         raise FewsightError("This checkpoint has no head for the ipn method; `fewsight-train ipn` adds one.")
-    if heads.ccmnet.config.variant == "general" and space.leaders.shape[1] == 1:
+    if heads.ccmnet.config.variant == "general" and space.top_support.shape[1] == 1:
         return (
             cosine_logits  # no image has a context to be read in, and its correction would only flatten them
         )

@@ -4,18 +4,17 @@ Each episode decides from its own support whether to glance, and how sure is sur
 at both sizes. The constants were chosen on the validation sets.
 """
 
-from dataclasses import replace
-
 from torch import Tensor
 
 from fewsight.encoder.features import Features
 from fewsight.episode.decide import Decision, global_stage
 from fewsight.episode.predict import predictions
-from fewsight.episode.state import ClassSpace, FittedState, Glance
-from fewsight.heads import Heads
-from fewsight.heads.cosine import Prototypes
-from fewsight.heads.grouping import Grouping
+from fewsight.episode.state import FittedState, Glance
 from fewsight.inference import inference
+from fewsight.nn import Heads
+from fewsight.nn.cosine import Prototypes
+from fewsight.nn.grouping import Grouping
+from fewsight.nn.space import ClassSpace
 from fewsight.results import Options, Prediction
 
 MOST_IMAGES = 1000
@@ -35,12 +34,12 @@ def may_glance(grouping: Grouping, images: int) -> bool:
 
 
 def sure_from(
-    space: ClassSpace, prototypes: Prototypes, full_guesses: Tensor, temper: Tensor
+    space: ClassSpace, prototypes: Prototypes, full_guesses: Tensor, logit_scale: Tensor
 ) -> Tensor | None:
     """The confidence above which a glance answers, or None if too few would. It is above every left-out slip."""
-    rows = space.grouping.probes
+    rows = space.grouping.left_out_rows
     scores = space.calibration.scores(prototypes.left_out(rows))
-    confidence, guesses = (temper * space.calibration.scale * scores).softmax(1).max(1)
+    confidence, guesses = (logit_scale * space.calibration.scale * scores).softmax(1).max(1)
     slips = guesses != full_guesses[rows]
     least = (1 - _MOST_DOUBT * (1 - _CAUTION * slips.float().mean())).maximum((confidence * slips).max())
     is_answered = (confidence > least) & (space.calibration.familiarity(scores.amax(1)) >= _LEAST_FAMILIAR)
@@ -60,25 +59,20 @@ def glance_for(state: FittedState, options: Options) -> Glance | None:
 @inference()
 def decide_at_a_glance(
     heads: Heads, state: FittedState, glances: Tensor, options: Options
-) -> tuple[Decision, Tensor]:
-    """Also says of each query whether that decision stands."""
-    assert state.glance
+) -> tuple[list[int], Decision]:
+    """Give the rows of the queries that a glance is enough for, and the decision on those."""
     queries = Features(glances, glances.new_zeros(len(glances), 0, 0))
-    decision = global_stage(heads, replace(state, space=state.glance.space), queries, options)
+    decision = global_stage(heads, state.at_a_glance(), queries, options)
+    assert state.glance
     is_sure = (decision.probabilities.amax(1) > state.glance.sure_from) & ~decision.close
-    return decision, is_sure & (decision.familiarity >= _LEAST_FAMILIAR)
+    rows = (is_sure & (decision.familiarity >= _LEAST_FAMILIAR)).nonzero()[:, 0].tolist()
+    return rows, decision[rows]
 
 
 def at_a_glance(
     heads: Heads, state: FittedState, glances: Tensor, options: Options
 ) -> list[Prediction | None]:
-    """None for each query that needs the full look."""
-    assert state.glance
-    decision, stands = decide_at_a_glance(heads, state, glances, options)
-    if not stands.any():
-        return [None] * len(glances)
-    made = predictions(replace(state, space=state.glance.space), decision, options)
-    return [
-        replace(each, effort="glance") if kept else None
-        for each, kept in zip(made, stands.tolist(), strict=True)
-    ]
+    """Answer each query, or give None if it needs the full look."""
+    rows, decision = decide_at_a_glance(heads, state, glances, options)
+    made = predictions(state.at_a_glance(), decision, options, effort="glance") if rows else []
+    return list(map(dict(zip(rows, made, strict=True)).get, range(len(glances))))

@@ -1,8 +1,9 @@
 """What a decision comes to for each image: all that is kept of a holdout's answers."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -10,10 +11,8 @@ from torch import Tensor
 from fewsight.episode.decide import Decision
 from fewsight.episode.state import FittedState
 from fewsight.inference import inference
+from fewsight.results import Notice, Options
 
-# Of the known defects that are called unknown, those for which the whole image is the cause. It is small, as a few
-# images of a defect say little of how the rest of the picture varies.
-_WHOLE_IMAGE_SHARE = 0.05
 _FAMILIARITY_WEIGHT = 0.5
 _TINY = 1e-38
 
@@ -51,6 +50,18 @@ class Outcomes:
         return cls(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
+class Promise(NamedTuple):
+    """The thresholds that a holdout's outcomes support."""
+
+    accept_from: float = math.inf  # the least sureness
+    include_from: float = -math.inf  # the least log-odds of a class
+    warnings: tuple[Notice, ...] = ()
+
+    def share_accepted(self, answers: Outcomes, options: Options) -> float:
+        accepted = (answers.sureness >= self.accept_from) & (answers.familiarity >= options.unknown_below)
+        return int(accepted.sum()) / max(1, len(answers))
+
+
 def log_odds(probabilities: Tensor) -> Tensor:  # [query, class]
     """The top class's are against the sum of the rest, which keeps apart confidences that all round to 1."""
     top = probabilities.argmax(1, keepdim=True)
@@ -59,16 +70,7 @@ def log_odds(probabilities: Tensor) -> Tensor:  # [query, class]
 
 
 def _familiarity(state: FittedState, decision: Decision, predicted: Tensor) -> Tensor:
-    familiarity = decision.familiarity
-    if inspector := state.inspector:
-        pairs = zip(decision.readings, predicted.tolist(), strict=True)
-        of_regions = torch.stack(
-            [inspector.familiarity(reading, number) for reading, number in pairs if reading]
-        )
-        as_a_defect = (
-            (of_regions / (1 - _WHOLE_IMAGE_SHARE)).minimum(familiarity / _WHOLE_IMAGE_SHARE).clamp_max(1)
-        )
-        familiarity = torch.where(predicted == inspector.classes[0], of_regions, as_a_defect)
+    familiarity = state.task.familiarity(decision.familiarity, predicted, decision.patch_scores)
     if state.rejects:
         nearest = state.space.nearest_member(decision.projected, predicted)
         familiarity = familiarity.minimum(state.rejects.familiarity(decision.projected, nearest))

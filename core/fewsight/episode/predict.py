@@ -5,19 +5,22 @@ from dataclasses import replace
 from torch import Tensor
 
 from fewsight.episode.decide import Decision
-from fewsight.episode.highlights import highlights, of_favour
-from fewsight.episode.outcomes import Outcomes, log_odds
-from fewsight.episode.promise import Promise
+from fewsight.episode.outcomes import Outcomes, Promise, log_odds
 from fewsight.episode.state import FittedState
 from fewsight.inference import inference
-from fewsight.results import Evidence, Options, Prediction, Score
+from fewsight.results import Effort, Evidence, Options, Prediction, Score
+from fewsight.tasks.highlights import of_favour
 
 _EVIDENCE = 3
 
 
 @inference()
 def predictions(
-    state: FittedState, decision: Decision, options: Options, promise: Promise | None = None
+    state: FittedState,
+    decision: Decision,
+    options: Options,
+    promise: Promise | None = None,
+    effort: Effort = "full",
 ) -> list[Prediction]:
     excluded, outcomes = state.excluded(options.classes), Outcomes.of(state, decision)
     ranked = decision.probabilities.masked_fill(excluded, -1).sort(descending=True, stable=True)
@@ -42,6 +45,7 @@ def predictions(
             unknown=familiarity < options.unknown_below,
             familiarity=familiarity,
             evidence=_evidence(state, decision.projected[query], numbers[0]),
+            effort=effort,
         )
         if promise and options.max_error is not None:
             is_sure = bool(outcomes.sureness[query] >= promise.accept_from)
@@ -56,19 +60,10 @@ def predictions(
 def _with_regions(
     prediction: Prediction, state: FittedState, decision: Decision, query: int, number: int, options: Options
 ) -> Prediction:
-    reading, comparison, favour = (
-        decision.readings[query],
-        decision.comparisons[query],
-        decision.favour[query],
-    )
-    if state.inspector and reading:
-        prediction = replace(prediction, anomaly=float(state.inspector.anomaly(reading)))
-        if options.regions:
-            is_defect = prediction.unknown or number != int(state.inspector.classes[0])
-            return replace(
-                prediction, **vars(highlights(state.inspector.heat(reading), has_regions=is_defect))
-            )
-    elif comparison and favour is not None:
+    if reader := state.task.reader:
+        return reader.annotate(prediction, number, decision.patch_scores[query], regions=options.regions)
+    comparison, favour = decision.comparisons[query], decision.favour[query]
+    if comparison and favour is not None:
         return replace(prediction, **vars(of_favour(favour if number == comparison.classes[0] else -favour)))
     return prediction
 

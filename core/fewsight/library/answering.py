@@ -1,68 +1,90 @@
-"""What a fitted classifier says of other images: queries, its holdout and its pool."""
+"""Drives the pipeline from memory, for one fitted state: its queries, its holdout, its pool and its regions."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, lru_cache, partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, lru_cache
 from itertools import chain
+from typing import Any, TypeVar
 
 from torch import Tensor
 
+from fewsight import pipeline
 from fewsight.datasets.listing import Entry
-from fewsight.episode.evaluation import Scored, measured_by
 from fewsight.episode.fit import with_pool
-from fewsight.episode.glance import at_a_glance, glance_for
-from fewsight.episode.leaks import find_leaks
-from fewsight.episode.outcomes import Outcomes
-from fewsight.episode.promise import Promise, promise
+from fewsight.episode.glance import glance_for
+from fewsight.episode.outcomes import Outcomes, Promise
 from fewsight.episode.state import FittedState
 from fewsight.errors import FewsightError, ImageError
+from fewsight.measure.evaluation import Scored
+from fewsight.measure.promise import promise
 from fewsight.model.embedding import Embedder, Query
 from fewsight.model.loaded import Model
 from fewsight.model.sets import ImageSet
-from fewsight.results import Options, Prediction, Role
+from fewsight.results import Highlights, Options, Prediction, Role
 
-_SCORED_AT_ONCE = 64
+Result = TypeVar("Result")
 
 
 class Answerer:
-    """Of one fitted state. The holdout is scored once for each way of deciding."""
+    """The holdout is scored once for each way of deciding."""
 
     def __init__(
         self, model: Model, embedder: Embedder, state: FittedState, sets: Mapping[Role, ImageSet]
     ) -> None:
-        self._model, self._embedder, self._state = model, embedder, state
+        self._heads, self._embedder, self._state = model.heads, embedder, state
         self._support, self._holdout, self._pool = sets["support"], sets["holdout"], sets["pool"]
         self.scored, self.promised = lru_cache(16)(self._score), lru_cache(64)(self._promise)
 
     def answers(
         self, entries: Iterable[Entry], options: Options, made: Promise | None
     ) -> Iterator[Prediction | ImageError]:
-        state = self._pooled if options.use_pool else self._state
-        windows: Iterable[Sequence[Prediction | Query | ImageError]] = (
-            self._embedder.glanced(entries, partial(at_a_glance, self._model.heads, state, options=options))
-            if glance_for(state, options)
-            else self._embedder.queries(entries, state.inspector)
-        )
-        for window in [list(chain.from_iterable(windows))] if options.transductive else windows:
-            predictions: Iterator[Prediction] = iter(())
-            if queries := [item for item in window if isinstance(item, Query)]:
-                features, readings = Query.join(queries)
-                predictions = iter(
-                    self._model.predict(state, features, self.patches, options, readings, made)
-                )
-            yield from (next(predictions) if isinstance(item, Query) else item for item in window)
+        state, embedder = self._state_for(options), self._embedder
+
+        def answer(
+            window: Sequence[Any], look: Callable[[Iterable[Any]], list[Query]]
+        ) -> list[Prediction | ImageError]:
+            readable = [at for at, item in enumerate(window) if not isinstance(item, ImageError)]
+            answers = pipeline.run(
+                pipeline.answer(self._heads, state, readable, options, made),
+                glances=lambda rows: embedder.glances(window[at] for at in rows),
+                queries=lambda rows: Query.join(look(window[at] for at in rows)),
+                patches=self._patches,
+            )
+            remaining = iter(answers)
+            return [item if isinstance(item, ImageError) else next(remaining) for item in window]
+
+        if glance_for(state, options):  # then only some images get a full look
+            for squares in embedder.squares(entries):
+                yield from answer(squares, embedder.full_looks)
+        else:
+            windows = embedder.queries(entries, state.task.reader)
+            for queries in [list(chain.from_iterable(windows))] if options.transductive else windows:
+                yield from answer(queries, list)
 
     def outcomes(self, images: ImageSet, options: Options) -> Outcomes:
-        state, parts = self._pooled if options.use_pool else self._state, []
-        for start in range(0, len(images), _SCORED_AT_ONCE):
-            span = slice(start, start + _SCORED_AT_ONCE)
-            features, readings = Query.join(self._embedder.as_queries(images.images[span], state.inspector))
-            decision = self._model.decide(state, features, self.patches, options, readings)
-            parts.append(Outcomes.of(state, decision, images.labels[span]))
-        return Outcomes.join(parts)
+        everyone = list(range(len(images)))
+        return self._run(
+            pipeline.outcomes(self._heads, self._state_for(options), everyone, images.labels, options), images
+        )
 
-    def patches(self, place: int) -> Tensor:
-        """Of that support image."""
-        return self._support.images[place].features.patches[0]
+    def regions(self, place: int) -> Highlights:
+        return self._run(
+            pipeline.explain(self._state, place, self._support.entries[place].boxes), self._support
+        )
+
+    def _run(self, steps: pipeline.Steps[Result], images: ImageSet) -> Result:
+        """Drive steps whose queries are these stored images."""
+        reader = self._state.task.reader
+        return pipeline.run(
+            steps,
+            queries=lambda places: self._embedder.as_queries([images.images[at] for at in places], reader),
+            patches=self._patches,
+        )
+
+    def _patches(self, places: list[int]) -> dict[int, Tensor]:
+        return {at: self._support.images[at].features.patches[0] for at in places}
+
+    def _state_for(self, options: Options) -> FittedState:
+        return self._pooled if options.use_pool else self._state
 
     @cached_property
     def _pooled(self) -> FittedState:
@@ -71,10 +93,9 @@ class Answerer:
     def _score(self, options: Options) -> Scored:
         if not self._holdout:
             raise FewsightError("There is no holdout to measure by. Give labelled images as `holdout`.")
-        holdout = self._holdout.subset(measured_by(self._holdout.labels, self._state, options.classes))
-        tested, outcomes = holdout.identified(), self.outcomes(holdout, options)
-        return Scored.without(
-            find_leaks(self._state, tested, self._support.identified()), tested.images, outcomes
+        holdout, support = self._holdout.identified(), self._support.identified()
+        return self._run(
+            pipeline.score(self._heads, self._state_for(options), holdout, support, options), self._holdout
         )
 
     def _promise(self, options: Options) -> Promise:

@@ -11,6 +11,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Self, Unpack
 
+from fewsight import pipeline
 from fewsight.datasets.export import write_export
 from fewsight.datasets.listing import (
     Entry,
@@ -31,19 +32,16 @@ from fewsight.datasets.sources import (
     with_boxes,
 )
 from fewsight.encoder.features import Features
-from fewsight.episode import explain
-from fewsight.episode.advice import labelling_order
-from fewsight.episode.evaluation import evaluation
-from fewsight.episode.highlights import of_boxes
 from fewsight.episode.notices import notices
-from fewsight.episode.report import report
 from fewsight.episode.state import FittedState
-from fewsight.episode.study import Study, check_normal, to_study
 from fewsight.errors import FewsightError, ImageError
 from fewsight.library.answering import Answerer
 from fewsight.library.keywords import FitKeywords, QueryKeywords
 from fewsight.library.models import shared_model
 from fewsight.library.records import record
+from fewsight.measure.advice import labelling_order
+from fewsight.measure.evaluation import evaluation
+from fewsight.measure.report import report
 from fewsight.model.embedding import Embedder
 from fewsight.model.sets import ImageSet, Progress
 from fewsight.results import (
@@ -62,6 +60,8 @@ from fewsight.results import (
     SupportImage,
 )
 from fewsight.system import replacing
+from fewsight.tasks import task_for
+from fewsight.tasks.inspect.selection import check_normal
 
 _LABELLED = ("support", "holdout")
 
@@ -129,7 +129,10 @@ class Classifier:
             self._model = shared_model(checkpoint, device)
             self._embedder = Embedder(self._model)
             self._read = partial(
-                ImageSet.read, self._embedder, framed=bool(self.normal), skip_unreadable=skip_unreadable
+                ImageSet.read,
+                self._embedder,
+                framed=task_for(self.normal).framed,
+                skip_unreadable=skip_unreadable,
             )
             self._learn(
                 {
@@ -260,16 +263,7 @@ class Classifier:
 
     def regions(self, index: int) -> Highlights:
         """Which part of `support[index]` its class was learned from."""
-        state, index = self._state, range(len(self.support))[index]
-        if boxes := self.support[index].boxes:
-            return of_boxes(boxes)
-        if state.inspector:
-            reading = self._embedder.inspect(self._support.images[index].picture, state.inspector).reading
-            assert reading is not None
-            return explain.against_normal(state, index, reading)
-        sides = explain.sides_for(state, index)
-        patches = {at: self._answerer.patches(at) for at in chain([index], *sides)}
-        return explain.against_rival(index, sides, patches)
+        return self._answerer.regions(range(len(self.support))[index])
 
     def __repr__(self) -> str:
         return f"<Classifier: {len(self.classes)} classes, {len(self.support)} images>"
@@ -307,23 +301,12 @@ class Classifier:
         )
 
     def _fit(self) -> FittedState:
-        support, study = self._support, None
-        whole, labels = support.whole, support.labels
-        if self.normal:
-            check_normal(self.normal, set(labels))  # its images may all have been unreadable
-            boxes = {place: entry.boxes for place, entry in enumerate(support.entries) if entry.boxes}
-            places = to_study(whole.embeddings, labels, whole.sketches, self.normal, boxes)
-            surfaces = self._embedder.surfaces(
-                [(support.images[at], labels[at] != self.normal) for at in places], self.detail
-            )
-            study = Study(self.normal, boxes, dict(zip(places, surfaces, strict=True)))
-        return self._model.fit(
-            whole.embeddings,
-            labels,
-            whole.sketches,
-            study,
-            self._rejects.whole.embeddings if self._rejects else None,
-            whole.glances,
+        support, rejects = self._support, self._rejects.whole.embeddings if self._rejects else None
+        boxes = {place: entry.boxes for place, entry in enumerate(support.entries) if entry.boxes}
+        task = task_for(self.normal, self.detail, boxes)
+        return pipeline.run(
+            pipeline.fit(self._model.heads, task, support.whole, support.labels, rejects),
+            tokens=partial(self._embedder.tokens, support.images),
         )
 
     def _options(self, given: QueryKeywords) -> Options:

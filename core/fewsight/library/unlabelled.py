@@ -5,9 +5,9 @@ from itertools import chain
 from pathlib import Path
 
 from fewsight.datasets.sources import Images, ImageSource, as_entry, open_images, several
-from fewsight.episode.advice import labelling_order
 from fewsight.errors import ImageError
 from fewsight.library.models import shared_model
+from fewsight.measure.advice import labelling_order
 from fewsight.model.embedding import Embedder
 from fewsight.model.sets import ImageSet, Progress
 from fewsight.results import PoolImage

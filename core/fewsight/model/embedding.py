@@ -1,6 +1,6 @@
 """Files to features, in order and in flat memory, by the same steps as in the service."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 from typing import NamedTuple, TypeVar
@@ -9,29 +9,27 @@ import torch
 from torch import Tensor
 
 from fewsight.datasets.listing import Entry, digest_of
-from fewsight.encoder.features import Features, Surface
-from fewsight.encoder.scanning import Scan, look, scan, scans_for, surface
-from fewsight.episode.inspector import Inspector, Reading
+from fewsight.encoder.features import Features, PatchTokens, Scan
+from fewsight.encoder.scanning import joined, look, scan
 from fewsight.errors import ImageError
 from fewsight.images import DETAILED, Decoder, Pixels, is_plain_jpeg, picture_size
-from fewsight.inference import inference
 from fewsight.model.cache import FeatureCache, Tensors
 from fewsight.model.loaded import Model
-from fewsight.results import Detail, Prediction
+from fewsight.pipeline import Queries
 from fewsight.system import cpu_count
+from fewsight.tasks.base import PatchReader, PatchScores
 
 Prepared = TypeVar("Prepared")
 
 
 class Query(NamedTuple):
     features: Features
-    reading: Reading | None = None
+    patch_scores: PatchScores = None
 
     @staticmethod
-    def join(queries: Sequence["Query"]) -> tuple[Features, list[Reading]]:
-        return Features.join([each.features for each in queries]), [
-            each.reading for each in queries if each.reading
-        ]
+    def join(queries: Sequence["Query"]) -> Queries:
+        scores = [each.patch_scores for each in queries if each.patch_scores]
+        return Features.join([each.features for each in queries]), scores
 
 
 class Embedded(NamedTuple):
@@ -51,45 +49,34 @@ class Embedder:
         self._decoder = Decoder()
         self._cache = FeatureCache(model.encoder.fingerprint)
 
+    def squares(self, entries: Iterable[Entry]) -> Iterator[list[Pixels | ImageError]]:
+        return self._windows(lambda entry: self._decoder.pixels(entry.read(), self._encoder.size), entries)
+
+    def glances(self, squares: Iterable[Pixels]) -> Tensor:
+        return torch.cat(list(self._encoder.stream(self._encoder.glance, squares)))
+
+    def full_looks(self, squares: Iterable[Pixels]) -> list[Query]:
+        return list(map(Query, self._embed(squares)))
+
     def queries(
-        self, entries: Iterable[Entry], inspector: Inspector | None
+        self, entries: Iterable[Entry], reader: PatchReader | None
     ) -> Iterator[list[Query | ImageError]]:
-        if inspector:
-            yield from self._windows(lambda entry: self.inspect(entry.read(), inspector), entries)
+        if reader:
+            yield from self._windows(lambda entry: self.read(entry.read(), reader), entries)
             return
-        for window in self._windows(
-            lambda entry: self._decoder.pixels(entry.read(), self._encoder.size), entries
-        ):
-            embedded = self._embed(item for item in window if not isinstance(item, ImageError))
-            yield [item if isinstance(item, ImageError) else Query(next(embedded)) for item in window]
+        for window in self.squares(entries):
+            looks = iter(self.full_looks(item for item in window if not isinstance(item, ImageError)))
+            yield [item if isinstance(item, ImageError) else next(looks) for item in window]
 
-    def glanced(
-        self, entries: Iterable[Entry], answer: Callable[[Tensor], list[Prediction | None]]
-    ) -> Iterator[list[Prediction | Query | ImageError]]:
-        """`queries`, less the full looks that `answer` makes needless."""
-        encoder = self._encoder
-        for window in self._windows(lambda entry: self._decoder.pixels(entry.read(), encoder.size), entries):
-            pixels = {at: item for at, item in enumerate(window) if not isinstance(item, ImageError)}
-            glances = list(encoder.stream(encoder.glance, pixels.values()))
-            answers = dict(
-                zip(pixels, answer(inference()(torch.cat)(glances)) if glances else [], strict=True)
-            )
-            embedded = self._embed(pixels[at] for at in pixels if not answers[at])
-            yield [
-                item if isinstance(item, ImageError) else answers[at] or Query(next(embedded))
-                for at, item in enumerate(window)
-            ]
+    def read(self, data: bytes, reader: PatchReader) -> Query:
+        features, tokens = look(self._encoder, reader.decode(self._decoder, data), reader.detail)
+        return Query(features, reader.score(*tokens.scales))
 
-    @inference()
-    def inspect(self, data: bytes, inspector: Inspector) -> Query:
-        features, its_surface = look(self._encoder, inspector.decode(self._decoder, data), inspector.detail)
-        return Query(features, inspector.read(its_surface))
-
-    def as_queries(self, images: Sequence[Embedded], inspector: Inspector | None) -> list[Query]:
-        if not inspector:
-            return [Query(image.features) for image in images]
+    def as_queries(self, images: Sequence[Embedded], reader: PatchReader | None) -> Queries:
+        if not reader:
+            return Features.join([image.features for image in images]), []
         with ThreadPoolExecutor(self._encoder.streams) as pool:
-            return list(pool.map(lambda image: self.inspect(image.picture, inspector), images))
+            return Query.join(list(pool.map(lambda image: self.read(image.picture, reader), images)))
 
     def support(self, entries: Iterable[Entry]) -> Iterator[Embedded | ImageError]:
         def prepare(entry: Entry) -> tuple[str, str, bytes, Tensors | Pixels]:
@@ -118,7 +105,7 @@ class Embedder:
                 yield Embedded(digest, Features(**found), picture)
 
     def framed_support(self, entries: Iterable[Entry]) -> Iterator[Embedded | ImageError]:
-        """`support` for an episode with a normal class: each image in its own proportions."""
+        """`support` for a task that is `framed`: each image in its own proportions."""
 
         def embed(entry: Entry) -> Embedded:
             data = entry.read()
@@ -131,26 +118,23 @@ class Embedder:
 
         return chain.from_iterable(self._windows(embed, entries))
 
-    def surfaces(self, images: Iterable[tuple[Embedded, bool]], detail: Detail) -> list[Surface]:
-        """Of each image, from `framed_support`, and whether to turn it."""
+    def tokens(self, images: Sequence[Embedded], scans: Mapping[int, list[Scan]]) -> dict[int, PatchTokens]:
+        """Scan some images from `framed_support`, by their places."""
 
-        def study(item: tuple[Embedded, bool]) -> Surface:
-            (digest, _, picture), turned = item
+        def of(place: int) -> PatchTokens:
+            digest, _, picture = images[place]
             image = self._decoder.decode(picture, DETAILED.pixels)
 
-            def tokens(kind: Scan) -> Tensors:
+            def part(kind: Scan) -> Tensors:
                 return self._cache.through(
                     f"{digest}-{kind}", lambda: {kind: scan(self._encoder, image, kind)}
                 )
 
-            return surface(
-                {kind: tokens(kind)[kind] for kind in scans_for(detail, turned=turned)},
-                image.width * image.height,
-                is_plain_jpeg=is_plain_jpeg(picture),
-            )
+            parts = {kind: part(kind)[kind] for kind in scans[place]}
+            return joined(parts, image.width * image.height, is_plain_jpeg=is_plain_jpeg(picture))
 
         with ThreadPoolExecutor(self._encoder.streams) as pool:
-            return list(pool.map(study, images))
+            return dict(zip(scans, pool.map(of, scans), strict=True))
 
     def _embed(self, pixels: Iterable[Pixels], *, to_keep: bool = False) -> Iterator[Features]:
         return iter(list(self._model.embed(pixels, to_keep=to_keep)))

@@ -1,6 +1,7 @@
 """A checkpoint, loaded on a device and ready to use."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -8,19 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fewsight import pipeline
 from fewsight.encoder import Encoder, find_device, make_encoder
 from fewsight.encoder.devices import allocating
 from fewsight.encoder.features import Features, Pixels
-from fewsight.episode.decide import Decision, global_stage, local_stage
 from fewsight.episode.fit import fit
-from fewsight.episode.inspector import Reading
-from fewsight.episode.predict import predictions
-from fewsight.episode.promise import Promise
 from fewsight.episode.state import FittedState
-from fewsight.episode.study import Study
 from fewsight.inference import inference
 from fewsight.model.network import Network
 from fewsight.results import Method, Options, Prediction
+from fewsight.tasks.base import PatchScores, Task
 
 
 class Model:
@@ -75,25 +73,13 @@ class Model:
         self,
         embeddings: Tensor,
         labels: Sequence[str],
-        sketches: Tensor | None = None,
-        study: Study | None = None,
+        dct_hashes: Tensor | None = None,
+        task: Task | None = None,
         rejects: Tensor | None = None,
         glances: Tensor | None = None,
     ) -> FittedState:
-        sketches, rejects = (None if each is None else each.to(self.device) for each in (sketches, rejects))
-        return fit(self.heads, embeddings.to(self.device), labels, sketches, study, rejects, glances)
-
-    def decide(
-        self,
-        state: FittedState,
-        queries: Features,
-        patches: Callable[[int], Tensor],
-        options: Options,
-        readings: Sequence[Reading] = (),
-    ) -> Decision:
-        """Both stages at once, for a caller that has the support's `patches` at hand, by their places."""
-        decision = global_stage(self.heads, state, queries.to(self.device), options, readings)
-        return local_stage(self.heads, state, decision, {at: patches(at) for at in decision.wanted}, options)
+        """Fit an episode, for a caller that has all of the task's `tokens` at hand."""
+        return fit(self.heads, embeddings, labels, dct_hashes, task, rejects, glances)
 
     def predict(
         self,
@@ -101,7 +87,11 @@ class Model:
         queries: Features,
         patches: Callable[[int], Tensor],
         options: Options,
-        readings: Sequence[Reading] = (),
-        promise: Promise | None = None,
+        patch_scores: Sequence[PatchScores] = (),
     ) -> list[Prediction]:
-        return predictions(state, self.decide(state, queries, patches, options, readings), options, promise)
+        """Answer from full looks, for a caller that has the support's `patches` at hand, by their places."""
+        return pipeline.run(
+            pipeline.answer(self.heads, state, list(range(len(queries))), replace(options, effort="full")),
+            queries=lambda _: (queries, patch_scores),
+            patches=lambda places: {at: patches(at) for at in places},
+        )

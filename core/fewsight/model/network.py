@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from fewsight.backbones import is_pretrained, load_backbone
 from fewsight.config import ModelConfig
 from fewsight.encoder.bilinear import Extractor
-from fewsight.heads import Heads
+from fewsight.nn import Heads
 
 # Caches are keyed by fingerprint. Raise one of these when the same weights would give another result.
-_FEATURES_REVISION = 3
-_STATE_REVISION = 5
+_FEATURES_REVISION = 4
+_STATE_REVISION = 6
 
 
 class Network(nn.Module):

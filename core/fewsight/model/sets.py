@@ -9,9 +9,9 @@ from fewsight.datasets.duplicates import Identity, across_classes, first_in_clas
 from fewsight.datasets.export import Exported
 from fewsight.datasets.listing import Entry
 from fewsight.encoder.features import Features
-from fewsight.episode.evaluation import Labelled
-from fewsight.episode.leaks import Identified
 from fewsight.errors import ImageError
+from fewsight.measure.evaluation import Labelled
+from fewsight.measure.leaks import Identified
 from fewsight.model.embedding import Embedded, Embedder
 from fewsight.results import Notice, Role
 
@@ -102,21 +102,18 @@ class ImageSet:
 
     @cached_property
     def whole(self) -> Features:
-        """Their embeddings and sketches. The patches, which are far larger, stay with each image."""
+        """Their embeddings and DCT hashes. The patches, which are far larger, stay with each image."""
         return Features.join(
             [replace(image.features, patches=image.features.patches[:, :0]) for image in self.images]
         )
 
-    def subset(self, places: Sequence[int]) -> Self:
-        return type(self)([self.entries[at] for at in places], [self.images[at] for at in places], [])
-
     def identified(self) -> Identified:
-        assert self.whole.sketches is not None
+        assert self.whole.dct_hashes is not None
         images = [Labelled(entry.id, entry.path, str(entry.label)) for entry in self.entries]
         digests = [
             entry.digest or image.digest for entry, image in zip(self.entries, self.images, strict=True)
         ]
-        return Identified(images, digests, self.whole.embeddings, self.whole.sketches)
+        return Identified(images, digests, self.whole.embeddings, self.whole.dct_hashes)
 
 
 def _identities(pairs: Sequence[tuple[Entry, Embedded]], role: str) -> list[Identity]:

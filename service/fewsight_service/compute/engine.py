@@ -19,7 +19,6 @@ from fewsight.encoder.features import Features
 from fewsight.encoder.scanning import look
 from fewsight.episode.decide import Decision, global_stage, local_stage
 from fewsight.episode.glance import at_a_glance
-from fewsight.episode.inspector import Inspector
 from fewsight.episode.state import FittedState
 from fewsight.errors import DeviceError
 from fewsight.images import DETAILED, Decoder, ImageLimits, Pixels
@@ -27,6 +26,7 @@ from fewsight.model import Model
 from fewsight.model.embedding import Query
 from fewsight.results import Options, Prediction
 from fewsight.system import cpu_count
+from fewsight.tasks import PatchReader
 from fewsight_service.compute.batcher import Batcher, CallQueue
 from fewsight_service.compute.fitter import Fitter
 from fewsight_service.compute.worker import Inputs
@@ -140,14 +140,14 @@ class Engine:
         return result
 
     async def query(
-        self, read: Read, inspector: Inspector | None, purpose: Purpose = "query", *, urgent: bool
+        self, read: Read, reader: PatchReader | None, purpose: Purpose = "query", *, urgent: bool
     ) -> Query:
-        """A surface is a megabyte at `high` detail, so it is read at once, and only its reading is kept."""
-        if not inspector:
+        """Patch tokens are a megabyte at `high` detail, so they are scored at once, and only the scores are kept."""
+        if not reader:
             return Query(await self.embed(read, purpose, urgent=urgent))
-        run = partial(look, self.encoder, detail=inspector.detail)
-        features, surface = await self.scan(read, purpose, run, inspector.decode, urgent=urgent)
-        return Query(features, await self.predict(partial(inspector.read, surface), urgent=urgent))
+        run = partial(look, self.encoder, detail=reader.detail)
+        features, tokens = await self.scan(read, purpose, run, reader.decode, urgent=urgent)
+        return Query(features, await self.predict(partial(reader.score, *tokens.scales), urgent=urgent))
 
     async def fit(self, inputs: Inputs) -> bytes:
         """The state as it is shared. Every replica loads it from that form, so they agree to the last bit."""
@@ -203,9 +203,9 @@ class Engine:
         """For each run of queries, what `conclude` makes of it or, if it wants patches, what `local_stage` takes."""
 
         def run() -> list[Result | Decision]:
-            features, readings = Query.join(queries)
+            features, patch_scores = Query.join(queries)
             decision = global_stage(
-                self.model.heads, state, features.to(self.model.device), options, readings
+                self.model.heads, state, features.to(self.model.device), options, patch_scores
             )
             return [part if part.wanted else conclude(part) for part in decision.split(_CLOSE_CALLS_AT_ONCE)]
 

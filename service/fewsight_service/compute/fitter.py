@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from fewsight.heads import Heads
+from fewsight.nn import Heads
 from fewsight_service.compute.forks import fork_server
 from fewsight_service.compute.worker import Inputs, Reply, Request, Setup, send
 from fewsight_service.problems import TooLargeError, UnavailableError

@@ -15,14 +15,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, NamedTuple, NoReturn
 
+import scipy.optimize
+import scipy.sparse.csgraph  # noqa: F401  # here, so that each new worker needn't import them
 import torch
 from torch import Tensor
 
 from fewsight.episode.fit import fit
-from fewsight.episode.study import Study
-from fewsight.heads import Heads
+from fewsight.nn import Heads
+from fewsight.tasks import Task
 
-Inputs = Callable[[], tuple[Tensor, Sequence[str], Tensor, Study | None, Tensor | None, Tensor | None]]
+Inputs = Callable[[], tuple[Tensor, Sequence[str], Tensor, Task | None, Tensor | None, Tensor | None]]
 """Gives the arguments of a fit. It is called in the worker, so it must pickle."""
 
 _SHORT_SECONDS = 0.5  # of processor time, after which a fit gives way to queries

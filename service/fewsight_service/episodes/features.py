@@ -12,7 +12,8 @@ from cachetools import LRUCache
 from PIL import Image
 from torch import Tensor
 
-from fewsight.encoder.scanning import Scan, look, scan
+from fewsight.encoder.features import Scan
+from fewsight.encoder.scanning import look, scan
 from fewsight.errors import ImageError
 from fewsight.images import is_plain_jpeg
 from fewsight_service.compute.engine import Engine, Purpose

@@ -7,10 +7,10 @@ from functools import partial
 from typing import NamedTuple, cast
 
 from fewsight.datasets.listing import Entry, Listing, digest_of
-from fewsight.episode.study import check_normal
 from fewsight.errors import ImageError
 from fewsight.images import is_detailed, picture_size
 from fewsight.results import Notice, Role
+from fewsight.tasks.inspect.selection import check_normal
 from fewsight_service.compute.engine import Engine
 from fewsight_service.episodes import edits, moves
 from fewsight_service.episodes.edits import Incoming

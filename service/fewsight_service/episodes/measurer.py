@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, TypeVar
 from cachetools import LRUCache
 
 from fewsight.datasets.listing import LayoutError, metadata_of
-from fewsight.episode.advice import labelling_order
-from fewsight.episode.evaluation import Labelled, Scored, evaluation, measured_by
 from fewsight.episode.fit import with_pool
-from fewsight.episode.leaks import Identified, find_leaks
-from fewsight.episode.promise import Promise, promise
 from fewsight.episode.state import FittedState
-from fewsight.heads.transduction import Refined
+from fewsight.measure.advice import labelling_order
+from fewsight.measure.evaluation import Labelled, Scored, evaluation, measured_by
+from fewsight.measure.leaks import Identified, find_leaks
+from fewsight.measure.promise import Promise, promise
+from fewsight.nn.transduction import Refined
 from fewsight.results import Evaluation, Notice, Options, PoolImage
 from fewsight_service.compute.engine import Engine
 from fewsight_service.episodes import classes

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from fewsight.datasets.listing import EpisodeOptions
-from fewsight.episode.study import check_normal, studied_of
 from fewsight.results import PATCHES, Notice, Role
+from fewsight.tasks.inspect.selection import check_normal, studied_of
 from fewsight_service.episodes import classes, history, moves
 from fewsight_service.episodes.edits import check_count
 from fewsight_service.problems import ConflictError

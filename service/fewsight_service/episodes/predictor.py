@@ -10,12 +10,12 @@ from typing import Literal, NamedTuple
 from fewsight.datasets.listing import Entry
 from fewsight.episode import explain
 from fewsight.episode.glance import glance_for
-from fewsight.episode.highlights import of_boxes
-from fewsight.episode.inspector import Inspector
 from fewsight.episode.predict import predictions
 from fewsight.errors import ImageError
 from fewsight.model.embedding import Query
 from fewsight.results import Highlights, Notice, Options, Prediction
+from fewsight.tasks import PatchReader
+from fewsight.tasks.highlights import of_boxes
 from fewsight_service.compute.engine import Engine
 from fewsight_service.episodes.consistency import consistently
 from fewsight_service.episodes.edits import find
@@ -125,12 +125,11 @@ class Predictor:
             if image.boxes:
                 return of_boxes(image.boxes)
             state, place = episode.state, episode.support.images.index(image)
-            if state.inspector:
+            if state.task.reader:
                 picture = await self._reader.picture(address, image_id, "support")
-                _, reading = await self._engine.query(lambda: picture, state.inspector, "study", urgent=True)
-                assert reading is not None
+                _, scores = await self._engine.query(lambda: picture, state.task.reader, "study", urgent=True)
                 return await self._engine.predict(
-                    partial(explain.against_normal, state, place, reading), urgent=True
+                    partial(explain.by_reader, state, place, scores), urgent=True
                 )
             sides = await self._engine.predict(partial(explain.sides_for, state, place), urgent=True)
             patches = await self._stages.patches(address, episode, sorted({place}.union(*sides)))
@@ -165,14 +164,14 @@ class Predictor:
             entry, inspects = entries[place], bool(episode.header.normal)
             read = partial(pictures.make, place, entry, inspects=inspects) if pictures else entry.read
             if not glances:
-                return await self._embed(state.inspector, urgent, read)
+                return await self._embed(state.task.reader, urgent, read)
             try:
                 return await self._engine.glance(read, state, options, urgent=urgent)
             except ImageError as error:
                 return error.detached()
 
         if (
-            key := episode.header.support + options.method if state.inspector or glances else ""
+            key := episode.header.support + options.method if state.task.reader or glances else ""
         ) not in embedded:
             embedded.clear()
             embedded[key] = await each(range(len(entries)), look, self._engine.window)
@@ -186,9 +185,9 @@ class Predictor:
         answers = [next(remaining) if isinstance(item, Query) else item for item in embedded[key]]
         return Classified(episode, answers, list(promise.warnings) if promise else [], {}, {})
 
-    async def _embed(self, inspector: Inspector | None, urgent: bool, read: Read) -> Query | ImageError:
+    async def _embed(self, reader: PatchReader | None, urgent: bool, read: Read) -> Query | ImageError:
         try:
-            return await self._engine.query(read, inspector, urgent=urgent)
+            return await self._engine.query(read, reader, urgent=urgent)
         except ImageError as error:
             return error.detached()
 

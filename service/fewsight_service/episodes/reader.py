@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from fewsight.episode.report import report
 from fewsight.episode.state import FittedState
+from fewsight.measure.report import report
 from fewsight.results import Report, Role
 from fewsight_service.compute.engine import Engine
 from fewsight_service.episodes.consistency import consistently

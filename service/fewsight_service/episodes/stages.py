@@ -80,11 +80,11 @@ class Stages:
     async def whole(
         self, address: Address, header: Header, images: Sequence[StoredImage]
     ) -> tuple[Tensor, Tensor]:
-        """Stored images' embeddings and sketches."""
+        """Stored images' embeddings and DCT hashes."""
         view, gathered = view_of(header), Gathered()
         await self._features.gather(address, [image.id for image in images], view, gathered, patient=True)
         blobs = [gathered[view][image.id] for image in images]
-        return await self._engine.crunch(partial(tensors.embeddings_and_sketches, blobs))
+        return await self._engine.crunch(partial(tensors.embeddings_and_hashes, blobs))
 
     async def outcomes(
         self,
@@ -98,19 +98,19 @@ class Stages:
     ) -> Outcomes:
         """Of stored images. Unless the episode inspects, only the close calls need more than their embeddings."""
         engine, parts = self._engine, []
-        for rows in chunks(range(len(images)), _CHUNK if state.inspector else _STORED_AT_ONCE):
+        for rows in chunks(range(len(images)), _CHUNK if state.task.reader else _STORED_AT_ONCE):
             span = slice(rows[0], rows[-1] + 1)
-            if state.inspector:
+            if state.task.reader:
                 pictures = await self._store.truth.pictures(address, [image.id for image in images[span]])
                 queries = await each(
                     pictures,
-                    lambda data: engine.query(lambda: data, state.inspector, "study", urgent=False),
+                    lambda data: engine.query(lambda: data, state.task.reader, "study", urgent=False),
                     engine.window,
                 )
             else:
                 queries = [Query(Features(embeddings[span], embeddings.new_zeros(len(rows), 0, 0)))]
             decision = await engine.crunch(partial(self._global_stage, state, queries, options))
-            if close := [] if state.inspector else decision.close.nonzero()[:, 0].tolist():
+            if close := [] if state.task.reader else decision.close.nonzero()[:, 0].tolist():
                 own = await self._features.patches(
                     address, [images[span][row] for row in close], view_of(episode.header)
                 )
@@ -121,7 +121,7 @@ class Stages:
         return Outcomes.join(parts)
 
     def _global_stage(self, state: FittedState, queries: Sequence[Query], options: Options) -> Decision:
-        features, readings = Query.join(queries)
+        features, patch_scores = Query.join(queries)
         return global_stage(
-            self._engine.model.heads, state, features.to(self._engine.model.device), options, readings
+            self._engine.model.heads, state, features.to(self._engine.model.device), options, patch_scores
         )

@@ -9,7 +9,7 @@ from datetime import UTC, date, datetime
 
 from cachetools import TTLCache
 
-from fewsight.episode.drift import surprises
+from fewsight.measure.drift import surprises
 from fewsight.results import Prediction
 from fewsight_service.episodes.reader import Reader
 from fewsight_service.problems import ServiceError

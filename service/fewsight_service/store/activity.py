@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from datetime import date, timedelta
 
-from fewsight.episode import drift
+from fewsight.measure import drift
 from fewsight_service.records import Address, Tally
 from fewsight_service.store.connection import Connection
 

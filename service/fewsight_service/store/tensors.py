@@ -11,10 +11,10 @@ from fewsight.encoder.features import Features
 
 
 def pack_features(image: Features) -> dict[str, bytes]:
-    assert image.sketches is not None
+    assert image.dct_hashes is not None
     glance = {} if image.glances is None else {"glance": image.glances[0]}
     return {
-        "embedding": _save(tensor=image.embeddings[0], sketch=image.sketches[0], **glance),
+        "embedding": _save(tensor=image.embeddings[0], dct_hash=image.dct_hashes[0], **glance),
         "patches": _save(tensor=image.patches[0]),
     }
 
@@ -23,12 +23,12 @@ def pack_tokens(tokens: Tensor, pixels: int, *, is_plain_jpeg: bool) -> dict[str
     return {"tokens": _save(tensor=tokens, picture=torch.tensor([pixels, is_plain_jpeg]))}
 
 
-def embeddings_and_sketches(blobs: Sequence[bytes]) -> tuple[Tensor, Tensor]:
+def embeddings_and_hashes(blobs: Sequence[bytes]) -> tuple[Tensor, Tensor]:
     images = list(map(load, blobs))
-    embeddings, sketches = (
-        torch.from_numpy(np.stack([image[name] for image in images])) for name in ("tensor", "sketch")
+    embeddings, dct_hashes = (
+        torch.from_numpy(np.stack([image[name] for image in images])) for name in ("tensor", "dct_hash")
     )
-    return embeddings, sketches
+    return embeddings, dct_hashes
 
 
 def glances(blobs: Sequence[bytes]) -> Tensor | None:

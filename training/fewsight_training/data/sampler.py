@@ -10,7 +10,7 @@ import torch
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
 from torch import Tensor
 
-from fewsight.heads.grouping import Grouping
+from fewsight.nn.grouping import Grouping
 from fewsight_training.data.config import Config
 from fewsight_training.data.folders import ClassFolders, DataError
 

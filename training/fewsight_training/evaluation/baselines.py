@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fewsight.heads.grouping import Grouping
+from fewsight.nn.grouping import Grouping
 
 _C = 100
 

@@ -12,16 +12,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fewsight import pipeline
+from fewsight.encoder.dct_hash import dct_hash
 from fewsight.encoder.features import Features
-from fewsight.encoder.sketch import sketch
-from fewsight.episode.decide import global_stage, local_stage
-from fewsight.episode.fit import fit
-from fewsight.episode.glance import decide_at_a_glance, glance_for
 from fewsight.episode.state import FittedState
-from fewsight.heads import Heads
 from fewsight.images import Pixels
 from fewsight.model.network import Network
+from fewsight.nn import Heads
 from fewsight.results import Options
+from fewsight.tasks import task_for
 from fewsight_training.data.pools import FrozenPool
 from fewsight_training.data.sampler import SampledEpisode, Shape, sample
 from fewsight_training.evaluation.baselines import logistic_regression, mean_prototypes
@@ -63,7 +62,7 @@ class Embedded:
             plain.append(
                 summaries[:, : network.backbone.widths[0]] if network.backbone.widths else patches.mean(1)
             )
-        sketches = torch.stack(list(map(sketch, pixels))).to(pool.device)
+        dct_hashes = torch.stack(list(map(dct_hash, pixels))).to(pool.device)
         glances = None
         if glanced:
             glances = torch.cat(
@@ -71,7 +70,7 @@ class Embedded:
             ).half()
         return cls(
             pool.members,
-            replace(Features.join(features), sketches=sketches, glances=glances),
+            replace(Features.join(features), dct_hashes=dct_hashes, glances=glances),
             F.normalize(torch.cat(plain), dim=1),
         )
 
@@ -94,20 +93,23 @@ class _Answers(NamedTuple):
         queries: Features,
         options: Options,
     ) -> Self:
-        decision = global_stage(heads, state, queries, options)
-        decision = local_stage(heads, state, decision, {at: patches(at) for at in decision.wanted}, options)
-        probabilities, familiarity, glanced = (
-            decision.probabilities,
-            decision.familiarity,
-            torch.zeros_like(decision.close),
+        def glances(rows: list[int]) -> Tensor:
+            assert queries.glances is not None
+            return queries.glances[rows]
+
+        parts = pipeline.run(
+            pipeline.decide(heads, state, list(range(len(queries))), options),
+            glances=glances,
+            queries=lambda rows: (queries[rows], []),
+            patches=lambda places: {at: patches(at) for at in places},
         )
-        if queries.glances is not None and glance_for(state, options):
-            first, glanced = decide_at_a_glance(heads, state, queries.glances, options)
-            probabilities = torch.where(glanced[:, None], first.probabilities, probabilities)
-            familiarity = torch.where(glanced, first.familiarity, familiarity)
-        confidence, columns = probabilities.max(1)
-        numbers = columns.new_tensor(list(map(int, state.classes)))
-        return cls(numbers[columns], confidence, familiarity, decision.close & ~glanced, glanced)
+        numbers, columns = state.order.new_tensor(list(map(int, state.classes))), []
+        for _, effort, _, decision in parts:
+            confidence, best = decision.probabilities.max(1)
+            glanced = torch.full_like(decision.close, effort == "glance")
+            columns.append((numbers[best], confidence, decision.familiarity, decision.close, glanced))
+        as_given = numbers.new_tensor([row for part in parts for row in part.images]).argsort()
+        return cls(*(torch.cat(column)[as_given] for column in zip(*columns, strict=True)))
 
 
 @dataclass
@@ -151,7 +153,7 @@ def _answers(
 
     support = data.features[episode.support]
     labels = list(map(str, episode.grouping.index.tolist()))
-    state = fit(heads, support.embeddings, labels, support.sketches, glances=support.glances)
+    state = pipeline.run(pipeline.fit(heads, task_for(), support, labels))
 
     def patches(place: int) -> Tensor:
         return data.features.patches[episode.support[place]]

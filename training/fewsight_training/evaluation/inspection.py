@@ -18,19 +18,20 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
+from fewsight import pipeline
 from fewsight.backbones.vit import VisionTransformer
 from fewsight.datasets.listing import Entry
-from fewsight.encoder.features import Features, quantise
-from fewsight.episode.inspector import Inspector
+from fewsight.encoder.features import Features, quantise, scans_for
 from fewsight.episode.state import FittedState
-from fewsight.episode.study import MOST_CLASSES, Study, to_study
 from fewsight.errors import ImageError
-from fewsight.heads.normality import peak
 from fewsight.images import DETAILED, Decoder, resized
 from fewsight.model import Model
 from fewsight.model.cache import FeatureCache
 from fewsight.model.embedding import Embedded, Embedder, Query
 from fewsight.results import PATCHES, Detail, Options, Prediction
+from fewsight.tasks import PatchReader, Task, task_for
+from fewsight.tasks.inspect.normality import peak
+from fewsight.tasks.inspect.selection import MOST_CLASSES
 from fewsight_training.data.folders import DataError, read_classes
 from fewsight_training.evaluation.evaluate import Scores
 from fewsight_training.evaluation.measures import auroc, over_episodes
@@ -38,7 +39,7 @@ from fewsight_training.progress import track
 
 GOOD = "good"
 _SHOTS = defaultdict(lambda: 5, {GOOD: 10})
-_ASKED = Options(top_k=MOST_CLASSES)
+_ASKED = Options(top_k=MOST_CLASSES, effort="full")
 
 Measured = Iterator[tuple[str, float]]
 
@@ -79,12 +80,8 @@ class InspectionSet:
         self._framed = _readable(self._embedder.framed_support(self.entries))
 
     def whole_image(self, drawn: Draw) -> Measured:
-        features = Features.join([self._plain[place].features for place in drawn.support])
-        state = self._model.fit(features.embeddings, self._of(drawn.support), features.sketches)
-        queries = Features.join([self._plain[place].features for place in drawn.queries])
-        yield from self._classified(
-            drawn, self._model.predict(state, queries, features.patches.__getitem__, _ASKED), state
-        )
+        state, predictions = self._answer(drawn, task_for(), _ASKED)
+        yield from self._classified(drawn, predictions, state)
 
     def inspected(self, drawn: Draw, detail: Detail) -> Measured:
         state, predictions = self._inspect(drawn, detail)
@@ -119,24 +116,30 @@ class InspectionSet:
         yield from self._on_target(drawn, maps)
 
     def _inspect(self, drawn: Draw, detail: Detail) -> tuple[FittedState, list[Prediction]]:
-        images, labels = [self._framed[place] for place in drawn.support], self._of(drawn.support)
-        features = Features.join([image.features for image in images])
-        places = to_study(features.embeddings, labels, features.sketches, GOOD, ())
-        surfaces = self._embedder.surfaces([(images[at], labels[at] != GOOD) for at in places], detail)
-        study = Study(GOOD, {}, dict(zip(places, surfaces, strict=True)))
-        state = self._model.fit(features.embeddings, labels, features.sketches, study)
-        assert state.inspector is not None
-        joined, readings = Query.join([self._query(place, state.inspector) for place in drawn.queries])
-        options = replace(_ASKED, regions=True)
-        return state, self._model.predict(state, joined, features.patches.__getitem__, options, readings)
+        return self._answer(drawn, task_for(GOOD, detail), replace(_ASKED, regions=True))
 
-    def _query(self, place: int, inspector: Inspector) -> Query:
-        """As it is served. The cached tokens do, unless the inspector reduces the picture further."""
-        image, decoder = self._framed[place], Decoder()
-        if inspector.decode(decoder, image.picture) != decoder.as_stored(image.picture, DETAILED):
-            return self._embedder.inspect(image.picture, inspector)
-        (surface,) = self._embedder.surfaces([(image, False)], inspector.detail)
-        return Query(image.features, inspector.read(surface))
+    def _answer(self, drawn: Draw, task: Task, options: Options) -> tuple[FittedState, list[Prediction]]:
+        heads, images = self._model.heads, self._framed if task.framed else self._plain
+        support = [images[place] for place in drawn.support]
+        features = Features.join([image.features for image in support])
+        state = pipeline.run(
+            pipeline.fit(heads, task, features, self._of(drawn.support)),
+            tokens=partial(self._embedder.tokens, support),
+        )
+        return state, pipeline.run(
+            pipeline.answer(heads, state, drawn.queries, options),
+            queries=lambda places: Query.join([self._query(images[at], state.task.reader) for at in places]),
+            patches=lambda places: {at: features.patches[at] for at in places},
+        )
+
+    def _query(self, image: Embedded, reader: PatchReader | None) -> Query:
+        """As it is served. The cached tokens do, unless the reader reduces the picture further."""
+        if not reader:
+            return Query(image.features)
+        if reader.decode(decoder := Decoder(), image.picture) != decoder.as_stored(image.picture, DETAILED):
+            return self._embedder.read(image.picture, reader)
+        tokens = self._embedder.tokens([image], {0: scans_for(reader.detail, turned=False)})[0]
+        return Query(image.features, reader.score(*tokens.scales))
 
     def _classified(self, drawn: Draw, predictions: list[Prediction], state: FittedState) -> Measured:
         truth = self._of(drawn.queries)

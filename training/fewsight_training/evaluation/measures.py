@@ -8,7 +8,7 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor
 
-from fewsight.episode import evaluation
+from fewsight.measure import evaluation
 
 
 class Measure(BaseModel):

@@ -8,15 +8,16 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
-from fewsight.episode import drift
-from fewsight.episode.advice import labelling_order
-from fewsight.episode.decide import global_stage, local_stage
-from fewsight.episode.fit import fit, with_pool
+from fewsight import pipeline
+from fewsight.episode.fit import with_pool
 from fewsight.episode.outcomes import Outcomes
-from fewsight.episode.promise import promise
 from fewsight.episode.state import FittedState
-from fewsight.heads import Heads
+from fewsight.measure import drift
+from fewsight.measure.advice import labelling_order
+from fewsight.measure.promise import promise
+from fewsight.nn import Heads
 from fewsight.results import Options
+from fewsight.tasks import task_for
 from fewsight_training.data.sampler import Shape
 from fewsight_training.evaluation.evaluate import Embedded, Scores
 from fewsight_training.evaluation.measures import over_episodes
@@ -136,23 +137,14 @@ class Workflow:
         ]
 
     def _fit(self, rows: list[int], labels: Sequence[str] = (), rejects: Tensor | None = None) -> FittedState:
-        support = self._features[rows]
-        return fit(
-            self._heads,
-            support.embeddings,
-            labels or [self._labels[row] for row in rows],
-            support.sketches,
-            None,
-            rejects,
-        )
+        labels = labels or [self._labels[row] for row in rows]
+        return pipeline.run(pipeline.fit(self._heads, task_for(), self._features[rows], labels, rejects))
 
     def _ask(self, state: FittedState, support: list[int], queries: list[int]) -> Outcomes:
-        decision = global_stage(self._heads, state, self._features[queries], Options())
-        patches = {at: self._features.patches[support[at]] for at in decision.wanted}
-        return Outcomes.of(
-            state,
-            local_stage(self._heads, state, decision, patches, Options()),
-            [self._labels[row] for row in queries],
+        return pipeline.run(
+            pipeline.outcomes(self._heads, state, queries, [self._labels[row] for row in queries], Options()),
+            queries=lambda rows: (self._features[rows], []),
+            patches=lambda places: {at: self._features.patches[support[at]] for at in places},
         )
 
 

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 
 from fewsight.backbones import Activations
 from fewsight.encoder.nuisance import Nuisance
-from fewsight.episode.fit import fit_grouped
+from fewsight.nn.space import fit_space
 from fewsight_training.data.sampler import SampledEpisode
 from fewsight_training.recipe import IcrlStage
 from fewsight_training.stages.losses import inter_class, quantile_loss
@@ -47,7 +47,7 @@ class Icrl(Objective):
 
     def score(self, episode: SampledEpisode, support: Activations, queries: Activations) -> Metrics:
         config, extractor = self.network.config, self.network.extractor
-        space, _ = fit_grouped(self.network.heads, extractor(support), episode.grouping)
+        space, _ = fit_space(self.network.heads, extractor(support), episode.grouping)
         projected = space.project(extractor(queries))
         logits = space.logits(projected)
         losses = {

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from fewsight.backbones import Activations
-from fewsight.episode.fit import fit_grouped
+from fewsight.nn.space import fit_space
 from fewsight_training.data.sampler import SampledEpisode
 from fewsight_training.stages.losses import pair_loss
 from fewsight_training.stages.objective import Metrics, Objective, accuracy
@@ -21,7 +21,7 @@ class Ipn(Objective):
         heads, extractor = self.network.heads, self.network.extractor
         assert heads.ccmnet is not None
         with torch.no_grad():
-            space, _ = fit_grouped(heads, extractor(support), episode.grouping)
+            space, _ = fit_space(heads, extractor(support), episode.grouping)
             projected = space.project(extractor(queries))
             cosine_logits = space.logits(projected)
             memory = space.memory(torch.arange(space.grouping.way, device=projected.device))

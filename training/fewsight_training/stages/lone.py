@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from fewsight.backbones import Activations
-from fewsight.episode.fit import fit_grouped
+from fewsight.nn.space import fit_space
 from fewsight_training.data.sampler import SampledEpisode
 from fewsight_training.stages.objective import Metrics, Objective, accuracy
 
@@ -21,7 +21,7 @@ class Lone(Objective):
         assert heads.lone is not None
         with torch.no_grad():
             embeddings = extractor(support)
-            space, _ = fit_grouped(heads, embeddings, episode.grouping)
+            space, _ = fit_space(heads, embeddings, episode.grouping)
             scores = space.scores(space.project(extractor(queries)))
         logits = heads.lone(embeddings) * scores
         return {"loss": F.cross_entropy(logits, episode.truth), "accuracy": accuracy(logits, episode.truth)}

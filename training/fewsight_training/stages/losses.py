@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fewsight.heads.calibration import LEVELS
+from fewsight.nn.calibration import LEVELS
 
 
 def inter_class(prototypes: Tensor) -> Tensor:

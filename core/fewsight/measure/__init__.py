@@ -1,0 +1,1 @@
+"""What is measured of a fitted episode: its holdout, its promises, its drift, and what to label next."""

@@ -1,0 +1,112 @@
+"""A holdout's outcomes, as the figures that users read."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from fewsight.datasets.listing import LayoutError
+from fewsight.episode.outcomes import Outcomes
+from fewsight.episode.state import FittedState
+from fewsight.measure.binomial import interval
+from fewsight.results import ClassScore, Confusion, Evaluation, Leak, Mistake, Threshold
+
+_BINS = 15
+_THRESHOLDS = 20
+
+
+class Labelled(NamedTuple):
+    id: str | None
+    name: str
+    label: str
+
+
+class Scored(NamedTuple):
+    """A holdout under one classifier. `outcomes` are those of `images`, which leave out the `leaks`."""
+
+    images: Sequence[Labelled]
+    outcomes: Outcomes
+    leaks: list[Leak]
+
+    @classmethod
+    def without(cls, leaks: Mapping[int, Leak], images: Sequence[Labelled], outcomes: Outcomes) -> Self:
+        kept = [place for place in range(len(images)) if place not in leaks]
+        return cls(
+            [images[place] for place in kept],
+            outcomes[torch.tensor(kept, dtype=torch.long)],
+            list(leaks.values()),
+        )
+
+
+def calibration_error(confidence: Tensor, correct: Tensor) -> float:
+    """The gap between confidence and accuracy in each of 15 equal bins, weighted by the bins' sizes."""
+    bins = (confidence * _BINS).long().clamp_max(_BINS - 1)
+    gaps = confidence.new_zeros(_BINS).index_add(0, bins, confidence - correct.float())
+    return float(gaps.abs().sum()) / len(confidence)
+
+
+def evaluation(state: FittedState, scored: Scored, unknown_below: float) -> Evaluation:
+    images, outcomes, leaks = scored
+    known, unknown = outcomes.truth >= 0, outcomes.familiarity < unknown_below
+    right = torch.where(known, outcomes.predicted == outcomes.truth, unknown)
+    predicted, confidence = (
+        [state.classes[number] for number in outcomes.predicted.tolist()],
+        outcomes.confidence.tolist(),
+    )
+    mistakes = [
+        Mistake(**images[at]._asdict(), predicted=predicted[at], confidence=confidence[at])
+        for at in (~right).nonzero()[:, 0].tolist()
+    ]
+    confusions = Counter((mistake.label, mistake.predicted) for mistake in mistakes)
+
+    sizes, missed = Counter(image.label for image in images), Counter(mistake.label for mistake in mistakes)
+    taken_for = Counter(mistake.predicted for mistake in mistakes)
+    classes = []
+    for label in sorted({*state.classes, *sizes}):
+        hits = sizes[label] - missed[label]
+        precision = _share(hits, hits + taken_for[label]) if label in state.classes else None
+        classes.append(ClassScore(label, sizes[label], precision, _share(hits, sizes[label])))
+
+    missed_defects = false_alarms = None
+    if (normal := state.task.normal_class) is not None:
+        passed, is_normal = (outcomes.predicted == normal) & ~unknown, outcomes.truth == normal
+        missed_defects = _share(int((passed & ~is_normal).sum()), int((~is_normal).sum()))
+        false_alarms = _share(int((~passed & is_normal).sum()), int(is_normal.sum()))
+    return Evaluation(
+        images=len(images),
+        accuracy=_share(int(right.sum()), len(images)),
+        interval=interval(int(right.sum()), len(images)) if images else None,
+        classes=classes,
+        confusions=[Confusion(*pair, count) for pair, count in confusions.most_common()],
+        mistakes=sorted(mistakes, key=lambda mistake: -mistake.confidence),
+        calibration_error=calibration_error(outcomes.confidence[known], right[known])
+        if known.any()
+        else None,
+        thresholds=_thresholds(outcomes.confidence[~unknown], right[~unknown], len(images)),
+        leaks=leaks,
+        missed=missed_defects,
+        false_alarms=false_alarms,
+    )
+
+
+def _thresholds(confidence: Tensor, right: Tensor, images: int) -> list[Threshold]:
+    """At evenly spaced shares, from all that are answered to the surest few."""
+    ranked, thresholds = confidence.sort().values, []
+    for least in ranked[:: len(ranked) // _THRESHOLDS + 1].unique().tolist():
+        accepted = right[confidence >= least]
+        thresholds.append(Threshold(least, len(accepted) / images, int((~accepted).sum()) / len(accepted)))
+    return thresholds
+
+
+def _share(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
+
+
+def measured_by(labels: Sequence[str], state: FittedState, classes: Sequence[str] | None) -> list[int]:
+    """The holdout's images that stand for queries among `classes`: those of these classes, and the strangers."""
+    excluded = set(state.classes).difference(classes or state.classes)
+    if not (places := [place for place, label in enumerate(labels) if label not in excluded]):
+        raise LayoutError("no_holdout", "The holdout has no image of these classes to measure by.")
+    return places

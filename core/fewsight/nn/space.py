@@ -1,0 +1,121 @@
+"""The metric and the prototypes that the heads learn of an episode's whole images."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from fewsight.nn import Heads
+from fewsight.nn.calibration import Calibration
+from fewsight.nn.ccmnet import Memory
+from fewsight.nn.cosine import Prototypes
+from fewsight.nn.fitted import Fitted
+from fewsight.nn.grouping import Grouping
+from fewsight.nn.views import Mix
+from fewsight.nn.whitening import Whitening
+
+TOP_SUPPORT = 10
+"""CCMNet and the local stage read this many of a class's images at most."""
+
+
+class LeftOut(NamedTuple):
+    """What leave-one-out says of each [image]."""
+
+    guesses: Tensor  # the class that it gets, or -1 if it has no classmate
+    doubt: Tensor  # by how much the nearest other class beats its own
+    rival: Tensor  # that class, or -1
+
+
+@dataclass(eq=False, kw_only=True)
+class ClassSpace(Fitted):
+    """The metric that an episode learns, and its support under that metric. Rows lie class by class."""
+
+    grouping: Grouping
+    mix: Mix
+    whitening: Whitening
+    calibration: Calibration
+    support: Tensor  # [image, channel]: mixed, whitened and of unit length
+    significance: Tensor  # [image]
+    votes: Tensor  # [image]: its significance, shared with its near-duplicates
+    prototypes: Tensor  # [class, channel], of unit length
+    top_support: Tensor  # [class, shot]: the rows that CCMNet and the local stage read, padded with -1
+    top_cosines: Tensor  # [class, shot, shot]
+
+    def project(self, embeddings: Tensor) -> Tensor:
+        """Into the space of `support` and `prototypes`."""
+        return F.normalize(self.whitening(self.mix(embeddings.float())), dim=1)
+
+    def scores(self, projected: Tensor) -> Tensor:  # [query, class]
+        """Cosines to the prototypes, evened out for the classes' sizes."""
+        return self.calibration.scores(projected @ self.prototypes.T)
+
+    def logits(self, projected: Tensor) -> Tensor:  # [query, class]
+        return self.calibration.logits(projected @ self.prototypes.T)
+
+    def nearest_member(
+        self, projected: Tensor, classes: Tensor, but: Tensor | None = None
+    ) -> Tensor:  # [query]
+        """Each query's cosine to the nearest image of its class, other than the row `but`."""
+        nearest = torch.empty_like(projected[:, 0])
+        for number in classes.unique().tolist():
+            rows, asking = (self.grouping.index == number).nonzero()[:, 0], classes == number
+            cosines = projected[asking] @ self.support[rows].float().T
+            nearest[asking] = (
+                cosines if but is None else cosines.masked_fill(but[asking, None] == rows, -1)
+            ).amax(1)
+        return nearest
+
+    def trusted_top_support(self, number: int) -> Tensor:
+        """Give a class's top rows, less those that count for under half as much as the first."""
+        rows = self.top_support[number]
+        return rows[(rows >= 0) & (2 * self.significance[rows] >= self.significance[rows[0]])]
+
+    def memory(self, classes: Tensor) -> Memory:
+        rows = self.top_support[classes]
+        weights = F.normalize(self.significance[rows] * (rows >= 0), p=1, dim=1)
+        return Memory(self.support[rows].float(), self.top_cosines[classes], weights)
+
+    def unweighted(self, embeddings: Tensor, kept: Tensor | slice = slice(None)) -> Prototypes:
+        """Make prototypes of the support's `embeddings` with equal weights, and without the whitening."""
+        mixed = self.mix(embeddings[kept])
+        return Prototypes(mixed, torch.ones_like(mixed[:, 0]), Grouping(self.grouping.index[kept].bincount()))
+
+    def left_out(self, prototypes: Prototypes) -> LeftOut:
+        grouping, columns = self.grouping, []
+        for rows in grouping.chunks():
+            scores, own = self.calibration.scores(prototypes.left_out(rows)), grouping.own(rows)
+            best, rival = scores.masked_fill(own, -torch.inf).max(1)
+            doubt = (best if grouping.way > 1 else 0) - scores[own]
+            columns.append((scores.argmax(1), doubt, rival - int(grouping.way == 1)))
+        guesses, doubt, rival = map(torch.cat, zip(*columns, strict=True))
+        return LeftOut(guesses.masked_fill(~grouping.paired, -1), doubt, rival)
+
+
+def fit_space(heads: Heads, embeddings: Tensor, grouping: Grouping) -> tuple[ClassSpace, Prototypes]:
+    """Fit the metric and the prototypes, differentiably. `embeddings` lie class by class."""
+    significance = embeddings.new_ones(len(embeddings))
+    for turn, airn in enumerate(heads.airn):  # each needs the other, so they are refined in turns
+        mix = heads.views(
+            embeddings, significance.detach(), grouping, vetted=turn > 0 or len(heads.airn) == 1
+        )
+        mixed = mix(embeddings)
+        significance = airn(Prototypes(mixed, significance, grouping))
+    whitening, prototypes = heads.cosine(Prototypes(mixed, significance, grouping))
+    support = F.normalize(prototypes.support, dim=1)
+    top_support = grouping.ranked(significance, TOP_SUPPORT)
+    top = support[top_support]
+    space = ClassSpace(
+        grouping=grouping,
+        mix=mix,
+        whitening=whitening,
+        calibration=heads.calibrator(prototypes, mix.spread),
+        support=support,
+        significance=significance,
+        votes=significance,
+        prototypes=prototypes.directions,
+        top_support=top_support,
+        top_cosines=top @ top.mT,
+    )
+    return space, prototypes

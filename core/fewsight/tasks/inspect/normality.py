@@ -1,0 +1,122 @@
+"""What normal looks like, patch by patch, and how rare each patch of another image is.
+
+Each image's patches are first centred on their own mean, which takes out its exposure and its layout. A patch is then
+rare by three measures, multiplied: far from the nearest normal patch (as in AnomalyDINO), far out in the normal
+patches' covariance, and unlike the rest of its own image. Nothing is trained.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from fewsight.nn.fitted import Fitted
+from fewsight.nn.whitening import shrunk_whitening
+
+MEMORY = 2560
+"""The most normal patches that are kept, which bounds a query's cost: ten images' worth."""
+_EXPONENTS = (4 / 9, 4 / 9, 1 / 9)
+_SHRINKAGE = 1.0
+_TOP_SHARE = 0.01
+_NEIGHBOURHOOD = 1 / 8  # of the image's side: a defect's own patches, which can't vouch for each other
+
+
+class Patches(NamedTuple):
+    """One image at one scale."""
+
+    centred: Tensor  # [view, patch, depth, channel]
+    mean: Tensor  # [depth × channel]: what the first view was centred on
+    isolation: Tensor  # [patch]: its distance from the likest patch that isn't near it
+    grid: tuple[int, int]
+
+    @classmethod
+    def of(cls, tokens: Tensor) -> Self:  # [view, row, column, depth, channel]
+        grid = tokens.shape[1], tokens.shape[2]
+        unit = F.normalize(tokens.flatten(1, 2).float(), dim=-1)
+        mean, deepest = unit.mean(1, keepdim=True), unit[0, :, -1]
+        likest = (deepest @ deepest.T).masked_fill_(_neighbours(grid, tokens.device), 0).amax(1)
+        return cls(unit - mean, mean[0].flatten(), (2 - 2 * likest).clamp_min(1e-4).sqrt(), grid)
+
+    @property
+    def deepest(self) -> Tensor:  # [patch, channel]
+        return self.centred[0, :, -1]
+
+
+def _neighbours(grid: tuple[int, int], device: torch.device) -> Tensor:  # [patch, patch], bool
+    reach = round(_NEIGHBOURHOOD * (grid[0] * grid[1]) ** 0.5)
+    rows, columns = (
+        torch.ones(side, side, dtype=torch.bool, device=device).triu(-reach).tril(reach) for side in grid
+    )
+    return (rows[:, None, :, None] & columns[:, None]).flatten(0, 1).flatten(1)
+
+
+def peak(maps: Tensor) -> Tensor:  # [patch, ...] -> [...]
+    """An image's score: the mean of its top 1% of patches."""
+    return maps.topk(max(1, round(_TOP_SHARE * len(maps))), dim=0).values.mean(0)
+
+
+@dataclass(eq=False)
+class Normality(Fitted):
+    memory: Tensor  # [patch, channel]
+    half_energy: Tensor  # [patch]: half of each one's squared length
+    whitening: Tensor  # [channel, channel]
+
+    @classmethod
+    def fit(cls, images: Sequence[Patches], groups: Sequence[int]) -> tuple["Normality", list[Tensor]]:
+        """Also gives each image's rarity [patch] with its group left out. A sole group is left out half by half."""
+        owners = [
+            torch.full_like(image.isolation, group) for image, group in zip(images, groups, strict=True)
+        ]
+        if len(set(groups)) == 1:
+            owners = [
+                (2 * torch.arange(len(each), device=each.device) // len(each)).float() for each in owners
+            ]
+        patches, owner = torch.cat([image.deepest for image in images]), torch.cat(owners)
+        isolation = torch.cat([image.isolation for image in images])
+        kept, scatter = _remember(patches, [len(each) for each in owners]), patches.T @ patches
+
+        def without(out: Tensor) -> "Normality":
+            memory = patches[kept & ~out]
+            covariance = (scatter - patches[out].T @ patches[out]) / (~out).sum()
+            return cls(memory, memory.square().sum(1) / 2, shrunk_whitening(covariance, _SHRINKAGE))
+
+        left_out = torch.empty_like(owner)
+        for group in owner.unique():
+            out = owner == group
+            left_out[out] = without(out)._rarity(patches[out], isolation[out])
+        return without(torch.zeros_like(kept)), list(left_out.split([len(each) for each in owners]))
+
+    def forward(self, image: Patches) -> Tensor:  # [patch], positive
+        return self._rarity(image.deepest, image.isolation)
+
+    def _rarity(self, patches: Tensor, isolation: Tensor) -> Tensor:
+        measures = (
+            _distance(patches, self.memory, self.half_energy),
+            (patches @ self.whitening).norm(dim=1),
+            isolation,
+        )
+        return (torch.stack(measures, dim=1).clamp_min(1e-3).log() @ patches.new_tensor(_EXPONENTS)).exp()
+
+
+def _distance(patches: Tensor, memory: Tensor, half_energy: Tensor) -> Tensor:
+    nearest = torch.addmm(half_energy, patches, memory.T, beta=-1).amax(1)
+    return (patches.square().sum(1) - 2 * nearest).clamp_min(0).sqrt()
+
+
+def _remember(patches: Tensor, sizes: list[int]) -> Tensor:  # [patch], bool
+    """Which to keep. Each image gives an equal share: half at random, and half the least like those kept so far."""
+    kept = torch.full((len(patches),), len(patches) <= MEMORY, device=patches.device)
+    if kept.all():
+        return kept
+    images, half = torch.arange(len(patches), device=patches.device).split(sizes), MEMORY // len(sizes) // 2
+    generator = torch.Generator().manual_seed(0)
+    for rows in images:
+        kept[rows[torch.randperm(len(rows), generator=generator)[:half]]] = True
+    for rows in images:
+        memory = patches[kept]
+        novelty = _distance(patches[rows], memory, memory.square().sum(1) / 2)
+        kept[rows[novelty.topk(min(half, len(rows))).indices]] = True
+    return kept

@@ -1,0 +1,79 @@
+"""Inspection as a task: what it needs, and what its fit says of the support."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import median
+
+import torch
+from torch import Tensor
+
+from fewsight.encoder.features import Scan, scans_for
+from fewsight.inference import inference
+from fewsight.nn import Heads
+from fewsight.results import PATCHES, Box, Detail
+from fewsight.support.order import SupportOrder
+from fewsight.tasks.base import NOT_APART, Task, TaskFit, WholeImageFit
+from fewsight.tasks.inspect.fit import SUSPECT_BELOW, PatchSupport, fit_inspector
+from fewsight.tasks.inspect.selection import check_normal, select
+
+_WEAK = (
+    "weak_episode",
+    f"{NOT_APART} Check the labels, add images, mark the defects with `boxes`, or set `detail` to high.",
+)
+_ONE_NORMAL = (
+    "weak_episode",
+    "One normal image can't show how normal images vary, so `anomaly` is a guess. Add more.",
+)
+_PIXELS_OF_A_PATCH = 14 * 14
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inspection(Task):
+    framed = True
+
+    normal: str
+    detail: Detail
+    boxes: Mapping[int, Sequence[Box]]
+
+    def order(self, embeddings: Tensor, labels: Sequence[str], dct_hashes: Tensor | None) -> SupportOrder:
+        return SupportOrder.of(embeddings, labels, dct_hashes, uniform=self.normal)
+
+    @inference()
+    def scans(
+        self, embeddings: Tensor, labels: Sequence[str], dct_hashes: Tensor | None
+    ) -> dict[int, list[Scan]]:
+        check_normal(self.normal, set(labels))
+        places = select(self.order(embeddings, labels, dct_hashes), embeddings, self.normal, self.boxes)
+        return {place: scans_for(self.detail, turned=labels[place] != self.normal) for place in places}
+
+    def fit(self, heads: Heads, whole: WholeImageFit) -> TaskFit:
+        ordered, embeddings, space, _ = whole
+        _, prototypes = heads.cosine(space.unweighted(embeddings))
+        inspector, significance, guesses, is_weak = fit_inspector(
+            ordered,
+            PatchSupport(self.normal, self.detail, self.boxes, self.tokens),
+            space,
+            space.calibration.logits(prototypes.left_out(ordered.group)),
+        )
+        is_misread = (guesses >= 0) & (guesses != ordered.grouping.index)
+        weak = _WEAK if space.grouping.way > 1 else _ONE_NORMAL
+        return TaskFit(
+            inspector,
+            guesses=guesses,
+            significance=significance,
+            suspect=significance < SUSPECT_BELOW,
+            doubt=1 - significance,
+            rival=torch.where(is_misread, guesses, space.left_out(prototypes).rival[ordered.group]),
+            warnings=(weak,) * is_weak + self._of_small_pictures(),
+        )
+
+    def _of_small_pictures(self) -> tuple[tuple[str, str], ...]:
+        held = round(median(each.pixels for each in self.tokens.values()))
+        if held >= 0.75 * (wanted := PATCHES[self.detail] * _PIXELS_OF_A_PATCH):
+            return ()
+        message = (
+            f"The pictures are too small for {self.detail} detail: they have about {held:,} pixels, and are enlarged "
+            f"to {wanted:,}. If the originals are larger, replace the support with them: an episode keeps larger "
+            "pictures once it has `normal`."
+        )
+        return (("small_pictures", message),)

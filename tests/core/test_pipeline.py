@@ -1,0 +1,75 @@
+"""The pipeline asks only for what it needs, and a fitted task is a module that can be exported."""
+
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from fewsight import pipeline
+from fewsight.episode.state import FittedState
+from fewsight.results import Options
+from fewsight.tasks import task_for
+from tests.fixtures import pinned
+
+
+def test_a_query_is_looked_at_closer_only_while_it_is_unsure(model):
+    support, queries, asked = pinned.features("shapes"), pinned.features("queries"), []
+    state = pipeline.run(pipeline.fit(model.heads, task_for(), support, pinned.SHAPE_LABELS))
+    fetchers = {
+        "glances": lambda rows: queries.glances[rows],
+        "queries": lambda rows: (queries[rows], []),
+        "patches": lambda places: {at: support.patches[at] for at in places},
+    }
+
+    def answer(images, **options):
+        asked.clear()
+        noting = {
+            view: lambda images, view=view: asked.append((view, images)) or fetchers[view](images)
+            for view in fetchers
+        }
+        return pipeline.run(pipeline.answer(model.heads, state, images, Options(**options)), **noting)
+
+    answers = answer([7, 1, 2, 0], tau0=3)
+    assert [(each.effort, each.stage) for each in answers] == [
+        ("full", "local"),
+        ("glance", "global"),
+        ("full", "global"),
+        ("glance", "global"),
+    ]
+    assert (answers[1].label, answers[3].label) == ("square", "circle")
+    assert asked[:2] == [("glances", [7, 1, 2, 0]), ("queries", [2, 7])]
+    assert {pinned.SHAPE_LABELS[at] for at in asked[2][1]} == {"circle", "ring"}
+    assert (len(answer([0, 1])), asked) == (2, [("glances", [0, 1])])
+    assert (answer([]), asked) == ([], [])
+
+
+@pytest.mark.parametrize("task", ["classify", "inspect"])
+def test_a_stored_task_exports_to_a_graph_that_answers_as_it_is_served(model, task):
+    if task == "classify":
+        state, answers = pinned.classified(model, pinned.features("shapes"), pinned.SHAPE_LABELS, tau0=1)
+        inputs = [(each[None],) for each in pinned.features("queries").embeddings]
+    else:
+        state, answers = pinned.inspected(model, pinned.features("plates"), detail="high", tau0=1)
+        inputs = [
+            (each[None], *(scale.contiguous() for scale in pinned.tokens("plate queries", at, "high").scales))
+            for at, each in enumerate(pinned.features("plate queries").embeddings)
+        ]
+    exported = torch.export.export(FittedState.from_bytes(state.to_bytes()).task, inputs[0])
+    assert "space.prototypes" in exported.state_dict
+    graph = exported.module()
+    for tensors, answer in zip(inputs, answers, strict=True):
+        probabilities, familiarity = graph(*tensors)
+        assert state.classes[probabilities.argmax()] == answer.label
+        assert (float(probabilities.max()), float(familiarity)) == pytest.approx(
+            (answer.confidence, answer.familiarity), abs=1e-5
+        )
+
+
+def test_the_shipped_heads_import_neither_the_papers_variants_nor_scipys_large_parts():
+    code = """if True:
+        import sys
+        from fewsight import config, nn, pipeline
+        nn.Heads(config.ModelConfig(config.BackboneConfig("conv4"), ccmnet=config.CcmnetConfig()), [8])
+        print(*{"fewsight.nn.papers", "scipy.special", "scipy.sparse"} & set(sys.modules))"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
