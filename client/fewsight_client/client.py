@@ -1,22 +1,18 @@
 """A server."""
 
 import logging
-import os
 import secrets
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import Self, Unpack
 
 from fewsight_client import queries
 from fewsight_client.episode import Episode
-from fewsight_client.errors import ApiError, FewsightError, ImageError, UnreachableError
-from fewsight_client.images import File, Image, read_all
-from fewsight_client.options import EpisodeOptions
+from fewsight_client.errors import ImageError
+from fewsight_client.images import Image, read_all
+from fewsight_client.options import CreateOptions
 from fewsight_client.results import Embedding, EpisodeSummary, Job, ModelInfo, Notice
 from fewsight_client.transport import Transport, segment
-from fewsight_client.uploads import Images, Item, Progress, Upload, gather
-
-_DEFAULTS = EpisodeOptions(name=None, method="icrl", normal=None, detail="standard", ttl_seconds=None)
+from fewsight_client.uploads import Images, Uploader
 
 
 def _log(notice: Notice) -> None:
@@ -59,45 +55,17 @@ class Client:
         images: Images | None = None,
         *,
         id: str | None = None,
-        labels: str | os.PathLike[str] | None = None,
-        zip_encoding: str | None = None,
-        skip_unreadable: bool = False,
-        progress: Progress | None = None,
-        **options: Unpack[EpisodeOptions],
+        overwrite: bool = True,
+        **options: Unpack[CreateOptions],
     ) -> Episode:
-        """From a folder, a zip, an export or each label's images, in place of any episode with that id.
+        """From a folder, a zip, an export or each label's images, as one change.
 
+        It replaces any episode with that id; with `overwrite=False` that is refused, as `episode_exists`.
         If it is interrupted, call it again with the same id: what has arrived is not sent again.
         """
         episode = self.episode(f"ep_{secrets.token_hex(12)}" if id is None else id)
-        path = f"/episodes/{segment(episode.id)}"
-        if images is None:
-            self._transport.send("PUT", path, {**options, "empty": True}, safe=True)
-            return episode
-        upload = Upload(self._transport, path, progress, skip_unreadable)
-        items = gather(
-            self._transport, images, "support", None if labels is None else Path(labels).expanduser()
-        )
-        if isinstance(items, Path):
-            upload.whole("PUT", "", {**options, "zip_encoding": zip_encoding}, items)
-            return episode
-        items.sort(
-            key=lambda item: item.label != options.get("normal")
-        )  # the first part must hold that class
-        try:
-            if (missing := _missing(episode, items, options)) is None:
-                upload.in_parts(items, create=options)
-                return episode
-            episode.update(**_DEFAULTS | options)
-            if missing:
-                upload.done, upload.info = len(items) - len(missing), episode.info()
-                upload.in_parts(missing)
-        except (FewsightError, KeyboardInterrupt) as error:
-            if upload.info:
-                error.add_note(
-                    f"{upload.done:,} of {len(items):,} images arrived. Send again with the id {episode.id} to go on."
-                )
-            raise
+        conditions = {} if overwrite else {"If-None-Match": "*"}
+        Uploader(self._transport, episode.id, None, dict(options), conditions).send(images)
         return episode
 
     def embed(self, images: Iterable[Image]) -> Iterator[Embedding | ImageError]:
@@ -108,40 +76,10 @@ class Client:
         return Job(**self._transport.get(f"/jobs/{segment(id)}"))
 
     def cancel_job(self, id: str) -> None:
-        self._transport.send("DELETE", f"/jobs/{segment(id)}", {}, safe=True)
+        self._transport.send("DELETE", f"/jobs/{segment(id)}", {})
 
     def model(self) -> ModelInfo:
         return ModelInfo(**self._transport.get("/model"))
 
     def is_ready(self) -> bool:
-        try:
-            return self._transport.send("GET", "/readyz", {}, safe=False).is_success
-        except (ApiError, UnreachableError):
-            return False
-
-
-def _missing(episode: Episode, items: list[Item], options: EpisodeOptions) -> list[Item] | None:
-    """The items that the episode lacks, if its support is a part of them. Otherwise it has to be replaced."""
-    try:
-        info = episode.info()
-    except ApiError as error:
-        if error.code != "episode_not_found":
-            raise
-        return None
-    if info.normal != options.get("normal"):
-        return None
-    support = {
-        (group.label, image.digest): image.metadata for group in info.classes for image in group.support
-    }
-    holdout = (
-        {(image.label, image.digest) for image in episode.images("holdout")} if info.holdout_count else set()
-    )
-    missing, found = [], set()
-    for item in items:
-        key = (item.label or "", file.digest if isinstance(file := item.read(), File) else "")
-        metadata = file.metadata if isinstance(file, File) else None
-        if item.role == "support" and key in support and metadata in (None, support[key]):
-            found.add(key)
-        elif not (item.role == "holdout" and key in holdout):
-            missing.append(item)
-    return missing if len(found) == len(support) else None
+        return self._transport.is_ready()

@@ -13,7 +13,14 @@ from httpx import Response
 from fewsight_client import queries
 from fewsight_client.errors import FewsightError, ImageError
 from fewsight_client.images import Image, read, read_all
-from fewsight_client.options import AnswerOptions, EpisodeOptions, QueryOptions, Version
+from fewsight_client.options import (
+    AnswerOptions,
+    EpisodeOptions,
+    ImageChange,
+    QueryOptions,
+    UploadOptions,
+    Version,
+)
 from fewsight_client.results import (
     Activity,
     Box,
@@ -29,8 +36,8 @@ from fewsight_client.results import (
     Tag,
     VersionSummary,
 )
-from fewsight_client.transport import Transport, segment
-from fewsight_client.uploads import ROUTES, Images, Progress, Upload, gather
+from fewsight_client.transport import Transport, keyed, segment
+from fewsight_client.uploads import ROUTES, Images, Uploader
 
 OtherRole = Literal["holdout", "pool", "reject"]
 
@@ -41,11 +48,11 @@ class Episode:
 
     id: str
     _transport: Transport = field(repr=False)
-    _if_match: str | None = field(default=None, repr=False)
+    _conditions: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
 
     def unless_changed(self, since: EpisodeInfo) -> Self:
         """A handle whose changes are refused, as `stale_version`, if the episode has changed since that view."""
-        return replace(self, _if_match=since.etag or str(since.version))
+        return replace(self, _conditions={"If-Match": since.etag or str(since.version)})
 
     def classify(self, image: Image, **options: Unpack[QueryOptions]) -> Prediction:
         """Raises ImageError if the image can't be read."""
@@ -67,7 +74,7 @@ class Episode:
         )
 
     def info(self, *, version: Version = None) -> EpisodeInfo:
-        return _info(self._transport.send("GET", self._path(), {"version": version}, safe=True))
+        return _info(self._transport.send("GET", self._path(), {"version": version}))
 
     def report(self, *, version: Version = None) -> Report:
         return Report(**self._transport.get(self._path("report"), version=version))
@@ -92,9 +99,7 @@ class Episode:
         return [ListedImage(**row) for row in islice(rows, limit)]
 
     def picture(self, image_id: str, role: Role = "support", *, version: Version = None) -> bytes:
-        return self._transport.send(
-            "GET", self._path(ROUTES[role], image_id), {"version": version}, safe=True
-        ).content
+        return self._transport.send("GET", self._path(ROUTES[role], image_id), {"version": version}).content
 
     def regions(self, image_id: str) -> Highlights:
         return Highlights(**self._transport.get(self._path("support", image_id, "regions")))
@@ -119,14 +124,11 @@ class Episode:
         role: Role = "support",
         *,
         replace: bool = False,
-        skip_unreadable: bool = False,
-        progress: Progress | None = None,
+        **options: Unpack[UploadOptions],
     ) -> EpisodeInfo:
-        """From a folder, a zip, or each label's images; for the pool and the rejects, any images."""
-        upload = Upload(self._transport, self._path(), progress, skip_unreadable, self._if_match, replace)
-        if isinstance(items := gather(self._transport, images, role), Path):
-            return upload.whole("POST", f"/{ROUTES[role]}", {"replace": replace or None}, items)
-        return upload.in_parts(items)
+        """As one change: a folder, a zip, or each label's images; for the pool and the rejects, any images."""
+        params = {**options, "replace": replace or None}
+        return Uploader(self._transport, self.id, role, params, self._conditions).send(images)
 
     def update(self, **options: Unpack[EpisodeOptions]) -> EpisodeInfo:
         """What is left out stays; None clears it."""
@@ -145,18 +147,20 @@ class Episode:
         return _info(self._change("PATCH", "support", image_id, json={"metadata": metadata}))
 
     def set_boxes(self, image_id: str, boxes: Sequence[Box]) -> EpisodeInfo:
-        return _info(
-            self._change(
-                "PATCH", "support", image_id, json={"boxes": [list(map(float, box)) for box in boxes]}
-            )
-        )
+        return self.update_images({image_id: {"boxes": boxes}})
 
     def move(self, labels: Mapping[str, str | None], role: Role = "support") -> EpisodeInfo:
         """Labels or moves images, by id, as one change. With None an image keeps its label."""
-        images = [
-            {"id": id_, "label": None if label is None else str(label), "role": role}
-            for id_, label in labels.items()
-        ]
+        return self.update_images({id_: {"label": label, "role": role} for id_, label in labels.items()})
+
+    def update_images(self, changes: Mapping[str, ImageChange]) -> EpisodeInfo:
+        """Sets the labels, roles, boxes or metadata of images, by id, as one change."""
+        images: list[dict[str, Any]] = [{"id": id_, **change} for id_, change in changes.items()]
+        for image in images:  # numpy's numbers are no JSON
+            if image.get("label") is not None:
+                image["label"] = str(image["label"])
+            if "boxes" in image:
+                image["boxes"] = [list(map(float, box)) for box in image["boxes"]]
         return _info(self._change("PATCH", "images", json={"images": images}))
 
     def remove(self, image_id: str, role: Role = "support") -> EpisodeInfo:
@@ -190,15 +194,8 @@ class Episode:
         return "/episodes/" + "/".join(map(segment, (self.id, *parts)))
 
     def _change(self, method: str, *parts: str | int, json: Any = None, **params: Any) -> Response:
-        headers = {"If-Match": self._if_match} if self._if_match else {}
-        return self._transport.send(
-            method,
-            self._path(*parts),
-            params,
-            safe=method == "PUT" and not headers,
-            json=json,
-            headers=headers,
-        )
+        headers = keyed(self._conditions)
+        return self._transport.send(method, self._path(*parts), params, json=json, headers=headers)
 
 
 def _info(response: Response) -> EpisodeInfo:

@@ -1,18 +1,19 @@
 """Images as a program holds them -> files in a request."""
 
 import base64
-import hashlib
 import io
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, NamedTuple, Protocol
+from typing import IO, Any, NamedTuple, Protocol, TypeVar
 
 from fewsight_client.errors import ImageError
 from fewsight_client.results import Metadata
 
-_PART_BYTES = 24 << 20
+T = TypeVar("T")
+
+PART_BYTES = 24 << 20
 
 
 class Pixels(Protocol):
@@ -40,24 +41,29 @@ class File(NamedTuple):
     label: str | None = None
     metadata: Metadata | None = None
 
-    @property
-    def digest(self) -> str:
-        return hashlib.sha256(self.data).hexdigest()
 
-
-def read(image: Image, name: str, label: str | None = None) -> File | ImageError:
+def read(image: Image, name: str) -> File | ImageError:
     """`name` is for an image that has no path."""
     if isinstance(image, Example):
-        file = read(image.image, image.name or name, label)
+        file = read(image.image, image.name or name)
         if isinstance(file, ImageError):
             return file
         return file._replace(name=image.name or file.name, metadata=image.metadata)
     path = image if isinstance(image, str | os.PathLike) else getattr(image, "name", None)
     name = printable(path) if isinstance(path, str | os.PathLike) else name
     try:
-        return File(name, _bytes_of(image), label)
+        return File(name, _bytes_of(image))
     except OSError as error:
-        return ImageError(name, "unreadable_file", f"The file can't be read: {error.strerror or error}.")
+        return unreadable(name, error)
+
+
+def unreadable(name: str, error: OSError) -> ImageError:
+    return ImageError(name, "unreadable_file", f"The file can't be read: {error.strerror or error}.")
+
+
+def too_large(name: str, size: int, limits: dict[str, int]) -> ImageError | None:
+    message = f"The image has {size:,} bytes; the limit is {limits['max_image_bytes']:,}."
+    return ImageError(name, "image_too_large", message) if size > limits["max_image_bytes"] else None
 
 
 def several(images: Iterable[Image]) -> Iterable[Image]:
@@ -78,22 +84,18 @@ def printable(path: str | os.PathLike[str]) -> str:
 
 
 def parts(
-    files: Iterable[File | ImageError], most: int, limits: dict[str, int]
-) -> Iterator[list[File | ImageError]]:
+    items: Iterable[T], size_of: Callable[[T], int], most: int, limits: dict[str, int]
+) -> Iterator[list[T]]:
     """As many as go into one request. Base64 makes them a third larger."""
-    room = min(_PART_BYTES, limits["max_json_bytes"] // 2, limits["max_request_bytes"] // 2)
-    part: list[File | ImageError] = []
+    room = min(PART_BYTES, limits["max_json_bytes"] // 2, limits["max_request_bytes"] // 2)
+    part: list[T] = []
     size = 0
-    for file in files:
-        if isinstance(file, File) and len(file.data) > (limit := limits["max_image_bytes"]):
-            message = f"The image has {len(file.data):,} bytes; the limit is {limit:,}."
-            file = ImageError(file.name, "image_too_large", message)
-        length = len(file.data) if isinstance(file, File) else 0
-        if part and (len(part) == most or size + length > room):
+    for item in items:
+        if part and (len(part) == most or size + size_of(item) > room):
             yield part
             part, size = [], 0
-        part.append(file)
-        size += length
+        part.append(item)
+        size += size_of(item)
     if part:
         yield part
 

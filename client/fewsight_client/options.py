@@ -1,9 +1,10 @@
 """The keywords that calls take. They are the API's parameters, under the same names."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 from typing import Literal, TypedDict
 
-from fewsight_client.results import Detail, Method
+from fewsight_client.results import Box, Detail, Metadata, Method, Role
 
 Version = int | str | None
 
@@ -14,6 +15,25 @@ class EpisodeOptions(TypedDict, total=False):
     normal: str | None
     detail: Detail
     ttl_seconds: int | None
+
+
+class UploadOptions(TypedDict, total=False):
+    labels: str | os.PathLike[str] | None
+    zip_encoding: str | None
+    skip_unreadable: bool
+    strays_to_pool: bool
+    progress: Callable[[int, int], None] | None
+
+
+class CreateOptions(EpisodeOptions, UploadOptions):
+    pass
+
+
+class ImageChange(TypedDict, total=False):
+    label: str | None
+    role: Role
+    boxes: Sequence[Box]
+    metadata: Metadata | None
 
 
 class AnswerOptions(TypedDict, total=False):

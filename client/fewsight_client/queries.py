@@ -6,13 +6,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from fewsight_client.errors import ApiError, ImageError
-from fewsight_client.images import File, body, parts
+from fewsight_client.images import File, body, parts, too_large
 from fewsight_client.results import Notice
 from fewsight_client.transport import Transport
 
 T = TypeVar("T")
 
 _PART = 32
+_TOP_K = 5  # the server's default
 _IN_FLIGHT = 2  # so that the server computes while the next part travels
 
 
@@ -33,10 +34,15 @@ def stream(
     if params.get("transductive"):  # its answers depend on each other
         yield from send(list(files))
         return
-    most = min(_PART, transport.limits["max_queries"])
+    limits = transport.limits
+    scores = limits["max_classes"]  # at most, in one answer
+    if not params.get("coverage"):
+        scores = min(scores, params.get("top_k") or _TOP_K)
+    most = max(1, min(_PART, limits["max_queries"], limits["max_scores"] // scores))
+    files = (too_large(file.name, _size(file), limits) or file for file in files)
     with ThreadPoolExecutor(_IN_FLIGHT) as pool:
         pending: deque[Future[list[T | ImageError]]] = deque()
-        for part in parts(files, most, transport.limits):
+        for part in parts(files, _size, most, limits):
             pending.append(pool.submit(send, part))
             if len(pending) == _IN_FLIGHT:
                 yield from pending.popleft().result()
@@ -57,7 +63,7 @@ def ask(
     if files := [file for file in part if isinstance(file, File)]:
         of_the_body, request = body(files)
         try:
-            reply = transport.send("POST", path, {**params, **of_the_body}, safe=True, **request).json()
+            reply = transport.send("POST", path, {**params, **of_the_body}, **request).json()
         except ApiError as error:
             if error.code != "unreadable_images":
                 raise
@@ -72,3 +78,7 @@ def ask(
         for file, answer in zip(files, reply[field], strict=True)
     )
     return [next(answers) if isinstance(file, File) else file for file in part]
+
+
+def _size(file: File | ImageError) -> int:
+    return len(file.data) if isinstance(file, File) else 0

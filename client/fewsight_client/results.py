@@ -242,15 +242,11 @@ class Job(Result):
     problem: Problem | None
 
 
-class PlacedFile(Result):
-    path: str
-    role: Role
-    label: str | None
-
-
-class Layout(Result):
-    images: list[PlacedFile]
-    warnings: list[Notice]
+class Upload(Result):
+    name: str
+    total: int
+    wanted: list[int]
+    deciding: int
 
 
 class ModelInfo(Result):

@@ -1,6 +1,6 @@
-"""Requests, sent again only where that is safe."""
+"""Requests. Each is safe to send again, since a change carries a key by which the server knows a repeat."""
 
-import itertools
+import secrets
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
@@ -15,8 +15,8 @@ from pydantic import ValidationError
 from fewsight_client.errors import ApiError, FewsightError, UnreachableError
 from fewsight_client.results import ModelInfo, Notice, Problem
 
-_UNSENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
-_PERHAPS_DONE = (502, 503, 504)
+PASSING = (408, 429, 502, 503, 504)  # the statuses that sending again may mend
+_LONGEST_CHANGE = 3600  # seconds for which a change may outlast timeouts without using up its retries
 _LONGEST_WAIT = 300  # seconds; a server that asks for more gets its refusal raised
 
 
@@ -38,14 +38,14 @@ class Transport:
         except httpx.InvalidURL as error:
             raise FewsightError(f"The URL is invalid: {error}") from None
         self.warn = warn
-        self._retries = retries
+        self.retries = retries
 
     @cached_property
     def limits(self) -> dict[str, int]:
         return ModelInfo(**self.get("/model")).limits
 
     def get(self, path: str, **params: Any) -> Any:
-        return self.send("GET", path, params, safe=True).json()
+        return self.send("GET", path, params).json()
 
     def pages(self, path: str, field: str, **params: Any) -> Iterator[Any]:
         params.setdefault("limit", 1000)
@@ -61,48 +61,72 @@ class Transport:
         path: str,
         params: Mapping[str, Any],
         *,
-        safe: bool,
+        retries: int | None = None,
         stream: bool = False,
         **request: Any,
     ) -> httpx.Response:
-        """`safe` says that doing it twice is the same as doing it once."""
         query = {name: value for name, value in params.items() if value is not None}
-        for attempt in itertools.count():
-            is_last, wait = attempt >= self._retries, min(0.25 * 2**attempt, 8)
+        patience = time.monotonic() + _LONGEST_CHANGE * ("Idempotency-Key" in request.get("headers", ()))
+        failures, most = 0, self.retries if retries is None else retries
+        failure: FewsightError
+        while True:
+            wait = backoff(failures)
+            if hasattr(request.get("content"), "seek"):
+                request["content"].seek(0)
             try:
                 response = self.http.send(
                     self.http.build_request(method, path, params=query, **request), stream=stream
                 )
-                if not response.is_success:
-                    response.read()
-            except httpx.TransportError as error:
-                if is_last or not (safe or isinstance(error, _UNSENT)):
-                    raise self._unreachable(error) from error
-            else:
                 if response.is_success:
                     break
+                response.read()
+                failure, timed_out = ApiError(_problem(response)), response.status_code == 504
                 wait = max(wait, _retry_after(response))
-                may_retry = response.status_code == 429 or (safe and response.status_code in _PERHAPS_DONE)
-                if is_last or not may_retry or wait > _LONGEST_WAIT:
-                    raise ApiError(_problem(response))
+                if response.status_code not in PASSING or wait > _LONGEST_WAIT:
+                    raise failure
+            except httpx.TransportError as error:
+                failure, timed_out = self._unreachable(error), isinstance(error, httpx.ReadTimeout)
+            # A change that is still at work is no failure: its repeat waits for it.
+            failures += not (most and timed_out and time.monotonic() < patience and self.is_ready())
+            if failures > most:
+                raise failure
             time.sleep(wait)
         if response.headers.get("content-type", "").startswith("text/html"):
             raise FewsightError(
                 f"{response.url.path} answered with a web page. Is the URL a Fewsight server's?"
             )
+        if not stream:  # or a cycle in httpx keeps the request's body until the next garbage collection
+            response.stream = httpx.ByteStream(b"")
         return response
+
+    def is_ready(self) -> bool:
+        try:
+            return self.send("GET", "/readyz", {}, retries=0).is_success
+        except (ApiError, UnreachableError):
+            return False
 
     @contextmanager
     def download(self, path: str, **params: Any) -> Iterator[Iterator[bytes]]:
         try:
-            with closing(self.send("GET", path, params, safe=True, stream=True)) as response:
+            with closing(self.send("GET", path, params, stream=True)) as response:
                 yield response.iter_bytes()
         except httpx.TransportError as error:
             raise self._unreachable(error) from error
 
     def _unreachable(self, error: httpx.TransportError) -> UnreachableError:
         address = self.http.base_url.copy_with(userinfo=b"")
-        return UnreachableError(f"No answer from {address}: {str(error) or type(error).__name__}")
+        failure = UnreachableError(f"No answer from {address}: {str(error) or type(error).__name__}")
+        failure.__cause__ = error
+        return failure
+
+
+def keyed(headers: Mapping[str, str]) -> dict[str, str]:
+    """The headers for all tries of one change."""
+    return {**headers, "Idempotency-Key": secrets.token_urlsafe(18)}
+
+
+def backoff(failures: int) -> float:
+    return min(0.25 * 2.0**failures, 8)
 
 
 def segment(text: str | int) -> str:

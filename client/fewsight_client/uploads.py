@@ -1,184 +1,191 @@
-"""Images into an episode, in parts that each land whole."""
+"""Images into an episode as one change: in one request if they fit it, or else staged in parts and committed."""
 
+import hashlib
+import io
+import itertools
+import json
 import os
+import secrets
+import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any
+
+from httpx import Response
 
 from fewsight_client.errors import ApiError, FewsightError, ImageError
-from fewsight_client.folders import lay_out, zipped
-from fewsight_client.images import File, Image, body, parts, read, several
-from fewsight_client.results import EpisodeInfo, Job, Notice, Role
-from fewsight_client.transport import Transport
+from fewsight_client.images import PART_BYTES, File, Image, body, parts, printable, too_large
+from fewsight_client.results import EpisodeInfo, Job, Notice, Problem, Role, Upload
+from fewsight_client.sources import Source, in_hand, on_disk, walk
+from fewsight_client.transport import PASSING, Transport, backoff, keyed, segment
 
 Images = str | os.PathLike[str] | Mapping[Any, Iterable[Image]] | Iterable[Image]
-Progress = Callable[[int, int], None]
 
 ROUTES: dict[Role, str] = {"support": "support", "holdout": "holdout", "pool": "pool", "reject": "rejects"}
 PART = 250
 _POLL_SECONDS = 0.2
-_OF_A_PART = ("duplicate_image",)  # the other warnings are about the episode, and its last answer has them
-
-
-class Item(NamedTuple):
-    role: Role
-    label: str | None
-    read: Callable[[], File | ImageError]
-
-
-def gather(transport: Transport, images: Images, role: Role, labels: Path | None = None) -> list[Item] | Path:
-    """A path comes back if it has to be sent whole."""
-    labelled = role in ("support", "holdout")
-    if isinstance(images, str | os.PathLike):
-        path = Path(images).expanduser()
-        if (placed := lay_out(transport, path, labels, labelled=labelled)) is None:
-            return path
-        return [
-            Item(
-                each.role if role == "support" or (labelled and each.role == "pool") else role,
-                each.label,
-                partial(read, each.path, "", each.label),
-            )
-            for each in placed
-        ]
-    if labelled != isinstance(images, Mapping):
-        wanted = "a mapping from each label to its images" if labelled else "a list of images"
-        raise TypeError(f"Images for the {ROUTES[role]} are a folder, a zip, or {wanted}.")
-    groups = (
-        {str(label): each for label, each in images.items()} if isinstance(images, Mapping) else {"": images}
-    )
-    items: list[Item] = []
-    for label, members in groups.items():
-        before = len(items)
-        for number, image in enumerate(several(members)):
-            lazy = partial(read, image, f"{label or 'image'}[{number}]", label or None)
-            # Anything but a path is read at once: a file may be closed later, and a camera reuses its array.
-            items.append(
-                Item(role, label or None, lazy if isinstance(image, str | os.PathLike) else _constant(lazy()))
-            )
-        if len(items) == before:
-            raise FewsightError(f"The class {label!r} has no images." if labelled else "There are no images.")
-    return items
+_STAGE_AGAIN = ("upload_not_found", "upload_incomplete", "upload_too_small")
 
 
 @dataclass
-class Upload:
+class Uploader:
     transport: Transport
-    path: str  # the episode's
-    progress: Progress | None = None
-    skip_unreadable: bool = False
-    if_match: str | None = None
-    replace: bool = False
-    done: int = 0
-    total: int = 0
-    info: EpisodeInfo | None = None
-    added: list[str] = field(default_factory=list)
+    episode: str
+    role: Role | None  # None creates the episode
+    params: dict[str, Any]
+    conditions: Mapping[str, str]
+    _left_out: dict[str, Notice] = field(default_factory=dict)  # what can't be read here, by its path
+    _total: int = 0
 
-    def whole(self, method: str, route: str, params: Mapping[str, Any], source: Path) -> EpisodeInfo:
-        with zipped(source) as file:
-            info = self._run(method, route, params, {"content": _Rewinding(file)})
-        for notice in info.warnings:
+    def send(self, images: Images | None) -> EpisodeInfo:
+        labels, self._progress = self.params.pop("labels", None), self.params.pop("progress", None)
+        if images is None:
+            info = self._change({"empty": True})
+        elif isinstance(images, str | os.PathLike) and (path := Path(images).expanduser()).is_dir():
+            info = self._folder(path, None if labels is None else Path(labels).expanduser())
+        elif labels is not None:
+            raise FewsightError("A label file goes with a folder. Unpack a zip, or put the file into it.")
+        elif isinstance(images, str | os.PathLike):
+            with path.open("rb") as file:
+                info = self._change({"filename": printable(path.name)}, content=file)
+        else:
+            info = self._in_hand(images)
+        warnings = [  # such a file was sent empty, and that is all that the server knows of it
+            self._left_out.pop(each.name or "", each) if each.code == "unreadable_image" else each
+            for each in info.warnings
+        ] + list(self._left_out.values())
+        for notice in warnings:
             self.transport.warn(notice)
-        return info
+        self._report(2 * (total := self._total or len(info.added or ())), total)
+        return info.model_copy(update={"warnings": warnings})
 
-    def in_parts(self, items: Sequence[Item], create: Mapping[str, Any] | None = None) -> EpisodeInfo:
-        """With `create`, the first part replaces the episode's support, and sets these options."""
-        self.total = self.done + len(items)
-        replaced: set[str | None] = set()
-        for role, route in ROUTES.items():
-            for part in parts(
-                (item.read() for item in items if item.role == role), PART, self.transport.limits
-            ):
-                if create is not None and not self.info:
-                    self._send("PUT", "", create, part)
-                elif (
-                    self.replace and role == "support"
-                ):  # a class is replaced by the first part that holds it
-                    first = [each for each in part if isinstance(each, File) and each.label not in replaced]
-                    rest = [each for each in part if not isinstance(each, File) or each.label in replaced]
-                    self._send("POST", "/support", {}, rest)
-                    replaced.update(
-                        file.label for file in self._send("POST", "/support", {"replace": True}, first)
-                    )
-                else:
-                    self._send("POST", f"/{route}", {}, part)
-        if not self.info:
-            raise FewsightError("None of the images can be read.")
-        for notice in self.info.warnings:
-            if notice.code not in _OF_A_PART:
-                self.transport.warn(notice)
-        return self.info.model_copy(update={"added": self.added})
+    @property
+    def _is_labelled(self) -> bool:
+        return self.role not in ("pool", "reject")
 
-    def _send(
-        self, method: str, route: str, params: Mapping[str, Any], part: Sequence[File | ImageError]
-    ) -> list[File]:
-        """Gives the files that arrived."""
-        files = [file for file in part if isinstance(file, File)]
-        for error in part:
-            if isinstance(error, ImageError):
-                self._skip(error)
-        while files:
-            of_the_body, request = body([file._replace(name=Path(file.name).name) for file in files])
+    def _folder(self, folder: Path, labels: Path | None) -> EpisodeInfo:
+        if not (sources := list(walk(folder))):
+            raise FewsightError(f"{printable(folder)} holds no files.")
+        listing = {"root": printable(folder.resolve().as_posix())}
+        if labels:  # under a hidden path, which no file of the folder has
+            sources.append(on_disk(labels, f".labels/{labels.name}"))
+            listing["labels"] = sources[-1].path
+        return self._staged(sources, {**listing, "source": "folder"})
+
+    def _in_hand(self, images: Mapping[Any, Iterable[Image]] | Iterable[Image]) -> EpisodeInfo:
+        if self._is_labelled != isinstance(images, Mapping):
+            wanted = "a mapping from each label to its images" if self._is_labelled else "a list of images"
+            raise TypeError(f"These images must be a folder, a zip, or {wanted}.")
+        with tempfile.SpooledTemporaryFile(PART_BYTES) as spool:
+            sources = list(in_hand(images, spool))
+            if len(list(parts(sources, lambda each: each.size, PART, self.transport.limits))) > 1:
+                return self._staged(sources, {"source": "images"})
+            files = [File(each.path, self._image(each), each.label, each.metadata) for each in sources]
+        params, request = body(files)
+        return self._change(params, **request)
+
+    def _staged(self, sources: list[Source], listing: dict[str, Any]) -> EpisodeInfo:
+        """The upload is named after what it holds, so any process that sends the same resumes it."""
+        files = [{"path": each.path, "label": each.label, "metadata": each.metadata} for each in sources]
+        listing.update(files=files, episode=self.episode, zip_encoding=self.params.get("zip_encoding"))
+        listing["inspects"] = self.params.get("normal") is not None
+        identity = json.dumps([self.role, listing, [each.stamp for each in sources]])
+        name, attempts = hashlib.sha256(identity.encode()).hexdigest(), itertools.count()
+        while True:
             try:
-                self.info = self._run(method, route, {**params, **of_the_body}, request)
-            except ApiError as refusal:
-                if not (self.skip_unreadable and refusal.errors):
-                    raise
-                for bad in reversed(refusal.errors):
-                    self._skip(ImageError(files.pop(bad.index).name, bad.code, bad.message))
-            else:
-                self.added += self.info.added or []
-                for notice in self.info.warnings:
-                    if notice.code in _OF_A_PART:
-                        self.transport.warn(notice)
-                break
-        self.done += len(part)
-        if self.progress:
-            self.progress(self.done, self.total)
-        return files
+                self._stage(f"/uploads/{name}", sources, listing)
+                return self._change({"upload": name})
+            except (FewsightError, KeyboardInterrupt) as error:
+                refusal = error.code if isinstance(error, ApiError) and error.status not in PASSING else None
+                if refusal in _STAGE_AGAIN and next(attempts) < self.transport.retries:
+                    listing["inspects"] |= refusal == "upload_too_small"
+                    continue
+                if refusal or isinstance(error, ImageError):  # what is staged counts against the quota
+                    self._discard(f"/uploads/{name}")
+                else:
+                    error.add_note(f"To resume, send the same files to the episode {self.episode} again.")
+                raise
 
-    def _skip(self, error: ImageError) -> None:
-        if not self.skip_unreadable:
-            raise error
-        self.transport.warn(Notice(code="unreadable_image", name=error.name, message=f"Left out {error}"))
+    def _stage(self, path: str, sources: list[Source], listing: Mapping[str, Any]) -> None:
+        upload = Upload(**self.transport.send("PUT", path, {}, json=listing).json())
+        missing = len(upload.wanted)
+        deciding, images = upload.wanted[: upload.deciding], upload.wanted[upload.deciding :]
+        for indexes, read in ((deciding, Source.open), (images, lambda each: io.BytesIO(self._image(each)))):
+            if indexes is images and missing > PART:
+                self._check(path, listing["source"])
+            for part in parts(indexes, lambda index: sources[index].size, PART, self.transport.limits):
+                self._report(upload.total - missing, upload.total)
+                with ExitStack() as held:
+                    files = {str(index): ("file", held.enter_context(read(sources[index]))) for index in part}
+                    self.transport.send("POST", path, {}, files=files)
+                missing -= len(part)
 
-    def _run(
-        self, method: str, route: str, params: Mapping[str, Any], request: dict[str, Any]
-    ) -> EpisodeInfo:
-        """As a job, which outlives a lost connection. An image that is sent twice is stored once."""
-        headers = {"Prefer": "respond-async"} | ({"If-Match": self.if_match} if self.if_match else {})
-        response = self.transport.send(
-            method, self.path + route, params, safe=not self.if_match, headers=headers, **request
-        )
-        if response.status_code != 202:  # a proxy may drop the preference
-            return EpisodeInfo(**response.json())
-        job, wait = Job(**response.json()), _POLL_SECONDS / 16
-        while job.state == "running":
-            time.sleep(wait := min(2 * wait, _POLL_SECONDS))
-            job = Job(**self.transport.get(f"/jobs/{job.id}"))
-            if self.progress:
-                self.progress(self.done + job.done, self.total or job.total)
-        if job.problem:
-            raise ApiError(job.problem)
-        if not job.result:
-            raise FewsightError("The upload was cancelled.")
-        self.if_match = self.if_match and str(job.result.version)
-        return job.result
+    def _check(self, path: str, source: str) -> None:
+        """Asks what the commit would say of the layout, the parameters and the episode, before the images travel."""
+        if source == "folder":
+            strays_to_pool = self.params.get("strays_to_pool")
+            self.transport.get(f"{path}/layout", labelled=self._is_labelled, strays_to_pool=strays_to_pool)
+        try:
+            self._request({"upload": secrets.token_hex(16)}, self.conditions)  # no upload has this name
+        except ApiError as refusal:
+            if refusal.code != "upload_not_found":
+                raise
 
+    def _image(self, source: Source) -> bytes:
+        """One that is left out is sent empty, so that a folder's layout stays as it is."""
+        try:
+            if refusal := too_large(source.path, source.size, self.transport.limits):
+                raise refusal
+            return source.read()
+        except ImageError as error:
+            if not self.params.get("skip_unreadable"):
+                raise
+            message = f"Left out {error}"
+            self._left_out[source.path] = Notice(code="unreadable_image", name=source.path, message=message)
+            return b""
 
-class _Rewinding:
-    """A file as a body that can be sent again."""
+    def _change(self, params: Mapping[str, Any], **request: Any) -> EpisodeInfo:
+        """As a job. Every try has the same key, so the change lands once, however many are made."""
+        headers, attempts = keyed({"Prefer": "respond-async", **self.conditions}), itertools.count()
+        while True:
+            response = self._request(params, headers, **request)
+            if response.status_code != 202:  # a proxy may drop the preference
+                return EpisodeInfo(**response.json())
+            job = self._awaited(Job(**response.json()))
+            if job.result:
+                return job.result
+            problem = job.problem or Problem(status=409, code="job_cancelled", detail="It was cancelled.")
+            if problem.status not in PASSING or (attempt := next(attempts)) >= self.transport.retries:
+                raise ApiError(problem)
+            time.sleep(backoff(attempt))
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+    def _request(self, params: Mapping[str, Any], headers: Mapping[str, str], **request: Any) -> Response:
+        method, route = ("POST", f"/{ROUTES[self.role]}") if self.role else ("PUT", "")
+        path = f"/episodes/{segment(self.episode)}{route}"
+        return self.transport.send(method, path, {**self.params, **params}, headers=headers, **request)
 
-    def __iter__(self) -> Iterator[bytes]:
-        self._file.seek(0)
-        return iter(partial(self._file.read, 1 << 20), b"")
+    def _awaited(self, job: Job) -> Job:
+        """A job that its caller gives up is cancelled, or it could land on top of the caller's next change."""
+        path, wait = f"/jobs/{segment(job.id)}", _POLL_SECONDS / 16
+        try:
+            while job.state == "running":
+                self._report(job.total + job.done, job.total)
+                time.sleep(wait := min(2 * wait, _POLL_SECONDS))
+                job = Job(**self.transport.get(path))
+        except BaseException:
+            self._discard(path)
+            raise
+        return job
 
+    def _discard(self, path: str) -> None:
+        with suppress(FewsightError):
+            self.transport.send("DELETE", path, {}, retries=0)
 
-def _constant(file: File | ImageError) -> Callable[[], File | ImageError]:
-    return lambda: file
+    def _report(self, steps: int, total: int) -> None:
+        """An image takes two steps: it arrives, and the model sees it."""
+        if self._progress and total:
+            self._total = total
+            self._progress(steps // 2, total)

@@ -55,8 +55,9 @@ def push(
     detail: DetailOption = None,
     labels: Labels = None,
     zip_encoding: ZipEncoding = None,
+    overwrite: Annotated[bool, typer.Option(help="Whether to replace an episode with that id.")] = True,
 ) -> None:
-    """Make SUPPORT an episode on a server, in place of any with that id. Run it again to resume."""
+    """Make SUPPORT an episode on a server, as one change. If it is interrupted, run it again to resume."""
     given = {"name": name, "method": method, "normal": normal, "detail": detail}
     options: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     codes: set[str] = set()
@@ -67,6 +68,7 @@ def push(
             labels=labels,
             zip_encoding=zip_encoding,
             skip_unreadable=True,
+            overwrite=overwrite,
             progress=progress,
             **options,
         ).info()
