@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Container
+from contextlib import suppress
 from typing import Annotated, Any, cast
 
 from fastapi import APIRouter, Path, Query, Response
@@ -35,6 +36,7 @@ from fewsight_service.episodes import moves
 from fewsight_service.episodes.edits import class_of
 from fewsight_service.episodes.plans import Change, ChangedOptions, renaming
 from fewsight_service.episodes.terms import Terms
+from fewsight_service.problems import NotFoundError
 from fewsight_service.records import Address, StoredEpisode
 from fewsight_service.settings import NAME_PATTERN
 from fewsight_service.spool import Spool
@@ -73,6 +75,9 @@ async def put_episode(
     address, episodes = call.address(id), call.service.episodes
     options = _options(parameters.model_dump(), given=call.request.query_params)
     episodes.writer.check(options)  # fail before the upload
+    if not call.idempotency_key:  # a repeat finds the episode as its first try left it
+        with suppress(NotFoundError):
+            call.terms().check(await episodes.reader.header(address))
     return await run_upload(
         call,
         address,
