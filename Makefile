@@ -5,7 +5,7 @@ DATA ?= ../shared/data
 DEVICE ?= cpu
 CHECKPOINTS ?= fast default accurate
 
-.PHONY: install serve test lint heads results domains papers benchmark gpu
+.PHONY: install serve test lint heads results domains papers benchmark gpu gpu-encoder
 
 install: .venv/.installed
 
@@ -47,7 +47,13 @@ benchmark: .venv/.installed-benchmark
 	$(BIN)/python -m benchmarks.inspection
 	$(BIN)/python -m benchmarks.workflow
 
+# Installs and downloads nothing: PYTHON needs only torch and NumPy.
+gpu-encoder:
+	PYTHONPATH=core $(PYTHON) -m unittest -v tests.cuda.test_card
+	PYTHONPATH=core $(PYTHON) -m benchmarks.encoder --device cuda
+
 gpu: .venv/.installed-dev .venv/.installed-benchmark
+	$(MAKE) gpu-encoder PYTHON=$(BIN)/python
 	HF_HUB_OFFLINE=1 $(BIN)/pytest -m gpu
 	HF_HUB_OFFLINE=1 $(BIN)/python -m benchmarks.serving $(DATA)/grocery/test --checkpoints default --device cuda --scale 20
 	HF_HUB_OFFLINE=1 $(BIN)/python -m benchmarks.inspection --device cuda

@@ -1,7 +1,6 @@
 """An image's DCT hash: its lowest frequencies, by which a copy is known if resized, brightened, flipped or turned."""
 
 import numpy as np
-import scipy
 import torch
 from torch import Tensor
 
@@ -18,9 +17,11 @@ def dct_hash(pixels: Pixels) -> Tensor:  # [frequency, frequency], of unit lengt
 
     A fit orders the support by it. So it is computed in float64, and rounds to the same values on any processor.
     """
+    from scipy.fft import dct  # here, so that the encoders can be tested with torch alone
+
     coefficients = sum(weight * pixels[..., band] for band, weight in enumerate(_LUMA))
     for _ in range(2):  # along each axis
-        coefficients = scipy.fft.dct(coefficients, norm="forward")[:, :_SIDE].T
+        coefficients = dct(coefficients, norm="forward")[:, :_SIDE].T
     coefficients = np.pad(coefficients, [(0, _SIDE - side) for side in np.shape(coefficients)]) * _GAIN
     coefficients[0, 0] = _FLAT
     return torch.from_numpy((coefficients / np.linalg.norm(coefficients)).astype(np.float16, order="C"))

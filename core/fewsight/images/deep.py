@@ -4,7 +4,6 @@ import io
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import imagecodecs
 import numpy as np
 from PIL import Image
 
@@ -34,6 +33,8 @@ def as_deep(image: Image.Image, data: bytes) -> DeepImage | None:
             return picture
 
         return DeepImage(image.size, bands, read)
+
+    import imagecodecs  # here, so that fitting works on a machine without it
 
     bands = len(image.getbands())
     if image.format == "PNG" and data[24] == 16 and bands > 1:

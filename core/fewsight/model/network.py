@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from fewsight.backbones import is_pretrained, load_backbone
+from fewsight.backbones import Backbone, is_pretrained, load_backbone
 from fewsight.config import ModelConfig
 from fewsight.encoder.bilinear import Extractor
 from fewsight.nn import Heads
@@ -17,10 +17,11 @@ _STATE_REVISION = 6
 
 
 class Network(nn.Module):
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: ModelConfig, backbone: Backbone | None = None) -> None:
+        """With the backbone that `config` names, unless one is given."""
         super().__init__()
         self.config = config
-        self.backbone = load_backbone(config.backbone)
+        self.backbone = backbone or load_backbone(config.backbone)
         self.extractor = Extractor(config.extractor, self.backbone.channels, self.backbone.widths)
         self.heads = Heads(config, self.extractor.widths)
 

@@ -1,0 +1,123 @@
+"""The CUDA path against the reference: PYTHONPATH=core python -m unittest -v tests.cuda.test_card
+
+It needs no network, no pytest and no installation. The same checks run on the CPU, at a tiny size and without streams
+or graphs, so that they are known to work before they meet a card.
+"""
+
+import unittest
+from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import patch
+
+import torch
+import torch.nn.functional as F
+
+from fewsight.encoder import Encoder, find_device
+from fewsight.encoder.cuda import BATCH_SIZES, CudaEncoder
+from fewsight.encoder.lanes import GraphLane, Lane
+from fewsight.results import Options
+from tests.cuda.seeded import (
+    PUBLISHED,
+    TINY_DINOV2,
+    TINY_SIGLIP,
+    EncoderWeights,
+    config_of,
+    pictures,
+    transformer,
+    without_hashes,
+)
+
+CPU = torch.device("cpu")
+
+
+def assert_same_images(features, expected):
+    """Random weights make all images rather alike, so each must also be nearest to its own."""
+    for ours, theirs in ((features.embeddings, expected.embeddings), (features.patches, expected.patches)):
+        ours, theirs = (F.normalize(each.cpu().flatten(1).float()) for each in (ours, theirs))
+        cosines = ours @ theirs.T
+        assert cosines.diagonal().min() > 0.999, cosines.diagonal()
+        assert cosines.argmax(1).tolist() == list(range(len(ours)))
+
+
+class Checks:
+    def setUp(self):
+        self.enterContext(without_hashes())
+        self.enterContext(patch("fewsight.encoder.cuda.BATCH_SIZES", self.batch_sizes))
+
+    def encoder(self, weights, lane=None):
+        return CudaEncoder(weights, find_device(self.device), lane or self.lane)
+
+    def test_every_batch_size_matches_the_reference_from_several_threads(self):
+        for shape in self.shapes:
+            weights, pixels = EncoderWeights.of(shape), pictures(self.batch_sizes[-1] + 2, shape.image_size)
+            expected, encoder = Encoder(weights, CPU).encode(pixels), self.encoder(weights)
+            assert encoder.max_batch == self.batch_sizes[-1]
+            with ThreadPoolExecutor(4) as pool:
+                batches = list(pool.map(encoder.encode, (pixels[start:] for start in range(len(pixels)))))
+            for start, features in enumerate(batches):
+                assert_same_images(features, expected[start:])
+
+    def test_an_image_of_any_shape_is_scanned_as_by_the_reference(self):
+        for shape in self.shapes:
+            weights, (pixels,) = EncoderWeights.of(shape), pictures(1, 3 * shape.patch, 7 * shape.patch)
+            expected_tokens, expected = Encoder(weights, CPU).scan(pixels, whole=True)
+            tokens, features = self.encoder(weights).scan(pixels, whole=True)
+            assert tokens.shape == (3, 7, 2, shape.width)
+            assert F.cosine_similarity(tokens.cpu().float(), expected_tokens.float(), dim=-1).min() > 0.999
+            assert_same_images(features, expected)
+
+    def test_the_lanes_that_follow_a_failed_capture_are_sound(self):
+        class Cramped(self.lane):
+            def _prepare(self, forward, pixels):
+                def failing(batch):
+                    features = forward(batch)
+                    if len(batch) > 2 and (not batch.is_cuda or torch.cuda.is_current_stream_capturing()):
+                        raise torch.OutOfMemoryError
+                    return features
+
+                return super()._prepare(failing, pixels)
+
+        weights, pixels = EncoderWeights.of(self.shapes[0]), pictures(7, self.shapes[0].image_size)
+        expected, encoder = Encoder(weights, CPU).encode(pixels), self.encoder(weights, Cramped)
+        assert encoder.max_batch == 2
+        for _ in range(encoder.streams):
+            assert_same_images(encoder.encode(pixels), expected)
+
+    def test_the_heads_answer_as_on_the_cpu(self):
+        try:
+            from fewsight.episode.state import FittedState
+            from fewsight.model import Model
+            from fewsight.model.network import Network
+        except ModuleNotFoundError as error:
+            if error.name.startswith("fewsight"):
+                raise
+            self.skipTest(f"fitting needs {error.name}")
+
+        shape, answers = self.shapes[0], []
+        torch.manual_seed(0)
+        network = Network(config_of(shape), transformer(shape)).eval()
+        features = Encoder(network, CPU).encode(pictures(18, shape.image_size, classes=3))
+        for make in (lambda: Encoder(network, CPU), lambda: self.encoder(network)):
+            (model := Model(network, make())).warm_up()
+            fitted = model.fit(features.embeddings[:12], "abc" * 4)
+            state = FittedState.from_bytes(fitted.to_bytes(), model.device)
+            answers.append(
+                [
+                    answer
+                    for options in (Options(tau0=1e9, transductive=True), Options(method="ipn", tau0=1e9))
+                    for answer in model.predict(state, features[12:], features.patches.__getitem__, options)
+                ]
+            )
+        for expected, answer in zip(*answers, strict=True):
+            assert answer.label == expected.label
+            assert abs(answer.confidence - expected.confidence) < 0.01
+
+
+@unittest.skipUnless(torch.cuda.is_available(), "needs a CUDA device")
+class OnCuda(Checks, unittest.TestCase):
+    device, lane, batch_sizes = "cuda", GraphLane, BATCH_SIZES
+    shapes = (PUBLISHED["dinov2-small"], PUBLISHED["siglip2-base"])
+
+
+class OnCpu(Checks, unittest.TestCase):
+    device, lane, batch_sizes = "cpu", Lane, (1, 2, 4)
+    shapes = (TINY_DINOV2, TINY_SIGLIP)
