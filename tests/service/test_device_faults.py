@@ -7,7 +7,20 @@ import pytest
 from tests.rounding import same
 from tests.servers import PATIENCE, Service, wait_until
 from tests.service import faulty
-from tests.service.helpers import add, begin, classify, create, files, metric, ok, png, refused, status_of
+from tests.service.helpers import (
+    ALWAYS_LOCAL,
+    add,
+    begin,
+    classify,
+    create,
+    files,
+    ids,
+    metric,
+    ok,
+    png,
+    refused,
+    status_of,
+)
 
 
 @pytest.fixture(scope="module")
@@ -16,6 +29,22 @@ def service(tmp_path_factory, tiny, valkey):
     service.command = [sys.executable, faulty.__file__, "serve"]
     with service:
         yield service
+
+
+@pytest.mark.parametrize("options", [{"method": "ipn"}, {"normal": "circle"}], ids=["classify", "inspect"])
+def test_the_event_loop_touches_no_tensor(service, client, options):
+    path = create(client, files(seeds=range(3)), **options)
+    ok(client.post(f"{path}/holdout", files=files(seeds=range(3, 6))))
+    ok(client.post(f"{path}/pool", files=files(seeds=[6])))
+    ok(client.post(f"{path}/rejects", files=files(["ring"])))
+    image = ids(ok(client.patch(path, json={"rename_classes": {"cross": "plus"}})))["cross0.png"]
+    for asked in ({"max_error": 0.5, "use_pool": True}, {"classes": ["circle", "plus"]}):
+        classify(client, path, tau0=ALWAYS_LOCAL, keep="all", regions=True, coverage=0.5, **asked)
+        ok(client.get(f"{path}/evaluation", params={"tau0": ALWAYS_LOCAL, **asked}))
+    for route in ("", "/pool", "/report", "/versions", "/export", f"/support/{image}/regions"):
+        client.get(path + route).raise_for_status()
+    ok(client.post("/embeddings", files=files()))
+    assert set((service.folder / "on-the-loop").read_text().splitlines()) == set()
 
 
 def test_a_failing_encoder_makes_the_replica_unready_until_it_recovers_without_traffic(service, client):

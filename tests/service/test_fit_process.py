@@ -97,6 +97,7 @@ def test_a_change_whose_fit_dies_fails_clearly_and_the_service_goes_on(service, 
     response, _ = together(lambda step: step(), [partial(add, client, path, "new", 1), kill_when_asked])
     refused(response, 503, "fit_failed")
     assert metric(client, "fewsight_fit_failures_total", reason="died") == 1
+    assert "new" not in names(ok(client.get(path)))
     assert names(ok(add(client, path, "new", 1)))["new"] == ["1"]
 
 

@@ -51,14 +51,19 @@ class FittedState(Fitted):
         assert self.glance
         return replace(self, task=self.glance.task)
 
+    def check_classes(self, classes: Sequence[str]) -> None:
+        """Raises LayoutError for a class that the episode lacks."""
+        if unknown := set(classes).difference(self.classes):
+            raise LayoutError(
+                "class_not_found", f"`classes` names {min(unknown)[:200]!r}, and there is no such class."
+            )
+
     def excluded(self, classes: Sequence[str] | None) -> Tensor:  # [class], bool
         """Those that don't compete when only `classes` do."""
         if classes is None:
             return self.order.new_zeros(len(self.classes), dtype=torch.bool)
-        if unknown := (wanted := set(classes)).difference(self.classes):
-            raise LayoutError(
-                "class_not_found", f"`classes` names {min(unknown)[:200]!r}, and there is no such class."
-            )
+        self.check_classes(classes)
+        wanted = set(classes)
         return self.order.new_tensor([label not in wanted for label in self.classes], dtype=torch.bool)
 
     def named(self, labels: Sequence[str]) -> Self:

@@ -158,14 +158,10 @@ class Measurer:
     async def _order(self, address: Address, episode: LoadedEpisode, pool: list[StoredImage]) -> list[int]:
         labelled = images_of(episode.manifest, episode.support.snapshot.rejects)
         embeddings, _ = await self._stages.whole(address, episode.header, pool + labelled)
-        order = partial(
-            labelling_order,
-            self._engine.model.heads,
-            embeddings[: len(pool)],
-            embeddings[len(pool) :],
-            episode.support.state,
+        heads, state, size = self._engine.model.heads, episode.support.state, len(pool)
+        return await self._engine.crunch(
+            lambda: labelling_order(heads, embeddings[:size], embeddings[size:], state)
         )
-        return await self._engine.crunch(order)
 
     async def _scored(self, address: Address, episode: LoadedEpisode, options: Options) -> Scored:
         async def score(part: Part) -> Scored:
@@ -180,7 +176,9 @@ class Measurer:
             outcomes = await self._stages.outcomes(
                 address, episode, state, images_of(holdout), labels, tested.embeddings, options
             )
-            return Scored.without(leaks, tested.images, outcomes)
+            return await self._engine.predict(
+                partial(Scored.without, leaks, tested.images, outcomes), urgent=False
+            )
 
         async def work() -> Scored:
             async with self._scoring.turn():

@@ -42,7 +42,7 @@ class Stages:
                 "method_unavailable", f"This checkpoint has no heads for the method {method}."
             )
         if options.classes:
-            episode.state.excluded(options.classes)  # an unknown one is told before any image is read
+            episode.state.check_classes(options.classes)  # an unknown one is told before any image is read
         try:
             return replace(options, method=method)
         except FewsightError as error:
@@ -108,20 +108,29 @@ class Stages:
                     engine.window,
                 )
             else:
-                queries = [Query(Features(embeddings[span], embeddings.new_zeros(len(rows), 0, 0)))]
-            decision = await engine.crunch(partial(self._global_stage, state, queries, options))
-            if close := [] if state.task.reader else decision.close.nonzero()[:, 0].tolist():
+                queries = [await engine.predict(partial(_without_patches, embeddings, span), urgent=False)]
+            decision, close = await engine.crunch(partial(self._global_stage, state, queries, options))
+            if close and not state.task.reader:
                 own = await self._features.patches(
                     address, [images[span][row] for row in close], view_of(episode.header)
                 )
-                decision = decision.with_patches(close, own)
+                decision = await engine.predict(partial(decision.with_patches, close, own), urgent=False)
             patches = await self.patches(address, episode, decision.wanted)
             conclude = partial(Outcomes.of, state, labels=labels[span])
             parts.append(await engine.local_stage(state, decision, patches, options, conclude, urgent=False))
-        return Outcomes.join(parts)
+        return await engine.predict(partial(Outcomes.join, parts), urgent=False)
 
-    def _global_stage(self, state: FittedState, queries: Sequence[Query], options: Options) -> Decision:
+    def _global_stage(
+        self, state: FittedState, queries: Sequence[Query], options: Options
+    ) -> tuple[Decision, list[int]]:
+        """The decision, and the rows of its close calls."""
         features, patch_scores = Query.join(queries)
-        return global_stage(
+        decision = global_stage(
             self._engine.model.heads, state, features.to(self._engine.model.device), options, patch_scores
         )
+        return decision, decision.close.nonzero()[:, 0].tolist()
+
+
+def _without_patches(embeddings: Tensor, rows: slice) -> Query:
+    some = embeddings[rows]
+    return Query(Features(some, some.new_zeros(len(some), 0, 0)))

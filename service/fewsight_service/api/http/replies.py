@@ -21,11 +21,13 @@ _FEW = 200  # items, which take less time to serialise than to hand to a thread
 _CHUNK_BYTES = 256 * 1024
 
 
-async def json_reply(build: Callable[[], BaseModel], items: int) -> Response:
+async def json_reply(build: Callable[[], BaseModel], items: int | None = None) -> Response:
+    """Leave `items` out if `build` reads a fitted state, whose tensors may be on a GPU."""
+
     def render() -> Response:
         return Response(build().model_dump_json(), media_type="application/json")
 
-    return render() if items <= _FEW else await asyncio.to_thread(render)
+    return render() if items is not None and items <= _FEW else await asyncio.to_thread(render)
 
 
 async def episode_reply(
@@ -36,8 +38,7 @@ async def episode_reply(
     added: list[str] | None = None,
 ) -> Response:
     model = call.service.episodes.model.fingerprint
-    items = episode.header.image_count + len(notices) + len(added or ())
-    response = await json_reply(lambda: Episode.of(address.id, model, episode, notices, added), items)
+    response = await json_reply(lambda: Episode.of(address.id, model, episode, notices, added))
     response.headers["ETag"] = episode.header.etag
     return response
 

@@ -49,7 +49,7 @@ async def list_support(
             images.sort(key=lambda image: -image.doubt)
         return SupportPage(images=images[parameters.span], next_cursor=next_cursor(parameters, len(images)))
 
-    return await json_reply(build, episode.header.image_count)
+    return await json_reply(build)
 
 
 @router.delete("", **change())
