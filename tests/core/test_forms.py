@@ -8,6 +8,7 @@ import pytest
 
 from fewsight.datasets.export import Exported, write_export
 from fewsight.datasets.folders import DataSetReader
+from fewsight.datasets.label_files import GivenLabels
 from fewsight.datasets.listing import File, LayoutError, LayoutLimitError, digest_of
 from tests.drawing import png
 from tests.zips import make_zip, read_zip
@@ -141,6 +142,11 @@ def test_an_image_in_no_class_is_refused_or_pooled_as_asked(name):
     with pytest.raises(LayoutError, match=r"stray\.jpg is outside any class"):
         staged(files)
     assert staged(files, strays_to_pool=True).others["pool"][-1].name == "stray.jpg"
+
+
+def test_a_named_label_file_is_not_dropped_for_an_exports_labels():
+    with pytest.raises(LayoutError, match=r"To use mine\.csv, delete fewsight-manifest"):
+        staged(exported(), labels=GivenLabels(File.at("mine.csv"), ()))
 
 
 def test_the_limit_on_the_support_leaves_room_for_the_other_sets():

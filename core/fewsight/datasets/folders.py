@@ -78,6 +78,11 @@ class DataSetReader:
         images = [self._limited(file) for file, kind in kinds.items() if kind == "image"]
         texts = [file for file, kind in kinds.items() if kind == "text"]
         if manifest := find_manifest(images, texts):
+            if self.labels:
+                raise LayoutError(
+                    "bad_label_file",
+                    f"An export's labels are its folders. To use {self.labels.file.path}, delete {manifest.path}.",
+                )
             used = {manifest}
             listing = read_export(
                 images,
@@ -95,7 +100,7 @@ class DataSetReader:
         else:
             listing, used = Listing([image.as_entry(None) for image in images], []), set()
         _check_count(len(listing.entries), self.max_files)
-        given = self.labels.file.parts[-1] if self.labels and not manifest else None
+        given = self.labels.file.parts[-1] if self.labels else None
         unused = [
             file
             for file, kind in kinds.items()
