@@ -1,12 +1,26 @@
 """Keys, tenants, quotas and limits, on one service that is strict about all of them."""
 
+from contextlib import ExitStack
+
 import httpx
 import pytest
 from PIL import Image
 
 from tests.drawing import encode
 from tests.servers import PATIENCE, Service, wait_until
-from tests.service.helpers import add, create, files, ids, ok, png, refused, together, write_checkpoint
+from tests.service.helpers import (
+    add,
+    begin,
+    create,
+    files,
+    ids,
+    metric,
+    ok,
+    png,
+    refused,
+    together,
+    write_checkpoint,
+)
 from tests.zips import make_zip
 
 KEYS = {name: f"secret-of-{name}" for name in ("acme", "zeta", "small", "racing", "brief")}
@@ -222,3 +236,16 @@ def test_an_image_over_a_limit_is_named_with_its_value(acme):
 def test_without_keys_other_sites_pages_are_refused(service, headers, code):
     refused(service.client.post("/episodes", files=files(), headers=headers), 403, code)
     ok(service.client.get("/episodes", headers={"Origin": service.url}))
+
+
+def test_a_tenant_that_holds_every_place_for_changes_refuses_only_itself(strict, acme, as_tenant):
+    zeta, key = as_tenant("zeta"), f"Bearer {KEYS['acme']}"
+    path = create(zeta)
+    with ExitStack() as held:
+        for _ in range(32):
+            held.enter_context(begin(strict, "/episodes?label=a", png("ring"), sent=0, Authorization=key))
+        wait_until(lambda: metric(acme, "fewsight_pending_requests", kind="change") == 32)
+        refused(acme.delete("/episodes/any"), 429, "overloaded")
+        ok(add(zeta, path, "new", 1))
+        assert zeta.delete(path).status_code == 204
+    wait_until(lambda: not metric(acme, "fewsight_pending_requests"))
