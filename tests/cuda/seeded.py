@@ -100,7 +100,7 @@ class EncoderWeights:
 
 def without_hashes():
     """Leaves out the near-duplicate hash, which is computed on the host and needs SciPy."""
-    return patch("fewsight.encoder.base.sketch", lambda _: torch.zeros(()))
+    return patch("fewsight.encoder.base.dct_hash", lambda _: torch.zeros(()))
 
 
 def pictures(count, height, width=None, *, classes=None):
