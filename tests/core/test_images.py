@@ -159,6 +159,14 @@ def deep_tiff(compression):
     return file.getvalue()
 
 
+def test_an_image_that_misleads_the_estimate_of_its_size_still_has_its_pictures_pixels():
+    samples = np.array(noise(440, 440))
+    samples[(np.arange(440) + 32) % 64 < 8] = (200, 0, 0)  # just the rows that the estimate reads
+    picture = decoder.picture(data := encode(Image.fromarray(samples), "BMP"), DETAILED)
+    assert decoder.as_stored(data, DETAILED) == decoder.as_stored(picture, DETAILED)
+    assert decoder.picture(picture, DETAILED) == picture
+
+
 def test_no_decoder_prints_about_a_damaged_file(capfd, monkeypatch):
     monkeypatch.setattr(logging.root, "handlers", [])  # as in a program that sets up no log
     image, rng = draw("dots", size=32), random.Random(0)
@@ -193,7 +201,7 @@ def test_no_decoder_prints_about_a_damaged_file(capfd, monkeypatch):
         (224, 0.1, "RGB", "JPEG"),
         (224, 0.1, "RGB", "PNG"),
         (440, 0.5, "L", "TIFF"),
-        # As a PNG these are far under the detailed limit, near it, and far over it.
+        # As a PNG these are under the detailed limit, near it, and far over it.
         (440, 0, "RGB", "BMP"),
         (300, 0.3, "RGB", "BMP"),
         (440, 0.1, "RGB", "BMP"),

@@ -52,7 +52,7 @@ class Decision:
         return sorted({at for each in self.comparisons if each for places in each.support for at in places})
 
     def with_patches(self, rows: list[int], patches: Sequence[Tensor]) -> Self:
-        """For queries that came without: those rows' own."""
+        """Give these rows their own patches, for queries that came without any."""
         own = torch.stack(list(patches)).to(self.projected.device)
         everyone = own.new_zeros(len(self.queries), *own.shape[1:]).index_copy(
             0, own.new_tensor(rows, dtype=torch.long), own
@@ -67,7 +67,7 @@ class Decision:
         return type(self)(**parts)
 
     def split(self, size: int) -> Iterator[Self]:
-        """Into runs of queries, each of which wants only so many patches."""
+        """Split into runs of queries, each of which wants only so many patches."""
         for start in range(0, len(self.queries), size):
             yield type(self)(**{name: rows[start : start + size] for name, rows in vars(self).items()})
 
@@ -144,7 +144,7 @@ def local_stage(
 
 
 def top_support_places(state: FittedState, number: int) -> list[int]:
-    """The images that stand for a class in the local stage, by their places in the support as given."""
+    """List the images that stand for a class in the local stage, by their places in the support as given."""
     places: list[int] = state.order[state.space.trusted_top_support(number)].tolist()
     return places
 

@@ -28,7 +28,7 @@ _WORTHWHILE = 0.5  # the share that must be answered by it, as it costs the othe
 
 
 def may_glance(grouping: Grouping, images: int) -> bool:
-    """`grouping` is of the distinct ones among the `images`."""
+    """Say whether the support can show a glance to be safe. `grouping` is of the distinct ones of its `images`."""
     is_sized = len(grouping.index) >= _FEWEST_IMAGES and images <= MOST_IMAGES
     return grouping.way > 1 and is_sized and float((grouping.sizes > 1).float().mean()) >= _LEAST_PAIRED
 
@@ -36,7 +36,7 @@ def may_glance(grouping: Grouping, images: int) -> bool:
 def sure_from(
     space: ClassSpace, prototypes: Prototypes, full_guesses: Tensor, logit_scale: Tensor
 ) -> Tensor | None:
-    """The confidence above which a glance answers, or None if too few would. It is above every left-out slip."""
+    """Find the confidence above which a glance answers, or None if too few would. No left-out error reaches it."""
     rows = space.grouping.left_out_rows
     scores = space.calibration.scores(prototypes.left_out(rows))
     confidence, guesses = (logit_scale * space.calibration.scale * scores).softmax(1).max(1)
@@ -47,7 +47,7 @@ def sure_from(
 
 
 def glance_for(state: FittedState, options: Options) -> Glance | None:
-    """A promise is measured on full looks, so it gets them. So does whatever needs patches or other images."""
+    """Give the episode's glance, unless the options need patches, other images or, as a promise does, full looks."""
     needs_more = options.promises or options.regions or options.transductive or options.use_pool
     return (
         None

@@ -10,7 +10,7 @@ _MOST_GROUPS_NAMED = 50
 
 
 def notices(state: FittedState, name_of: Callable[[int], str]) -> list[Notice]:
-    """`name_of` takes an image's place in the support as given."""
+    """List the fit's warnings. `name_of` takes an image's place in the support as given."""
     members = defaultdict(list)
     for place, group in enumerate(state.near_duplicates.tolist()):
         members[group].append(place)

@@ -19,7 +19,7 @@ _TINY = 1e-38
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Each is [image], on the CPU."""
+    """Some images' answers, as columns. Each is [image], on the CPU."""
 
     predicted: Tensor  # a class's number
     confidence: Tensor
@@ -63,7 +63,7 @@ class Promise(NamedTuple):
 
 
 def log_odds(probabilities: Tensor) -> Tensor:  # [query, class]
-    """The top class's are against the sum of the rest, which keeps apart confidences that all round to 1."""
+    """Give each class's log-odds. The top one's are against the sum of the rest, as its confidence may round to 1."""
     top = probabilities.argmax(1, keepdim=True)
     rest = (1 - probabilities).scatter(1, top, probabilities.scatter(1, top, 0).sum(1, keepdim=True))
     return probabilities.clamp_min(_TINY).log() - rest.clamp_min(_TINY).log()

@@ -59,7 +59,7 @@ class FittedState(Fitted):
             )
 
     def excluded(self, classes: Sequence[str] | None) -> Tensor:  # [class], bool
-        """Those that don't compete when only `classes` do."""
+        """Mark the classes that don't compete when only `classes` do."""
         if classes is None:
             return self.order.new_zeros(len(self.classes), dtype=torch.bool)
         self.check_classes(classes)
@@ -67,7 +67,7 @@ class FittedState(Fitted):
         return self.order.new_tensor([label not in wanted for label in self.classes], dtype=torch.bool)
 
     def named(self, labels: Sequence[str]) -> Self:
-        """Under the labels that its support has now. Nothing else depends on them."""
+        """Rename its classes to the labels that its support has now. Nothing else depends on them."""
         firsts = self.order[self.space.grouping.starts].tolist()
         return replace(self, classes=tuple(labels[place] for place in firsts))
 

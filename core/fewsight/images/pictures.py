@@ -22,7 +22,6 @@ _LONGEST_SIDE = 2048
 _JPEG_QUALITIES = (95, 90, 80, 60, 30, 10, 1)
 _PNG_WORST_CASE = 1.1  # its size for each byte of samples
 _BAND_ROWS, _BAND_EVERY = 8, 64  # the rows from which a PNG's size is estimated
-_ESTIMATE_MARGIN = 0.2
 _PLAIN_INFO = {"jfif", "jfif_version", "jfif_unit", "jfif_density", "dpi"}
 _ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
 
@@ -52,9 +51,7 @@ def is_bare(image: Image.Image, data: bytes) -> bool:
 
 
 def compress(image: Image.Image, size: PictureSize) -> bytes:
-    if _is_lossless(image, size) and len(png := _save(_grey_if_grey(image), "PNG")) <= size.bytes:
-        return png
-    return _jpeg(image, size)
+    return _save(_grey_if_grey(image), "PNG") if _is_lossless(image, size) else _jpeg(image, size)
 
 
 def round_trip(image: Image.Image, size: PictureSize) -> Image.Image:
@@ -81,16 +78,17 @@ def media_type(picture: bytes) -> str:
 
 
 def _is_lossless(image: Image.Image, size: PictureSize) -> bool:
-    """Whether it fits as a PNG. Making one can take as long as encoding the image, so only a near thing is tried."""
+    """Estimate from some rows whether it fits as a PNG, since making one takes longer than encoding the image.
+
+    Where the estimate is low, the picture is larger than `size.bytes`, and still has a query's pixels.
+    """
     if image.width * image.height > size.lossless_pixels:
         return False
     image = _grey_if_grey(image)
     if (samples := np.asarray(image)).size * _PNG_WORST_CASE <= size.bytes:
         return True
     bands = samples[(np.arange(image.height) + _BAND_EVERY // 2) % _BAND_EVERY < _BAND_ROWS]
-    estimate = len(_save(Image.fromarray(bands), "PNG")) * image.height / len(bands)
-    is_near = abs(estimate / size.bytes - 1) < _ESTIMATE_MARGIN
-    return (len(_save(image, "PNG")) if is_near else estimate) <= size.bytes
+    return len(_save(Image.fromarray(bands), "PNG")) * image.height <= size.bytes * len(bands)
 
 
 def _grey_if_grey(image: Image.Image) -> Image.Image:

@@ -23,7 +23,7 @@ _ROWS_AT_ONCE = 2048
 
 @inference()
 def labelling_order(heads: Heads, pool: Tensor, labelled: Tensor, state: FittedState | None) -> list[int]:
-    """`pool` and `labelled` are embeddings. Gives the pool's places."""
+    """Give the pool's places in the order to label them. `pool` and `labelled` are embeddings."""
     pool = pool.to(state.order.device) if state else pool
     doubt = _doubt(state, pool)
     everyone = torch.cat([pool, labelled.to(pool)]).float()

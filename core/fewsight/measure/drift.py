@@ -20,7 +20,7 @@ def surprises(familiarities: Iterable[float]) -> bytes:
 
 
 def is_drifting(first: bytes, recent: bytes, total: int) -> bool:
-    """From the `BASELINE` first and the `RECENT` last of `total` surprises.
+    """Test for drift, from the `BASELINE` first and the `RECENT` last of `total` surprises.
 
     The recent mean is compared with the baseline's, which a prior stands in for while there are few. A stream that was
     unfamiliar from its start is compared with the prior alone.

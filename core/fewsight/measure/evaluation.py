@@ -41,7 +41,7 @@ class Scored(NamedTuple):
 
 
 def calibration_error(confidence: Tensor, correct: Tensor) -> float:
-    """The gap between confidence and accuracy in each of 15 equal bins, weighted by the bins' sizes."""
+    """Give the expected calibration error: the mean gap between confidence and accuracy, in 15 equal bins."""
     bins = (confidence * _BINS).long().clamp_max(_BINS - 1)
     gaps = confidence.new_zeros(_BINS).index_add(0, bins, confidence - correct.float())
     return float(gaps.abs().sum()) / len(confidence)
@@ -92,7 +92,7 @@ def evaluation(state: FittedState, scored: Scored, unknown_below: float) -> Eval
 
 
 def _thresholds(confidence: Tensor, right: Tensor, images: int) -> list[Threshold]:
-    """At evenly spaced shares, from all that are answered to the surest few."""
+    """Sample the risk-coverage curve at even steps, from all that are answered to the surest few."""
     ranked, thresholds = confidence.sort().values, []
     for least in ranked[:: len(ranked) // _THRESHOLDS + 1].unique().tolist():
         accepted = right[confidence >= least]
@@ -105,7 +105,7 @@ def _share(part: int, whole: int) -> float | None:
 
 
 def measured_by(labels: Sequence[str], state: FittedState, classes: Sequence[str] | None) -> list[int]:
-    """The holdout's images that stand for queries among `classes`: those of these classes, and the strangers."""
+    """Choose the holdout's images that stand for queries among `classes`: theirs, and those of no class."""
     excluded = set(state.classes).difference(classes or state.classes)
     if not (places := [place for place, label in enumerate(labels) if label not in excluded]):
         raise LayoutError("no_holdout", "The holdout has no image of these classes to measure by.")

@@ -7,7 +7,7 @@ from fewsight.results import ClassReport, Confusion, Report
 
 
 def report(state: FittedState) -> Report:
-    """Classes and equally frequent confusions come in the order in which the support was given."""
+    """Sum up the leave-one-out. Classes, and equally frequent confusions, come in the support's given order."""
     grouping, rows = state.space.grouping, state.order.argsort()
     as_given = dict.fromkeys(grouping.index[rows].tolist())
     rows = rows[state.guesses[rows] >= 0]

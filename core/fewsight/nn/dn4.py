@@ -42,7 +42,10 @@ def favour(query: Tensor, sides: Sequence[Tensor]) -> Tensor:  # [patch]
 
 
 class AddedLocalStage(nn.Module):
-    """The weights were chosen so that no validation domain loses. Learned, they suit the training domains only."""
+    """Adds three patch measures to the global log-odds.
+
+    Their weights were chosen so that no validation domain loses. Learned, they suit the training domains only.
+    """
 
     weights: Tensor
 

@@ -12,7 +12,7 @@ SPREAD = 8
 
 
 def signed(share: Tensor) -> Tensor:
-    """From 0..1 to -1..1."""
+    """Map 0..1 to -1..1."""
     return 2 * share - 1
 
 
@@ -35,7 +35,7 @@ def mlp(inputs: int, hidden: int, outputs: int, *, bias: float = 0.0) -> nn.Sequ
 
 
 def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
-    """Over the first axis; zero where there is nothing to average."""
+    """Average over the first axis; zero where there is nothing to average."""
     return weights @ values / weights.sum().clamp_min(1e-6)
 
 

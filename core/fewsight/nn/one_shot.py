@@ -14,7 +14,7 @@ _MOST_SCALE = 30.0
 
 
 class OneShotTemperature(nn.Module):
-    """Linear, because a handful of domains is all that it can learn from."""
+    """The logit scale of a one-shot episode. It is linear, because it learns from only a handful of domains."""
 
     def __init__(self, widths: Sequence[int]) -> None:
         super().__init__()

@@ -20,7 +20,7 @@ class Rejects(Fitted):
 
     @classmethod
     def fit(cls, rejects: Tensor, members: Tensor, to_classmate: Tensor) -> Self:
-        """Rejects that lie among the classes' own `members` mustn't turn those away."""
+        """Set the margin so that rejects which lie among the classes' own `members` don't turn those away."""
         margins = (members @ rejects.T).amax(1) - to_classmate
         allowance = (
             margins.quantile(_MEMBERS_KEPT, interpolation="lower").relu()

@@ -44,7 +44,7 @@ class ClassSpace(Fitted):
     top_cosines: Tensor  # [class, shot, shot]
 
     def project(self, embeddings: Tensor) -> Tensor:
-        """Into the space of `support` and `prototypes`."""
+        """Project embeddings into the space of `support` and `prototypes`."""
         return F.normalize(self.whitening(self.mix(embeddings.float())), dim=1)
 
     def scores(self, projected: Tensor) -> Tensor:  # [query, class]

@@ -23,7 +23,7 @@ class Refined(Fitted):
 
     @classmethod
     def fit(cls, pool: Tensor, prototypes: Tensor, mass: Tensor, calibration: Calibration) -> Self:
-        """However large the pool, it can't outweigh the labels by more than `_MOST_POOL`."""
+        """Refine the prototypes. However large the pool, it can't outweigh the labels by more than `_MOST_POOL`."""
         joining = _joining(transduce(pool, prototypes, mass, calibration))
         joining = joining * (_MOST_POOL * mass / joining.sum(0).clamp_min(1e-6)).clamp_max(1)
         sums = mass[:, None] * prototypes + joining.T @ pool

@@ -67,7 +67,7 @@ class ViewMixer(nn.Module):
         return Mix(tuple(self.widths), self.prior.to(embeddings), origin, origin[0])(embeddings)
 
     def forward(self, embeddings: Tensor, significance: Tensor, grouping: Grouping, *, vetted: bool) -> Mix:
-        """Until the labels are `vetted` they are no evidence: wrong ones make the sharpest view look worst."""
+        """Weigh the views. Until labels are `vetted` they are no evidence: wrong ones make the best view look worst."""
         widths = grouping.sizes.new_tensor(self.widths)
         means = grouping.mean(embeddings, significance)
         mean = means.mean(0)

@@ -58,7 +58,7 @@ class _Bounds:
         self._of_classes = _Apart(*map(median_low, zip(*self._usual.values() or [_Apart(0, 0)], strict=True)))
 
     def of(self, number: int, retake: tuple[float, float]) -> tuple[float, float, float]:
-        """For a copy's hash at its best turn, a retake's hash, and a retake's embedding."""
+        """Give the bounds for a copy's hash at its best turn, a retake's hash, and a retake's embedding."""
         own = self._usual.get(number, _Apart(0, 0))
         copy = max(
             _SAME, 0 if number == self._uniform else self._of_episode, _bound(_COPY_IN_CLASS, own.dct_hash)
@@ -71,7 +71,7 @@ class _Bounds:
 def find_near_duplicates(
     dct_hashes: Tensor, embeddings: Tensor, grouping: Grouping, uniform: int | None = None
 ) -> tuple[Tensor, Tensor]:
-    """For each row, the first row of its group of near-duplicates, and of its wider group of possible ones."""
+    """Find for each row the first row of its group of near-duplicates, and of its wider group of possible ones."""
     embeddings, dct_hashes = _unit(embeddings, dct_hashes)
     bounds = _Bounds(dct_hashes, embeddings, grouping, uniform)
     sure: list[list[int]] = []
@@ -92,7 +92,7 @@ def find_near_duplicates(
 def find_repeats(
     images: tuple[Tensor, Tensor], support: tuple[Tensor, Tensor], grouping: Grouping, normal: int | None
 ) -> Tensor:
-    """For each image, the row of a support image that it repeats, or -1. Both are embeddings and DCT hashes."""
+    """Find the support row that each image repeats, or -1. Both are embeddings and DCT hashes."""
     (embeddings, dct_hashes), (known_embeddings, known) = (_unit(*each) for each in (images, support))
     bounds = _Bounds(known, known_embeddings, grouping, normal)
     table = known.new_tensor([bounds.of(number, _RETAKE) for number in range(grouping.way)])[grouping.index]
@@ -108,7 +108,7 @@ def find_repeats(
 
 
 def hash_distances(dct_hashes: Tensor, others: Tensor) -> Tensor:
-    """Of [..., frequency, frequency], broadcast, under each flip and quarter turn: [..., 8]. The first is neither."""
+    """Compare DCT hashes, broadcast, under each flip and quarter turn: [..., 8]. The first is neither."""
     signs = torch.ones(2, dct_hashes.shape[-1], device=dct_hashes.device)
     signs[1, 1::2] = -1
     cosines = [(signs @ (dct_hashes * turned) @ signs.T).flatten(-2) for turned in (others, others.mT)]
@@ -116,7 +116,7 @@ def hash_distances(dct_hashes: Tensor, others: Tensor) -> Tensor:
 
 
 def outlines(dct_hashes: Tensor) -> Tensor:  # [image, channel], of unit length
-    """What no flip or quarter turn changes: a quick way to the few images that one may be a copy of."""
+    """Keep what no flip or quarter turn changes, which quickly finds the few images that one may be a copy of."""
     rows, columns = torch.triu_indices(*dct_hashes.shape[1:], device=dct_hashes.device)
     return F.normalize((dct_hashes.abs() + dct_hashes.abs().mT)[:, rows, columns], dim=1)
 
@@ -136,7 +136,7 @@ def _stacks(grouping: Grouping) -> Iterator[tuple[list[int], Tensor]]:
 
 
 def _within_classes(dct_hashes: Tensor, embeddings: Tensor) -> Iterator[tuple[int, tuple[Tensor, ...]]]:
-    """For a stack: a chunk's first image, and what `_candidates` gives, as [class, image, candidate]."""
+    """Yield for a stack each chunk's first image, and what `_candidates` gives, as [class, image, candidate]."""
     classes, size = dct_hashes.shape[:2]
     if size <= _CANDIDATES:
         everyone = torch.arange(size, device=dct_hashes.device).expand(classes, size, size)
@@ -159,7 +159,7 @@ def _apart(dct_hashes: Tensor, others: Tensor, embedded: Tensor) -> tuple[Tensor
 def _candidates(
     dct_hashes: Tensor, embeddings: Tensor, others: Tensor, their_embeddings: Tensor, count: int
 ) -> Iterator[tuple[Tensor, ...]]:
-    """In chunks, each [row, count]: the likest others, and how far they are at the best turn, upright, and embedded."""
+    """Yield chunks of [row, count]: the nearest others, and their distance at the best turn, upright, and embedded."""
     keys = outlines(others)
     for some, embedded in zip(dct_hashes.split(_ROWS_AT_ONCE), embeddings.split(_ROWS_AT_ONCE), strict=True):
         nearest = (outlines(some) @ keys.T).topk(min(count, len(keys))).indices

@@ -32,7 +32,7 @@ def highlights(heat: Tensor, *, has_regions: bool = True) -> Highlights:
 
 
 def of_favour(favour: Tensor) -> Highlights:
-    """From the local stage's square of patches. The most favourable is 1, and those that aren't are 0."""
+    """Draw the local stage's square of patches. The most favourable is 1, and those that aren't are 0."""
     heat = favour.relu() / favour.max().clamp_min(1e-6)
     return highlights(heat.view(math.isqrt(len(heat)), -1))
 

@@ -48,7 +48,7 @@ class Defects(Fitted):
 
     @classmethod
     def fit(cls, examples: Sequence[Example], kinds: int) -> tuple["Defects", list[Finding]]:
-        """Also gives each example's finding with its group left out."""
+        """Fit the kinds of defect, and give each example's finding with its group left out."""
         upright = torch.cat([_joined(each.patches)[0] for each in examples])
         whitening = shrunk_whitening(upright.T @ upright / len(upright), _SHRINKAGE)
         group = upright.new_tensor([each.group for each in examples])

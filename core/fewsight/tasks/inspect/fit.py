@@ -154,7 +154,7 @@ def _fit(images: list[_Image], classes: Tensor, whole: Tensor, make: Callable[..
 def _fit_scale(
     images: list[_Image], scale: int, kinds: int
 ) -> tuple[Scale, list[tuple[Patches, Tensor, Finding]]]:
-    """Also gives what it sees in each image, left out."""
+    """Fit one scale, and give what it sees in each image, left out."""
     patches = [image.patches[scale] for image in images]
     normal = [place for place, image in enumerate(images) if image.kind < 0]
     normality, left_out = Normality.fit([patches[n] for n in normal], [images[n].group for n in normal])
@@ -208,7 +208,7 @@ def _left_out_z_scores(
     sample: Tensor,
     tested: Tensor,
 ) -> ZScores:
-    """Of the tested images. A defect that is filed as normal mustn't widen the spread that it is measured by."""
+    """Standardise each tested image's scores without it, so that a misfiled defect can't widen its own spread."""
     z_scores = levels.z_scores(scores, whole)
     for own in group[tested & sample].unique():
         if (others := sample & (group != own)).any():

@@ -33,7 +33,7 @@ _MOST_IMAGES = 60  # what the evidence may weigh: left-out images of one support
 
 
 class ZScores(NamedTuple):
-    """Of some images. The first three are in deviations of normal images'."""
+    """Some images' scores. The first three are in standard deviations of normal images'."""
 
     strength: Tensor  # [image]: how much it shows of a known defect
     anomaly: Tensor  # [image]: how unusual it is
@@ -49,7 +49,7 @@ class ScoreFusion(Fitted):
 
     @classmethod
     def fit(cls, z_scores: ZScores, truth: Tensor, weights: Tensor) -> tuple[Self, Tensor]:
-        """Also gives each image's probabilities [image, 1 + kind], with its own label taken out of the evidence.
+        """Weigh the draws, and give each image's probabilities [image, 1 + kind] without its own label's evidence.
 
         `weights` [image] sum to 1, or are empty if nothing could be left out.
         """

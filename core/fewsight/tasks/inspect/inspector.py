@@ -52,7 +52,7 @@ class ImageScores(NamedTuple):
 
     @classmethod
     def of(cls, drift: Tensor, scales: list[tuple[Patches, Tensor, Finding]]) -> "ImageScores":
-        """From each scale's patches, their rarity, and its finding."""
+        """Average the scales, from each one's patches, their rarity, and its finding."""
         maps = [finding.salience.view(1, 1, *patches.grid) for patches, _, finding in scales]
         columns = [
             (
@@ -79,7 +79,7 @@ class Levels(Fitted):
     likeness: Spread  # of a defect to its own kind, with a mean for each
 
     def departure(self, rarity: Tensor, drift: Tensor) -> Tensor:
-        """In deviations. Centred patches are blind to a change of the whole image, so its drift counts too."""
+        """Give the anomaly's z-score. Centred patches miss a change of the whole image, so its drift counts too."""
         return self.rarity(rarity).maximum(self.drift(drift) - _DRIFT_ALLOWANCE)
 
     def z_scores(self, scores: Sequence[ImageScores], whole: Tensor) -> ZScores:

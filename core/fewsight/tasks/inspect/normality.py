@@ -66,7 +66,7 @@ class Normality(Fitted):
 
     @classmethod
     def fit(cls, images: Sequence[Patches], groups: Sequence[int]) -> tuple["Normality", list[Tensor]]:
-        """Also gives each image's rarity [patch] with its group left out. A sole group is left out half by half."""
+        """Fit, and give each image's rarity [patch] with its group left out. A sole group is left out by halves."""
         owners = [
             torch.full_like(image.isolation, group) for image, group in zip(images, groups, strict=True)
         ]
@@ -107,7 +107,7 @@ def _distance(patches: Tensor, memory: Tensor, half_energy: Tensor) -> Tensor:
 
 
 def _remember(patches: Tensor, sizes: list[int]) -> Tensor:  # [patch], bool
-    """Which to keep. Each image gives an equal share: half at random, and half the least like those kept so far."""
+    """Sample the memory bank, equally from each image: half at random, and half the least like those kept so far."""
     kept = torch.full((len(patches),), len(patches) <= MEMORY, device=patches.device)
     if kept.all():
         return kept

@@ -26,7 +26,7 @@ class Spread(Fitted):
         return cls(scores.mean(), (squares / (count - 1 + _PRIOR_IMAGES) * (1 + 1 / count)).sqrt())
 
     def forward(self, scores: Tensor) -> Tensor:
-        """In deviations above the mean."""
+        """Give z-scores."""
         return (scores - self.mean) / self.deviation
 
 
