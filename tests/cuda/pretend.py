@@ -47,7 +47,7 @@ class _Card(TorchFunctionMode):
         elif name == "to" and len(args) > 1 and not isinstance(args[1], torch.dtype):
             target = args[1].device if isinstance(args[1], Tensor) else args[1]
             args = (args[0], args[1].dtype) if isinstance(args[1], Tensor) else (args[0], "cpu", *args[2:])
-        elif target is None:
+        elif target is None and not kwargs.get("force"):  # `numpy(force=True)` copies
             _check_devices(name, tensors)
         if target is None:
             deciding = tensors[:1] if name in (*_ACROSS_DEVICES, "__getitem__") else tensors
