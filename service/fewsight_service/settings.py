@@ -121,6 +121,11 @@ class Settings(BaseSettings, Limits):
     def quota(self, tenant: str) -> int | None:
         return self.tenant_quotas.get(tenant, self.quota_bytes)
 
+    def record_bytes(self, tenant: str) -> int:
+        """The most that a tenant's job records may take, and each of its episodes' receipts."""
+        quota = self.quota(tenant)
+        return max(16 << 10, min(2 * MIB, quota // 32)) if quota else 2 * MIB
+
     @field_validator("api_keys", mode="before")
     @classmethod
     def _parse_keys(cls, value: Any) -> Any:

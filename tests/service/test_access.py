@@ -1,5 +1,6 @@
 """Keys, tenants, quotas and limits, on one service that is strict about all of them."""
 
+import secrets
 from contextlib import ExitStack
 
 import httpx
@@ -23,7 +24,7 @@ from tests.service.helpers import (
 )
 from tests.zips import make_zip
 
-KEYS = {name: f"secret-of-{name}" for name in ("acme", "zeta", "small", "racing", "brief")}
+KEYS = {name: f"secret-of-{name}" for name in ("acme", "zeta", "small", "racing", "brief", "full", "busy")}
 QUOTA = 60_000
 LIMITS = {
     "max_request_bytes": 300_000,
@@ -32,6 +33,7 @@ LIMITS = {
     "max_declared_pixels": 1_000_000,
     "max_decoded_pixels": 500_000,
     "max_queries": 4,
+    "max_scores": 8,
     "max_classes": 3,
     "max_images": 6,
     "max_label_length": 10,
@@ -46,7 +48,7 @@ def strict(tmp_path_factory, valkey):
         checkpoint=write_checkpoint(folder / "icrl-only.safetensors", ipn=False),
         redis_url=valkey.url,
         api_keys=",".join(f"{name}:{key}" for name, key in KEYS.items()) + ", acme:rotated:key",
-        tenant_quotas=f"small:{QUOTA},racing:{QUOTA},brief:{QUOTA}",
+        tenant_quotas=",".join(f"{name}:{QUOTA}" for name in list(KEYS)[2:]),
         log_level="debug",
         **LIMITS,
     ) as server:
@@ -155,6 +157,39 @@ def test_a_full_quota_still_allows_replacing_and_deleting(as_tenant, acme):
     ok(small.patch(paths[0], json={"name": "still mine"}))
     small.delete(paths[1])
     create(small, files(["ring"]))
+
+
+def test_metadata_staged_files_and_kept_queries_need_room_in_the_quota(as_tenant):
+    full = as_tenant("full")
+    path = fill(full)[0]
+    listed = {"files": [{"path": "a/1.png"}]}
+    while (response := full.put(f"/uploads/{secrets.token_hex(4)}", json=listed)).is_success:
+        pass
+    refused(response, 413, "quota_exceeded")
+    refused(
+        full.patch(f"{path}/classes?label=ring", json={"metadata": {"a": "b" * 4000}}), 413, "quota_exceeded"
+    )
+    kept = ok(full.post(f"{path}/classify?keep=all", files=files(["ring"], [9])))
+    assert (kept["predictions"][0]["id"], kept["warnings"][0]["code"]) == (None, "quota_exceeded")
+    ok(full.delete(f"{path}/support?label=ring"))
+
+
+def test_the_records_of_jobs_leave_most_of_a_small_quota_free(as_tenant, valkey):
+    busy = as_tenant("busy")
+    path = create(busy, files(["ring"]))
+    for number in range(100):
+        ok(busy.patch(path, json={}, headers={"Idempotency-Key": str(number)}))
+    assert busy.delete(path).status_code == 204
+    assert 0 < int(valkey.client.hget("fewsight:{busy}:jobs", "/")) < QUOTA // 3
+
+
+def test_too_many_scores_are_refused_before_any_image_is_read(acme):
+    path, unreadable = create(acme, files(["ring", "grid", "dots"])), [("q", ("q", b"junk"))] * 3
+    assert (
+        "limit is 8"
+        in refused(acme.post(f"{path}/classify", files=unreadable), 413, "too_many_scores")["detail"]
+    )
+    ok(acme.post(f"{path}/classify?top_k=2", files=files()))
 
 
 def test_concurrent_uploads_cannot_share_the_last_of_a_quota(as_tenant, valkey):

@@ -62,7 +62,7 @@ def test_a_warm_query_costs_one_small_read(client, valkey):
     # Activity and the cache's last use are written in the background.
     asked = [command for command in commands if id_ in command and not re.search("used:|seen:", command)]
     assert [command for command in asked if not command.startswith("HKEYS")] == [
-        f"HGET fewsight:{{default/{id_}}} head"
+        f"HMGET fewsight:{{default/{id_}}} head kept_queries kept_bytes"
     ]
 
 

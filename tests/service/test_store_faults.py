@@ -115,10 +115,20 @@ def test_a_full_redis_refuses_growth_but_serves_and_lets_room_be_made(client, re
         assert (ok(client.get(path)), redis.client.dbsize()) == (before, keys)
 
         redis.client.config_set("maxmemory", 1)
-        refused(client.post("/episodes", files=files()), 507, "store_full")
+        for growing in (
+            client.post("/episodes", files=files()),
+            client.post("/episodes?empty=true"),
+            client.patch(f"{path}/classes?label=cross", json={"metadata": {"sku": 1}}),
+            client.put("/uploads/more", json={"files": [{"path": "a/1.png"}]}),
+        ):
+            assert "DELETE …/versions" in refused(growing, 507, "store_full")["detail"]
+        assert (
+            ok(client.post(f"{path}/classify?keep=all", files=files()))["warnings"][0]["code"] == "store_full"
+        )
         assert ok(client.delete(f"{path}/support/{ids(before)['cross0.png']}"))["image_count"] == 3
         assert len(classify(client, path, tau0=ALWAYS_LOCAL)) == 2
-        assert client.delete(spare).status_code == 204
+        ok(client.delete(f"{path}/versions"))
+        assert client.delete(spare, headers={"Idempotency-Key": "on a full store"}).status_code == 204
         ok(client.get("/episodes"))
         ok(client.get("/readyz"))
     finally:

@@ -39,6 +39,7 @@ class Draft:
         self._quota = settings.quota(address.tenant)
         self._lease = settings.lease_seconds
         self._receipt_seconds = settings.job_seconds
+        self._receipt_bytes = 0 if change.forgets else settings.record_bytes(address.tenant)
         self._token = new_token()
         self._growth = 0
         self._staged: set[str] = set()  # surely in the store
@@ -55,6 +56,13 @@ class Draft:
             await self._reserve(growth)
             self._growth = growth
             self._heartbeat = self._heartbeat or asyncio.create_task(self._keep_alive())
+
+    async def hold_state(self, old: StoredEpisode | None, new: StoredEpisode, size: int) -> None:
+        """Add a fitted state's size to the hold, less that of the state which it replaces."""
+        if self._quota:
+            if old and old.header.fit not in new.versions.fits_in_use:
+                size -= await self._store.caches.state_size(self._address, old.header.fit)
+            await self.hold(max(1, self._growth + size))
 
     async def stage(self, image_ids: Sequence[str], view: View) -> None:
         async def stage_some(ids: Sequence[str]) -> None:
@@ -119,4 +127,4 @@ class Draft:
     async def _note(self, receipt: Receipt | None) -> Note:
         job = self._terms.job if receipt else ""
         packed = await asyncio.to_thread(receipt_to_field, receipt) if receipt and job else b""
-        return Note(job, packed, self._receipt_seconds, self._change.forgets)
+        return Note(job, packed, self._receipt_seconds, self._receipt_bytes)

@@ -32,12 +32,13 @@ class Jobs:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._records = store.jobs
         self._seconds = settings.job_seconds
+        self._most_bytes = settings.record_bytes
         self._lease = min(settings.lease_seconds, _LONGEST_LEASE)
         self._running: set[asyncio.Task[object]] = set()
 
     async def claim(self, tenant: str, job: JobRecord) -> JobRecord:
         """The job with that id as it stands. If it has the same `runner`, the caller must `start` it."""
-        found = await self._records.begin(tenant, job, self._lease, self._seconds)
+        found = await self._records.begin(tenant, job, self._lease, self._seconds, self._most_bytes(tenant))
         if found.request != job.request:
             raise InvalidError(
                 "idempotency_key_reused",
@@ -111,7 +112,9 @@ class Jobs:
         )
         for _ in range(_LONGEST_LEASE):
             with suppress(ServiceError):
-                await self._records.finish(tenant, ended, self._seconds, final=not outcome.may_pass)
+                await self._records.finish(
+                    tenant, ended, self._seconds, self._most_bytes(tenant), final=not outcome.may_pass
+                )
                 break
             await asyncio.sleep(1)
         return outcome

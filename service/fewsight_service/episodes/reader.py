@@ -247,14 +247,15 @@ class Reader:
         self._sweep_if_due(address, support)
         return support
 
-    async def share(self, address: Address, header: Header, fitted: Fitted) -> None:
+    async def share(
+        self, address: Address, header: Header, fitted: Fitted, *, has_room: bool = False
+    ) -> None:
         """Store a committed revision's state, if the quota has room. Without it, another replica fits for itself."""
 
         async def put() -> None:
             with suppress(ServiceError):
-                await self._store.ledger.check(
-                    address.tenant, len(fitted.shared), self._quota(address.tenant)
-                )
+                quota = None if has_room else self._quota(address.tenant)
+                await self._store.ledger.check(address.tenant, len(fitted.shared), quota)
                 await self._store.caches.put_state(address, header.fit, fitted.shared)
                 self._chores.start((address, "count"), partial(self._store.ledger.settle, address), anew=True)
 

@@ -127,22 +127,21 @@ class Writer:
 
     async def _commit(self, address: Address, planned: Plan, draft: Draft) -> LoadedEpisode | None:
         """All that the answer needs is read and fitted first, so a change either fails or has landed."""
-        old, new, receipt, _ = planned
+        (old, new, receipt, growth), fitted = planned, None
         if old and new.header.fit == old.header.fit:
-            fitted, state = (
-                None,
-                (await self._reader.load(address, old.snapshot, draft.gathered)).support.state,
-            )
+            state = (await self._reader.load(address, old.snapshot, draft.gathered)).support.state
         else:
             fitted = await self._fit(address, old, new, draft)
             state = fitted.state if fitted else None
+        if fitted and growth:
+            await draft.hold_state(old, new, len(fitted.shared))
         support = await self._reader.named(new.snapshot, state)
         if not await draft.commit(old, new, receipt):
             return None
         self._reader.remember(address, new)
         self._reader.install(address, support)
         if fitted:
-            await self._reader.share(address, new.header, fitted)
+            await self._reader.share(address, new.header, fitted, has_room=growth > 0)
             await asyncio.to_thread(_count_added, old, new, fitted.state)
         return LoadedEpisode(new.header, support)
 

@@ -99,6 +99,9 @@ class Caches:
         state: bytes | None = await self._redis.call("HGET", address.key, f"state:{self._model}:{support}")
         return state
 
+    async def state_size(self, address: Address, support: str) -> int:
+        return int(await self._redis.call("HSTRLEN", address.key, f"state:{self._model}:{support}"))
+
     async def put_state(self, address: Address, support: str, state: bytes) -> None:
         """Does nothing if no kept version has that revision of the support."""
         await self._redis.run(_PUT_STATE, [address.key], support, f"state:{self._model}:{support}", state)

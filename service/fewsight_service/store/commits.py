@@ -12,11 +12,11 @@ from fewsight_service.records import Address, Part, StoredEpisode
 from fewsight_service.store import codec, holdings
 from fewsight_service.store.migrations import Migrated
 
-_RECEIPTS, _RECEIPT_BYTES = 256, 4 << 20  # the most that an episode keeps
+_RECEIPTS = 256  # the most that an episode keeps
 
 # `receipts` lists them as "job:expiry", newest first.
 _KEEP_RECEIPT = f"""
-local function keep_receipt(episode, job, receipt, seconds, alone)
+local function keep_receipt(episode, job, receipt, seconds, most_bytes)
   local now, kept, bytes = tonumber(redis.call('TIME')[1]), {{}}, #receipt
   if job ~= '' then
     kept[1] = string.format('%s:%d', job, now + seconds)
@@ -25,7 +25,7 @@ local function keep_receipt(episode, job, receipt, seconds, alone)
   for other, expiry in (redis.call('HGET', episode, 'receipts') or ''):gmatch('(%S+):(%d+)') do
     if other ~= job then
       bytes = bytes + redis.call('HSTRLEN', episode, 'receipt:' .. other)
-      if alone or tonumber(expiry) < now or #kept == {_RECEIPTS} or bytes > {_RECEIPT_BYTES} then
+      if tonumber(expiry) < now or #kept == {_RECEIPTS} or bytes > most_bytes then
         redis.call('HDEL', episode, 'receipt:' .. other)
       else
         table.insert(kept, other .. ':' .. expiry)
@@ -39,7 +39,7 @@ end
 
 RECEIPT = f"""#!lua
 {_KEEP_RECEIPT}
-if redis.call('EXISTS', KEYS[1]) == 1 then keep_receipt(KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[4] == '1') end
+if redis.call('EXISTS', KEYS[1]) == 1 then keep_receipt(KEYS[1], ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4])) end
 """
 
 _COMMIT = f"""
@@ -92,7 +92,7 @@ for _, key in ipairs(staged) do
 end
 if derived ~= 0 then redis.call('HINCRBY', episode, 'derived', derived) end
 write(episode, 'history', (change.revision .. ' ' .. history):sub(1, 3200))
-keep_receipt(episode, change.job, ARGV[2], change.receipt_seconds, change.forgets)
+keep_receipt(episode, change.job, ARGV[2], change.receipt_seconds, change.receipt_bytes)
 for _, keys in ipairs({{{{episode, pool}}, staged, texts, retimed}}) do
   for _, key in ipairs(keys) do
     if change.expiry == '' then redis.call('PERSIST', key) else redis.call('PEXPIREAT', key, change.expiry) end
@@ -114,7 +114,7 @@ class Note(NamedTuple):
     job: str = ""
     receipt: bytes = b""
     seconds: int = 0  # for which the receipt is kept
-    forgets: bool = False  # the earlier receipts
+    most_bytes: int = 0  # of receipts; the oldest go, but never this one
 
 
 def replacing(
@@ -170,7 +170,7 @@ def _call(
         "retimes": expiry != old_expiry,
         "job": note.job,
         "receipt_seconds": note.seconds,
-        "forgets": note.forgets,
+        "receipt_bytes": note.most_bytes,
     }
     fields = dict.fromkeys(obsolete, b"") | (codec.changed_fields(old, new, parts) if new else {})
     return Call(

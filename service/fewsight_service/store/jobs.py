@@ -103,24 +103,26 @@ for _, member in ipairs(redis.call('ZRANGE', order, 0, -1)) do
 end
 """
 
-_MOST_BYTES = 1 << 20
-
 
 class JobRecords:
     def __init__(self, redis: Connection) -> None:
         self._redis = redis
 
-    async def begin(self, tenant: str, job: JobRecord, lease: float, seconds: int) -> JobRecord:
+    async def begin(
+        self, tenant: str, job: JobRecord, lease: float, seconds: int, most_bytes: int
+    ) -> JobRecord:
         """The job as it now stands, which has the same `runner` if it is for the caller to run."""
-        return _record(await self._run(_BEGIN, tenant, _json(job), int(lease * 1000), seconds, _MOST_BYTES))
+        return _record(await self._run(_BEGIN, tenant, _json(job), int(lease * 1000), seconds, most_bytes))
 
     async def renew(self, tenant: str, job: JobRecord, lease: float, *, committing: bool) -> bool:
         """Says whether the job is still to run. One that is `committing` can no longer be cancelled."""
         return bool(await self._run(_RENEW, tenant, _json(job), int(lease * 1000), int(committing)))
 
-    async def finish(self, tenant: str, job: JobRecord, seconds: int, *, final: bool) -> None:
+    async def finish(
+        self, tenant: str, job: JobRecord, seconds: int, most_bytes: int, *, final: bool
+    ) -> None:
         """A failure that isn't `final` doesn't stop a repeat from running."""
-        await self._run(_FINISH, tenant, _json(job), int(final), seconds, _MOST_BYTES)
+        await self._run(_FINISH, tenant, _json(job), int(final), seconds, most_bytes)
 
     async def read(self, tenant: str, job_id: str, *, cancel: bool = False) -> JobRecord | None:
         found = await self._run(_READ, tenant, job_id, int(cancel))

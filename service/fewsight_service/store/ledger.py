@@ -31,7 +31,10 @@ end
 _HOLD = f"""{_PRELUDE}
 local growth, quota = tonumber(ARGV[3]), tonumber(ARGV[4])
 local others = bytes('/') - bytes(hold) + (redis.call('HGET', jobs, '/') or 0)
-if quota and growth > bytes(hold) and others + growth > quota then return others end
+if quota and growth > bytes(hold) and others + growth > quota then
+  if bytes(hold) > 0 then record(hold, '0') end  -- at once, so that its rivals for the last room needn't fail too
+  return others
+end
 record(hold, ARGV[3])
 redis.call('ZADD', due, ARGV[5], hold)
 list()

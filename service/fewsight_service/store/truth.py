@@ -189,9 +189,7 @@ class Truth:
 
     async def note(self, address: Address, note: Note) -> None:
         """Keep the receipt of a change that had nothing to commit."""
-        await self._redis.run(
-            commits.RECEIPT, [address.key], note.job, note.receipt, note.seconds, int(note.forgets)
-        )
+        await self._redis.run(commits.RECEIPT, [address.key], *note)
 
     async def keep(
         self, address: Address, created_at: int, queries: Sequence[tuple[StoredImage, bytes]], most: int

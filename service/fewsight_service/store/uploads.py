@@ -3,15 +3,16 @@
 Each is one key, which expires when it is left alone. The ledger counts it as a hold, named by the episode it is for.
 """
 
+import asyncio
 import hashlib
 import json
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from fewsight.datasets.selection import Kind
-from fewsight_service.problems import NotFoundError
+from fewsight_service.problems import NotFoundError, TooLargeError
 from fewsight_service.records import Address
 from fewsight_service.store.connection import Connection
 from fewsight_service.store.ledger import Ledger
@@ -20,14 +21,18 @@ from fewsight_service.tasks import chunks
 Source = Literal["folder", "picked", "images"]
 
 _FOR_NO_EPISODE = "."
-_FIELDS_PER_CALL = 64
+_PLACES_PER_CALL = 1024
+_MOST_NAME_BYTES = 64 << 20
 
 # Gives the bytes that the upload now takes, or nothing if it is no longer the upload with that digest.
+# `names` is the bytes of its `arrived-` fields, which a commit holds in memory.
 _PUT = """#!lua
 if ARGV[1] == 'open' and redis.call('EXISTS', KEYS[1]) == 0 then redis.call('HSET', KEYS[1], 'digest', ARGV[2]) end
 if redis.call('HGET', KEYS[1], 'digest') ~= ARGV[2] then return false end
 for i = 4, #ARGV, 2 do
-  redis.call('HINCRBY', KEYS[1], 'bytes', #ARGV[i + 1] - redis.call('HSTRLEN', KEYS[1], ARGV[i]))
+  local growth = #ARGV[i + 1] - redis.call('HSTRLEN', KEYS[1], ARGV[i])
+  redis.call('HINCRBY', KEYS[1], 'bytes', growth)
+  if ARGV[i]:find('^arrived') then redis.call('HINCRBY', KEYS[1], 'names', growth) end
   redis.call('HSET', KEYS[1], ARGV[i], ARGV[i + 1])
 end
 redis.call('EXPIRE', KEYS[1], ARGV[3])
@@ -81,22 +86,29 @@ class Uploads:
 
     async def open(self, tenant: str, name: str, files: FileList, quota: int | None, seconds: int) -> Upload:
         """What has arrived stays if the list is the same."""
-        address, text = _address(tenant, name), json.dumps(asdict(files)).encode()
+        address, text = (
+            _address(tenant, name),
+            await asyncio.to_thread(lambda: json.dumps(vars(files)).encode()),
+        )
         upload = Upload(address, hashlib.sha256(text).hexdigest(), files, 0)
         if await self._redis.call("HGET", address.key, "digest") not in (None, upload.digest.encode()):
             await self.discard(tenant, name)
-        fields = {"list": zlib.compress(text, 1), "for": (files.episode or _FOR_NO_EPISODE).encode()}
+        fields = {
+            "list": await asyncio.to_thread(zlib.compress, text, 1),
+            "for": (files.episode or _FOR_NO_EPISODE).encode(),
+        }
         await self.put(upload, fields, quota, seconds, opening=True)
         return upload
 
     async def get(self, tenant: str, name: str) -> Upload:
         address = _address(tenant, name)
-        digest, packed, size = await self._redis.call("HMGET", address.key, "digest", "list", "bytes")
+        digest, packed, size, names = await self._redis.call(
+            "HMGET", address.key, "digest", "list", "bytes", "names"
+        )
         if not digest:
             raise _not_found(address)
-        fields = json.loads(zlib.decompress(packed))
-        files = FileList(**fields | {"files": [Listed(*file) for file in fields["files"]]})
-        return Upload(address, digest.decode(), files, int(size))
+        _check_names(names)
+        return Upload(address, digest.decode(), await asyncio.to_thread(_file_list, packed), int(size))
 
     async def put(
         self,
@@ -120,9 +132,10 @@ class Uploads:
 
     async def arrived(self, upload: Upload) -> dict[int, list[Arrived]]:
         """By place in the list."""
+        _check_names(await self._redis.call("HGET", upload.address.key, "names"))
         places = [place for place, file in enumerate(upload.list.files) if file.kind]
         found: dict[int, list[Arrived]] = {}
-        for some in chunks(places, 16 * _FIELDS_PER_CALL):
+        for some in chunks(places, _PLACES_PER_CALL):
             values = await self._read(upload, [f"arrived-{place}" for place in some])
             found |= {
                 place: [Arrived(*file) for file in json.loads(value)]
@@ -156,6 +169,19 @@ class Uploads:
 def arrival(place: int, files: Sequence[Arrived]) -> dict[str, bytes]:
     """The field that says that a listed file has arrived, as these."""
     return {f"arrived-{place}": json.dumps(files).encode()}
+
+
+def _file_list(packed: bytes) -> FileList:
+    fields = json.loads(zlib.decompress(packed))
+    return FileList(**fields | {"files": [Listed(*file) for file in fields["files"]]})
+
+
+def _check_names(size: bytes | None) -> None:
+    if int(size or 0) > _MOST_NAME_BYTES:
+        raise TooLargeError(
+            "too_many_files",
+            f"The list of the files in the upload's zips is over the limit of {_MOST_NAME_BYTES:,} bytes.",
+        )
 
 
 def _address(tenant: str, name: str) -> Address:
