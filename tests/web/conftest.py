@@ -21,18 +21,18 @@ def service(browser, tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def keyed(browser, tmp_path_factory):
-    """Two tenants, and a tiny model for tests that need many images."""
+    """Two tenants, a tiny model for tests that need many images, and room for few scores."""
     folder = tmp_path_factory.mktemp("keyed")
     with Service(
-        folder, checkpoint=write_checkpoint(folder / "tiny"), api_keys="acme:secret,zeta:other"
+        folder, checkpoint=write_checkpoint(folder / "tiny"), api_keys="acme:secret,zeta:other", max_scores=4
     ) as service:
         service.client.headers["Authorization"] = "Bearer secret"
         yield service
 
 
 @pytest.fixture
-def page(browser, service):
-    """The service's page. A script error, a breach of the CSP or a request to another host fails the test."""
+def new_page(browser):
+    """A script error, a breach of the CSP or a request to another host fails the test."""
     faults = []
     with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
         context.set_default_timeout(PATIENCE)
@@ -47,15 +47,22 @@ def page(browser, service):
         page.on("dialog", lambda question: question.accept())  # before leaving an upload
         own = ("http://127.0.0.1:", f"http://{OTHER_HOST}:", "blob:", "data:")
         page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
-        page.goto(service.url)
         yield page
     assert faults == []
 
 
 @pytest.fixture
-def episode(page, service):
+def page(new_page, service, request):
+    """The service's first view, unless the test begins at an episode."""
+    if "episode" not in request.fixturenames:
+        new_page.goto(service.url)
+    return new_page
+
+
+@pytest.fixture
+def episode(new_page, service):
     """Opens an episode of two circles and two crosses."""
     episode = service.client.post("/episodes?name=Shapes", files=shapes()).json()
-    page.goto(f"{service.url}/#/episodes/{episode['id']}")
-    expect(page.locator(".class .tile")).to_have_count(4)
+    new_page.goto(f"{service.url}/#/episodes/{episode['id']}")
+    expect(new_page.locator(".class .tile")).to_have_count(4)
     return episode

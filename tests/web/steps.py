@@ -42,7 +42,7 @@ def stored(page, service):
 def settled(page, text):
     """Waits for the heading's counts, and for the upload's end."""
     expect(page.locator(".heading")).to_contain_text(text)
-    expect(page.locator(".upload progress")).to_have_count(0)
+    expect(page.locator(".upload")).to_have_count(0)
 
 
 def shapes(names=("circle", "cross"), seeds=range(2)):

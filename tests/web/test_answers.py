@@ -70,15 +70,24 @@ def test_any_file_has_its_name_its_preview_and_a_correction(page, episode, tmp_p
     files = {
         long: encode(draw("cross", 5), "TIFF"),
         "phone.heic": encode(draw("cross", 6), "HEIF"),
-        "more.zip": make_zip({"in/q.png": png("circle", 5)}),
+        "more.zip": make_zip({"in/q.png": png("circle", 5), "grün.png": b"text"}, encoding="cp850", system=0),
         "empty.png": b"",
     }
-    drop(zone(page, "Classify"), *write(tmp_path, files))
+    write(
+        tmp_path / "folder",
+        {"deep/r.png": png("circle", 6), "notes.txt": b"", "fewsight-manifest.jsonl": b""},
+    )
+    drop(zone(page, "Classify"), *write(tmp_path, files), tmp_path / "folder")
+    press(page, "grün.png (Western Europe)")
+    expect(page.get_by_role("article", name="more/grün.png").locator(".error")).to_be_visible()
+    expect(page.locator(".warning")).to_contain_text("notes.txt was passed over")
     expect(page.get_by_role("article", name="empty.png")).to_have_text("empty.pngThe file is empty. ")
-    for name in (long, "phone.heic", "more/in/q.png"):
+    for name in (long, "phone.heic", "more/in/q.png", "folder/deep/r.png"):
         answer = page.get_by_role("article", name=name)
         expect(answer.locator(".tile img")).to_have_js_property("naturalWidth", 128)
         assert answer.locator(".name").evaluate("name => name.scrollWidth <= name.clientWidth")
+    page.reload()
+    expect(page.locator(".answer")).to_have_count(6)
     press(page, "Correct it: more/in/q.png")
     press(page.locator("dialog"), "circle")
     expect(region(page, "circle").get_by_title("q.png")).to_be_visible()

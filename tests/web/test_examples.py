@@ -57,6 +57,9 @@ def test_a_pile_is_labelled_by_keyboard_and_a_label_is_undone(page, service, tmp
     press(page.locator(".offer"), "cross")
     expect(page.locator(".heading")).to_contain_text("2 to label")
     assert stored(page, service)["holdout_count"] == 1
+    page.keyboard.press("u")
+    expect(page.locator(".heading")).to_contain_text("3 to label")
+    assert stored(page, service)["holdout_count"] == 0
 
 
 def test_many_are_selected_moved_and_put_back(page, service, episode):
@@ -66,8 +69,10 @@ def test_many_are_selected_moved_and_put_back(page, service, episode):
     press(page, "Move to…")
     answer_dialog(page, "other")
     expect(labels(page)).to_have_text(["cross", "other"])
+    assert stored(page, service)["version"] == 2
     press(page, "Undo")
-    expect(labels(page)).to_have_text(["cross", "circle"])
+    expect(labels(page)).to_have_text(["circle", "cross"])
+    assert stored(page, service)["classes"] == episode["classes"]
     press(page, "Select circle")
     press(page, "Move to…")
     press(page, "None of the classes")

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from tests.drawing import png
 from tests.programs import program
 from tests.web.browser import OTHER_HOST, drop
-from tests.web.steps import answer_dialog, go, path_of, press, region, settled, shapes, write, zone
+from tests.web.steps import answer_dialog, go, path_of, press, region, settled, shapes, stored, write, zone
 
 
 def test_an_episode_is_checked_promised_compared_tagged_and_called(page, service, episode, tmp_path):
@@ -39,6 +39,7 @@ def test_an_episode_is_checked_promised_compared_tagged_and_called(page, service
     press(page, "Restore")
     settled(page, "2 classes")
     press(page, "Tag version 3")
+    expect(page.locator("dialog")).to_contain_text("It keeps today's holdout of 25 images")
     answer_dialog(page, "2 b")
     expect(page.locator("dialog").get_by_role("alert")).to_contain_text("begins with a letter")
     answer_dialog(page, "production")
@@ -56,6 +57,13 @@ def test_an_episode_is_checked_promised_compared_tagged_and_called(page, service
     assert run("Classify in Python", sys.executable, "-c").startswith("cross ")
     page.reload()
     expect(region(page, "Activity").get_by_role("img", name="2 queries")).to_be_visible()
+
+    service.client.delete(f"{path_of(page)}/holdout").raise_for_status()
+    page.reload()
+    press(page, "Restore version 3")
+    press(page, "Restore it with the holdout of production")
+    expect(page.locator(".warning")).to_contain_text("were put back")
+    assert stored(page, service)["holdout_count"] == 25
 
 
 def test_the_export_command_is_copied_over_plain_http_and_keeps_the_file_on_failure(page, keyed, tmp_path):

@@ -6,8 +6,6 @@ from pathlib import Path
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import FileResponse, Response
 
-from fewsight.datasets.label_files import NAMES
-from fewsight.images import IMAGE_SUFFIXES
 from fewsight_service.example import parts, plates
 
 _FILES = {path.name: path for path in (Path(__file__).parent / "static").iterdir()}
@@ -37,14 +35,7 @@ async def reference() -> Response:
 
 @router.get("/static/constants.js")
 async def constants() -> Response:
-    values = {
-        "EXAMPLE_PATHS": list(_EXAMPLES),
-        "IMAGE_SUFFIXES": sorted(IMAGE_SUFFIXES),
-        "LABEL_FILES": sorted(NAMES),
-        # Browsers can't decode these, in which Windows writes a zip's names.
-        "CODE_PAGES": {name: bytes(range(256)).decode(name) for name in ("cp437", "cp850", "cp852")},
-    }
-    module = "".join(f"export const {name} = {json.dumps(value)};\n" for name, value in values.items())
+    module = f"export const EXAMPLE_PATHS = {json.dumps(list(_EXAMPLES))};\n"
     return Response(module, media_type=_MEDIA_TYPES[".js"], headers=_HEADERS)
 
 

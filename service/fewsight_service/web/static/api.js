@@ -6,13 +6,30 @@ const KEY = "fewsight.key";
 const MAX_TRIES = 8;
 let keyQuestion = null;
 
-/** An error of the API, with its `code` and, for bad images, its `errors`. */
-class Problem extends Error {
-  constructor({ detail, code, errors }) {
+/** An error of the API, with its `code` and, for bad images, its `errors`. Without a `status`, no answer came. */
+export class Problem extends Error {
+  constructor({ detail, status, code, errors, readings }) {
     super(detail);
-    Object.assign(this, { code, errors });
+    Object.assign(this, { status, code, errors, readings });
+  }
+
+  /** The same request may succeed later. */
+  get isTemporary() {
+    return !this.status || this.status >= 500 || [401, 408, 429].includes(this.status);
+  }
+
+  /** It may well succeed in a moment: the service, or the way to it, is down. */
+  get isOutage() {
+    return !this.status || ([408, 502, 503, 504].includes(this.status) && this.code !== "fit_failed");
   }
 }
+
+/** The `signal` ends it early. */
+export const pause = (seconds, signal) =>
+  new Promise((resolve) => {
+    setTimeout(resolve, 1000 * seconds);
+    signal?.addEventListener("abort", resolve, { once: true });
+  });
 
 export const currentKey = () => sessionStorage.getItem(KEY) ?? "";
 
@@ -40,28 +57,34 @@ export function askForKey(hint) {
  * It is sent only under `key`: the one that was current when its work began.
  */
 export async function request(method, path, options = {}) {
-  const { query = {}, json, ifMatch, onProgress, background, key = currentKey() } = options;
+  const { query = {}, json, ifMatch, idempotencyKey, prefer, background, signal, key = currentKey() } = options;
   const given = Object.entries(query).filter(([, value]) => value != null);
   const url = given.length ? `${path}?${new URLSearchParams(given)}` : path;
   const body = json ? new Blob([JSON.stringify(json)], { type: "application/json" }) : options.body;
-  const headers = { Authorization: key && `Bearer ${key}`, "If-Match": ifMatch };
+  const headers = {
+    Authorization: key && `Bearer ${key}`,
+    "If-Match": ifMatch,
+    "Idempotency-Key": idempotencyKey,
+    Prefer: prefer,
+  };
   for (let tries = 1; ; tries++) {
-    if (key !== currentKey()) throw new Problem({ detail: "The API key was changed.", code: "key_changed" });
-    const answer = await send(method, url, headers, body, onProgress);
+    signal?.throwIfAborted();
+    if (key !== currentKey()) throw new Problem({ detail: "The API key was changed.", status: 401 });
+    const answer = await send(method, url, headers, body, options);
+    const { status } = answer;
     const isJson = answer.response?.size && answer.response.type.includes("json");
     const content = isJson ? JSON.parse(await answer.response.text()) : null;
-    if (answer.status < 300) return content ? { ...content, etag: answer.getResponseHeader("ETag") } : answer.response;
-    if ((answer.status === 429 || content?.code === "rebuilding") && tries < MAX_TRIES) {
-      const seconds = (Number(answer.getResponseHeader("Retry-After")) || 1) * (1 + Math.random());
-      await new Promise((resolve) => setTimeout(resolve, 1000 * seconds));
+    if (status < 300) return content ? { ...content, etag: answer.getResponseHeader("ETag") } : answer.response;
+    if ((status === 429 || content?.code === "rebuilding") && tries < MAX_TRIES) {
+      await pause((Number(answer.getResponseHeader("Retry-After")) || 1) * (1 + Math.random()), signal);
       continue;
     }
-    if (answer.status === 401) {
+    if (status === 401) {
       const detail = key ? "The service did not accept that key." : "This service needs a key.";
       if (!background && key === currentKey()) askForKey(detail);
-      throw new Problem({ detail, code: content?.code });
+      throw new Problem({ detail, status, code: content?.code });
     }
-    throw new Problem(content?.detail ? content : { detail: `The server answered ${answer.status}.` });
+    throw new Problem({ detail: `The server answered ${status}.`, ...content, status });
   }
 }
 
@@ -87,7 +110,7 @@ export function form(files) {
 }
 
 /** fetch can't report an upload's progress. */
-function send(method, url, headers, body, onProgress) {
+function send(method, url, headers, body, { onProgress, signal }) {
   return new Promise((resolve, reject) => {
     const call = new XMLHttpRequest();
     call.open(method, url);
@@ -96,6 +119,10 @@ function send(method, url, headers, body, onProgress) {
     if (onProgress) call.upload.onprogress = (event) => onProgress(event.loaded / event.total);
     call.onload = () => resolve(call);
     call.onerror = () => reject(new Problem({ detail: "The service can't be reached. Is it still running?" }));
+    call.onabort = () => reject(signal?.reason ?? new Problem({ detail: "The request was cut off." }));
+    const abort = () => call.abort();
+    signal?.addEventListener("abort", abort);
+    call.onloadend = () => signal?.removeEventListener("abort", abort);
     call.send(body);
   });
 }

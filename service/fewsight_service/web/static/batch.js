@@ -1,10 +1,22 @@
 // The queries and their answers. Each is {order, path, prediction, version, picture} or has an `error`.
 
-import { form, limits } from "./api.js";
-import { nextPart, read } from "./files.js";
+import { form, limits, request } from "./api.js";
+import { byPath, nextPart, read, readZip } from "./files.js";
+import { askEncoding } from "./intake.js";
 import { baseName } from "./words.js";
 
 const PART = 8;
+const TOP_K = 5;
+
+/** The images and the zips among what was handed over, as the service picks them by their names. */
+export async function queriesAmong(items) {
+  if (!items.length) throw new Error("There are no images in what you chose.");
+  const json = { paths: [...new Set(items.map(({ path }) => path))], labelled: false, picked: true };
+  const { images, zips, warnings } = await request("POST", "layouts", { json });
+  const isZip = new Map([...images.map(({ path }) => [path, false]), ...zips.map((path) => [path, true])]);
+  const files = items.filter(({ path }) => isZip.has(path)).map((item) => ({ ...item, isZip: isZip.get(item.path) }));
+  return { files: files.sort(byPath), warnings };
+}
 
 function blobOf(dataUrl) {
   const [, type, text] = dataUrl.match(/^data:(.*?);base64,(.*)/);
@@ -81,15 +93,8 @@ export class Batch {
       let part = [...this.#waiting].slice(0, PART);
       try {
         const most = await limits();
-        part = part.slice(
-          0,
-          nextPart(
-            part.map((query) => this.#source(query) ?? { size: 0 }),
-            Math.min(PART, most.max_queries),
-            most,
-          ).length,
-        );
-        await this.#answer(part, most);
+        part = part.slice(0, this.#partLength(part, most));
+        await (this.#source(part[0])?.isZip ? this.#answerZip(part[0], most) : this.#answer(part, most));
       } catch ({ message }) {
         for (const query of part) query.error ??= { message };
       }
@@ -106,7 +111,7 @@ export class Batch {
     if (example) await workspace.move([example], "support", label);
     else {
       const blob = await read(this.#source(query), await limits()).catch(() => query.picture);
-      query.exampleId = (await workspace.add("support", form([{ name: baseName(query.path), blob, label }]))).added[0];
+      query.exampleId = await workspace.addExample({ name: baseName(query.path), blob, label });
       this.#keep(query);
     }
     workspace.tell("answers");
@@ -117,8 +122,15 @@ export class Batch {
     return group && { id, role: "support", label: group.label };
   }
 
+  /** A zip goes by itself. */
+  #partLength(queries, most) {
+    const sources = queries.map((query) => this.#source(query) ?? { size: 0 });
+    const zip = sources.findIndex(({ isZip }) => isZip);
+    const length = Math.min(zip < 0 ? PART : zip, most.max_queries, Math.floor(most.max_scores / TOP_K));
+    return nextPart(sources, Math.max(1, length), most).length;
+  }
+
   async #answer(part, most) {
-    const { maxError } = this;
     const sent = [];
     for (const query of part) {
       query.error = null;
@@ -131,29 +143,56 @@ export class Batch {
       );
     }
     if (!sent.length) return;
-    const regions = Boolean(this.#workspace.episode.normal);
-    const options = { body: form(sent), query: { pictures: true, regions, max_error: maxError } };
+    const outcomes = await this.#classify(form(sent), { top_k: Math.min(TOP_K, most.max_scores) });
+    outcomes.forEach(([, outcome], place) => Object.assign(sent[place].query, outcome));
+  }
+
+  /** The zip gives way to a query for each of its images, whose picture stands in for its file. */
+  async #answerZip(zip, most) {
+    zip.error = null;
+    const body = await readZip(this.#source(zip), most);
+    // It may hold as many images as a request can.
+    const scores = Math.max(1, Math.min(TOP_K, Math.floor(most.max_scores / most.max_queries)));
+    const classify = (encoding) =>
+      this.#classify(body, { top_k: scores, zip_encoding: encoding }).catch(async (error) => {
+        if (error.readings) return classify(await askEncoding(error, zip.path));
+        throw error.status === 413 ? new Error(`${error.message} Unpack it, and drop the folder.`) : error;
+      });
+    const outcomes = await classify();
+    if (!this.#waiting.delete(zip)) return; // the answers were cleared meanwhile
+    const folder = zip.path.replace(/\.\w+$/, "");
+    const members = outcomes.map(([name, outcome]) => ({ path: `${folder}/${name}`, ...outcome })).sort(byPath);
+    // The first takes the zip's own order, and so its place in the browser's memory.
+    members.forEach((query, place) => this.#keep(Object.assign(query, { order: zip.order + place / members.length })));
+    this.queries = this.queries.flatMap((query) => (query === zip ? members : [query]));
+    this.#items.delete(zip);
+  }
+
+  /** Resolves to each image's [name, outcome]. */
+  async #classify(body, options) {
+    const { maxError } = this;
+    const query = { ...options, pictures: true, regions: Boolean(this.#workspace.episode.normal), max_error: maxError };
     const { predictions, version, warnings } = await this.#workspace
-      .request("POST", ["classify"], options)
+      .request("POST", ["classify"], { body, query })
       .catch((error) => {
         if (error.code === "empty_episode") throw new Error("There are no examples yet. Add some, and try again.");
         if (error.code !== "unreadable_images") throw error;
-        return { predictions: error.errors.map((bad) => ({ error: bad })), warnings: [] };
+        return { predictions: error.errors.map((bad) => ({ name: bad.name, error: bad })), warnings: [] };
       });
     this.promiseWarning = warnings[0] ?? null;
-    predictions.forEach(({ error, picture, ...prediction }, place) => {
-      const outcome = error
+    return predictions.map(({ error, picture, ...prediction }) => [
+      prediction.name,
+      error
         ? { error: { message: error.message, isFinal: true } }
-        : { prediction, version, maxError, picture: blobOf(picture) };
-      Object.assign(sent[place].query, outcome);
-    });
+        : { prediction, version, maxError, picture: blobOf(picture) },
+    ]);
   }
 
   /** Its heat map, which an episode without a normal class gives only when asked. */
   async highlights(query) {
     if (query.prediction.heatmap) return query.prediction;
-    return (await this.#workspace.request("POST", ["classify"], { body: query.picture, query: { regions: true } }))
-      .predictions[0];
+    const options = { body: query.picture, query: { regions: true, top_k: 1 } };
+    return (await this.#workspace.request("POST", ["classify"], options)).predictions[0];
   }
 
   #source(query) {

@@ -31,11 +31,9 @@ export class CheckPanel {
   update() {
     const { workspace } = this.#view;
     const { episode } = workspace;
-    const lack = workspace.uploads.isRunning
-      ? "The figures come when the upload is done."
-      : !episode.image_count
-        ? "There are no examples yet."
-        : !episode.holdout_count && "There is no holdout yet.";
+    const lack = episode.image_count
+      ? !episode.holdout_count && "There is no holdout yet."
+      : "There are no examples yet.";
     if (lack) {
       fill(this.#figures, h("p.muted", lack));
       return fill(this.#details);

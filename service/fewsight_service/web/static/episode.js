@@ -44,8 +44,7 @@ export class EpisodeView {
     fill(this.element, status.element);
     status.attempt(async () => {
       status.progress("Loading…");
-      const running = Workspace.ifOpen(id)?.uploads.isRunning && Workspace.ifOpen(id);
-      const workspace = running || Workspace.of(await request("GET", `episodes/${id}`));
+      const workspace = Workspace.of(await request("GET", `episodes/${id}`));
       if (!this.signal.aborted) this.#open(workspace);
     });
   }
@@ -74,7 +73,7 @@ export class EpisodeView {
     const { signal } = this;
     this.workspace = workspace;
     this.thumbnails = new Thumbnails(workspace);
-    this.notices = new Notices(workspace);
+    this.notices = new Notices(this);
     this.selection = new Selection(this);
     for (const [tab, [, Panel]] of Object.entries(TABS)) this.#panels.set(tab, new Panel(this));
     const panels = h(
@@ -158,7 +157,6 @@ export class EpisodeView {
       "Delete episode",
       async () => {
         await this.workspace.delete(episode.etag);
-        this.workspace.uploads.stop();
         location.replace("#");
       },
     );

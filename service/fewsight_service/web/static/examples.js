@@ -58,10 +58,9 @@ export class ExamplesPanel {
   }
 
   async #drawReport() {
-    const { episode, uploads } = this.#workspace;
+    const { episode } = this.#workspace;
     const say = (text) => fill(this.#report, h("p.muted", text));
     for (const { accuracy } of this.#sections.values()) fill(accuracy);
-    if (uploads.progress) return say("It will check itself once all the images have arrived.");
     if (episode.class_count < 2)
       return say(
         episode.normal ? "Whatever departs from this class is flagged." : "With two classes, it can check itself.",

@@ -1,6 +1,8 @@
-// Files as people hand them over: dropped or chosen, loose or in folders. An item is {path, size, open()}.
+// Files as people hand them over: dropped or chosen, loose or in folders. An item is {path, size, modified, open()}.
 
 import { button, h } from "./dom.js";
+
+const FORM_BYTES = 512; // what a form adds to its one file
 
 /** A place to drop files and folders, with buttons that do the same. `receive` gets a promise of the items. */
 export function dropZone(title, hint, receive) {
@@ -34,19 +36,19 @@ export function chooseFiles(receive, properties = {}) {
 }
 
 export const itemOf = (file, path = file.webkitRelativePath || file.name) => ({
-  path,
+  path: path.toWellFormed(),
   size: file.size,
+  modified: file.lastModified,
   open: async () => file,
 });
 
 async function walk(entry) {
-  if (entry.name.startsWith(".")) return [];
   const path = entry.fullPath.slice(1);
   if (entry.isFile) {
     const file = new Promise(entry.file.bind(entry));
     return file.then(
       (found) => [itemOf(found, path)],
-      () => [{ path, size: 0, open: () => file }],
+      () => [{ path: path.toWellFormed(), size: 0, open: () => file }],
     );
   }
   const reader = entry.createReader();
@@ -58,7 +60,7 @@ async function walk(entry) {
 }
 
 /** Runs `use` on the opened file. A browser gives no cause when it can't send one, so it is read beforehand. */
-export async function reading(item, use) {
+async function reading(item, use) {
   try {
     return await use(await item.open());
   } catch (error) {
@@ -75,6 +77,20 @@ export async function read(item, { max_image_bytes: most }) {
     throw new Error("This is no image. If it is a zip, end its name with .zip.");
   return new Blob([bytes]);
 }
+
+/** A zip, or another file that may be too large for memory, once it has proved readable. */
+export async function readZip(item, { max_request_bytes: most }) {
+  if (item.size > most - FORM_BYTES)
+    throw new Error(`It is over the limit of ${most.toLocaleString("en")} bytes. Unpack it, and drop the folder.`);
+  return reading(item, async (file) => (await file.slice(0, 1).arrayBuffer(), file));
+}
+
+const collate = new Intl.Collator("en", { numeric: true }).compare;
+
+/** As a file manager lists them. No two paths tie, so the order in which they came doesn't matter. */
+export const byPath = ({ path: one }, { path: other }) => collate(one, other) || (one > other) - (one < other);
+
+export const sizeOf = (items) => items.reduce((sum, { size }) => sum + size, 0);
 
 /** Takes from the list's start what goes into one request. */
 export function nextPart(items, length, { max_request_bytes: most }) {

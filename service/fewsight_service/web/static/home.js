@@ -1,13 +1,15 @@
 // The first view: make an episode, or pick one.
 
-import { form, request } from "./api.js";
+import { currentKey, form, request } from "./api.js";
+import { change } from "./changes.js";
 import { EXAMPLE_PATHS } from "./constants.js";
 import { button, card, fill, h } from "./dom.js";
-import { dropZone, itemOf, reading } from "./files.js";
-import { anyImages, labelledImages } from "./intake.js";
+import { byPath, dropZone, itemOf } from "./files.js";
 import { Memory } from "./memory.js";
+import { uploadList } from "./progress.js";
 import { Status } from "./status.js";
-import { baseName, count, moment, size } from "./words.js";
+import { Uploads } from "./uploads.js";
+import { arrivals, baseName, moment, size } from "./words.js";
 import { Workspace } from "./workspace.js";
 
 const STEPS = [
@@ -16,40 +18,40 @@ const STEPS = [
   ["queries/bolt.png", "Ship", "Tag a version, pick an error rate, and call it from your own code."],
 ];
 
+let uploads; // those that make a new episode, which go on while another view is shown
+let isShown = false;
+
+/** Opens the new episode, unless the user has gone elsewhere. */
+function open(episode, tab = "") {
+  if (isShown) location.hash = `#/episodes/${episode.id}${tab}`;
+  return Workspace.of(episode);
+}
+
+async function landed(result, { place }, key) {
+  const episode = await request("GET", `episodes/${result.id}`, { key });
+  open(episode, place.role === "pool" ? "/label" : "").warnOf(result);
+}
+
 export function homeView() {
-  const status = new Status();
+  const [status, closing] = [new Status(), new AbortController()];
   const element = h("div.home");
-
-  function open(episode, tab = "") {
-    if (element.isConnected) location.hash = `#/episodes/${episode.id}${tab}`;
-    return Workspace.of(episode);
-  }
-
-  async function restore(item) {
-    await reading(item, (file) => file.slice(0, 1).arrayBuffer());
-    const onProgress = (share) => status.progress(`Importing ${item.path}`, share < 1 ? share : null);
-    open(await request("POST", "episodes", { body: await item.open(), onProgress }));
-  }
+  if (uploads?.key !== currentKey()) uploads = new Uploads({ landed }, new Memory());
+  isShown = true;
 
   const create = (items) =>
     status.attempt(async () => {
       status.progress("Looking for images…");
-      const found = await labelledImages(items);
-      if (!found || found.exported) return found && restore(found.exported);
-      const episode = await request("POST", "episodes", { query: { empty: true, name: found.name || null } });
-      const workspace = open(episode, found.images.some(({ label }) => label) ? "" : "/label");
-      await workspace.uploads.add(found);
+      uploads.add(await items);
     });
 
   // The options go with the images: an episode that gets `normal` afterwards has kept smaller pictures.
   const example = (name, folder, options) => () =>
     status.attempt(async () => {
       status.progress("Studying the examples…");
-      const { images } = await labelledImages(exampleItems(`${folder}support/`));
-      const file = async ({ path, label, open }) => ({ name: baseName(path), label, blob: await open() });
-      const body = form(await Promise.all(images.map(file)));
-      const workspace = open(await request("POST", "episodes", { query: { name, ...options }, body }));
-      workspace.batch.add((await anyImages(exampleItems(`${folder}queries/`))).images);
+      const file = async ({ path, open }) => ({ name: baseName(path), label: path.split("/")[0], blob: await open() });
+      const body = form(await Promise.all((await exampleItems(`${folder}support/`)).map(file)));
+      const workspace = open(await change("POST", "episodes", { query: { name, ...options }, body }));
+      workspace.batch.add(await exampleItems(`${folder}queries/`));
     });
   const step = ([path, title, text]) =>
     h("li", h("img", { src: `static/example/${path}`, alt: "" }), h("div", h("strong", title), h("p", text)));
@@ -72,16 +74,21 @@ export function homeView() {
         button("", "Try finding defects", example("Plates", "inspection/", { normal: "good" })),
       ),
       status.element,
+      uploadList(uploads, closing.signal),
     ),
     h("ol.steps", STEPS.map(step)),
     episodeList(),
   );
-  return { element, close() {} };
+  const close = () => {
+    isShown = false;
+    closing.abort();
+  };
+  return { element, close };
 }
 
-function exampleItems(folder) {
+async function exampleItems(folder) {
   const load = async (path) => itemOf(await (await fetch(`static/example/${path}`)).blob(), path.slice(folder.length));
-  return Promise.all(EXAMPLE_PATHS.filter((path) => path.startsWith(folder)).map(load));
+  return (await Promise.all(EXAMPLE_PATHS.filter((path) => path.startsWith(folder)).map(load))).sort(byPath);
 }
 
 function episodeList() {
@@ -106,10 +113,8 @@ function episodeList() {
 }
 
 function row(episode) {
-  const { upload } = new Memory(episode).notes;
-  const partial =
-    upload &&
-    h("span.badge.warn", `${upload.marks.length.toLocaleString("en")} of ${count(upload.total, "image")} arrived`);
+  const upload = Object.values(new Memory(episode).notes.uploads ?? {}).find(({ total }) => total);
+  const partial = upload && h("span.badge.warn", `Upload unfinished: ${arrivals(upload)}`);
   const cells = [
     h("strong", episode.name ?? episode.id),
     partial,

@@ -35,12 +35,13 @@ export class Memory {
   #range;
   #notes = {};
 
-  constructor(episode) {
+  /** Without an episode, it is for those that are still to be made. */
+  constructor(episode = { id: "", created_at: "" }) {
     this.#scope = scopeOf(episode);
     this.#range = IDBKeyRange.bound([this.#scope, -Infinity], [this.#scope, Infinity]);
   }
 
-  /** Small notes: the promise, dismissed warnings, and an upload that is under way. */
+  /** Small notes: the promise, dismissed warnings, and the uploads that are under way. */
   get notes() {
     return JSON.parse(localStorage.getItem(this.#scope)) ?? this.#notes;
   }

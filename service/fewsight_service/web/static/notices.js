@@ -1,9 +1,8 @@
-// What every tab of an episode shows above it: an upload's progress, and the warnings.
+// What every tab of an episode shows above it: the uploads' progress, and the warnings.
 
 import { button, h, refill } from "./dom.js";
-import { chooseFiles } from "./files.js";
-import { anyImages, labelledImages } from "./intake.js";
-import { failure, Status, working } from "./status.js";
+import { uploadList } from "./progress.js";
+import { Status } from "./status.js";
 import { count } from "./words.js";
 
 const MOST_SHOWN = 200;
@@ -16,29 +15,23 @@ const PLAINLY = {
 
 export class Notices {
   status = new Status();
-  #upload = h("div.upload");
   #warnings = h("div");
   #shown = "";
-  element = h("div.notices", this.#upload, this.status.element, this.#warnings);
 
-  constructor(workspace) {
+  constructor({ workspace, signal }) {
     this.workspace = workspace;
+    this.element = h("div.notices", uploadList(workspace.uploads, signal), this.status.element, this.#warnings);
   }
 
-  /** Queues what was handed over as examples, as the holdout, or as unlabelled. */
-  receive(items, { role = "support", onto, resuming } = {}) {
+  /** Uploads what was handed over to a `role`, and perhaps `onto` a class. */
+  receive(items, target) {
     return this.status.attempt(async () => {
-      const { labels, uploads, memory } = this.workspace;
       this.status.progress("Looking for images…");
-      const found = await (role === "pool" ? anyImages(items) : labelledImages(items, { role, labels, onto }));
-      if (!found) return;
-      memory.note({ source: { role, onto } });
-      uploads.add(found, { resuming });
+      this.workspace.uploads.add(await items, target);
     });
   }
 
   update() {
-    refill(this.#upload, () => this.#drawUpload());
     const { episode, warnings, memory } = this.workspace;
     const dismissed = new Set(memory.notes.dismissed);
     const standing = episode.warnings
@@ -59,34 +52,5 @@ export class Notices {
     );
     const details = h("details", { open: texts.length <= 5 }, h("summary", count(texts.length, "warning")), list);
     refill(this.#warnings, () => texts.length > 0 && h("div.warning", details, button("quiet", "Dismiss", dismiss)));
-  }
-
-  #drawUpload() {
-    const { uploads, memory } = this.workspace;
-    const { progress } = uploads;
-    if (!progress) return null;
-    const text = `${progress.arrived.toLocaleString("en")} of ${count(progress.total, "image")} arrived`;
-    const giveUp = (shown) => button("", shown, () => uploads.stop());
-    if (uploads.isRunning)
-      return h("div.running", working(text, progress.arrived / progress.total), giveUp("Send no more"));
-    if (uploads.canGoOn) {
-      const message = `${text}. ${uploads.error.message}`;
-      return failure(
-        { message },
-        button("", "Send the rest", () => uploads.run()),
-        giveUp("Leave it at that"),
-      );
-    }
-    const again = (shown, properties) =>
-      button("", shown, () =>
-        chooseFiles((items) => this.receive(items, { ...memory.notes.source, resuming: true }), properties),
-      );
-    const message = `The upload was cut short: ${text}. Choose the same folder or files, and the rest will be sent.`;
-    return failure(
-      { message },
-      again("Choose the folder again", { webkitdirectory: true }),
-      again("Choose the files again"),
-      giveUp("Leave it at that"),
-    );
   }
 }

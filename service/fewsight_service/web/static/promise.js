@@ -69,7 +69,7 @@ export function promisePicker(workspace, { thresholds }) {
         outcome,
         warnings.length
           ? whyNot(warnings[0])
-          : `About ${percent(accepted)} of images are answered, and the rest left to a person. With 90% confidence, at most ${exactly(rate)} of those answers are wrong. Classify and Ship now use this promise.`,
+          : `About ${percent(accepted)} of images are answered, and the rest left to a person. With 90% confidence, at most ${exactly(rate)} of those answers are wrong. Classify and Ship now use this promise. A tag makes it from the holdout that the tag was set with.`,
       );
     });
   }

@@ -1,10 +1,10 @@
 // Trying new images: a summary of the answers, which filters them, and the answers themselves.
 
 import { drawAnswer } from "./answer.js";
+import { queriesAmong } from "./batch.js";
 import { answersCsv } from "./csv.js";
 import { button, card, download, h, refill } from "./dom.js";
 import { dropZone } from "./files.js";
-import { anyImages } from "./intake.js";
 import { failure, Status, working } from "./status.js";
 import { count } from "./words.js";
 
@@ -41,14 +41,8 @@ export class QueryPanel {
 
   /** The answers that are on the page are renewed, and the others marked as old. */
   update() {
-    const isBusy = this.#view.workspace.uploads.isRunning;
-    this.#batch.ask(
-      isBusy
-        ? []
-        : this.#matching()
-            .slice(0, this.#most)
-            .filter((query) => this.#batch.isOld(query)),
-    );
+    const shown = this.#matching().slice(0, this.#most);
+    this.#batch.ask(shown.filter((query) => this.#batch.isOld(query)));
   }
 
   revisit() {
@@ -57,10 +51,10 @@ export class QueryPanel {
 
   #receive(items) {
     this.#status.attempt(async () => {
-      const { images, warnings } = await anyImages(items);
+      const { files, warnings } = await queriesAmong(await items);
       this.#view.workspace.warn(warnings);
       this.#filter = null;
-      this.#batch.add(images);
+      this.#batch.add(files);
     });
   }
 
@@ -154,7 +148,7 @@ export class QueryPanel {
         "answers.csv",
       );
     return [
-      batch.waiting > 0 && working(`${count(batch.waiting, "image")} to go`, 1 - batch.waiting / total),
+      batch.waiting > 0 && working(`${count(batch.waiting, "file")} to go`, 1 - batch.waiting / total || null),
       failed.length > 0 &&
         failure(
           { message: `${count(failed.length, "image was", "images were")} not answered.` },

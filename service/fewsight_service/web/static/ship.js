@@ -22,7 +22,11 @@ export class ShipPanel {
       "div.stack",
       this.#status.element,
       this.#versions.element,
-      card("Call it", "Callers of a tag see no change until you move the tag.", this.#code),
+      card(
+        "Call it",
+        "A tag keeps its version, and the holdout that it was set with, until you set it again.",
+        this.#code,
+      ),
       card("Activity", "Queries in the last 30 days, from every caller.", this.#activity),
     );
   }

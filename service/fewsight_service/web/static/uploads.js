@@ -1,108 +1,73 @@
-// An episode's queue of images. They go in parts, so that progress is real and one bad file costs only itself.
+// The uploads to one episode, or to new ones. They outlive the view, and their notes outlive the page.
 
-import { form, limits } from "./api.js";
-import { nextPart, read } from "./files.js";
-import { baseName } from "./words.js";
+import { currentKey } from "./api.js";
+import { byPath } from "./files.js";
+import { uploadName } from "./staging.js";
+import { Upload } from "./upload.js";
+import { count } from "./words.js";
 
-const ORDER = ["support", "holdout", "reject", "pool"];
+const askBeforeLeaving = (event) => event.preventDefault();
+const sending = new Set();
 
-const mark = ({ role, label, path, size }) =>
-  [...`${role}/${label}/${path}/${size}`]
-    .reduce((sum, letter) => (sum * 131n + BigInt(letter.codePointAt(0))) % 9007199254740881n, 0n)
-    .toString(36);
+/** Sends "change" when any of them has. */
+export class Uploads extends EventTarget {
+  all = [];
+  destination;
+  key = currentKey();
+  #memory;
 
-export class Uploads {
-  error = null;
-  isRunning = false;
-  #workspace;
-  #waiting = [];
-
-  constructor(workspace) {
-    this.#workspace = workspace;
+  /** `destination` has `landed(result, note, key)` and, if it is an episode, its `id` and `labels`. */
+  constructor(destination, memory) {
+    super();
+    [this.destination, this.#memory] = [destination, memory];
+    this.all = Object.values(memory.notes.uploads ?? {}).map((note) => new Upload(this, note));
+    for (const upload of this.all) if (upload.note.idempotencyKey) upload.run();
+    addEventListener("storage", () => this.#leaveToOtherTabs());
   }
 
-  /** {total, arrived} of an upload that isn't finished, which a reload may have cut short. */
-  get progress() {
-    const { upload } = this.#workspace.memory.notes;
-    return upload && { total: upload.total, arrived: upload.marks.length };
+  /** The files go to a `role`, and perhaps `onto` a class. If they are those of an unfinished upload, that goes on. */
+  add(given, { role = "support", onto } = {}) {
+    if (!given.length) throw new Error("There are no images in what you chose.");
+    const items = given.toSorted(byPath);
+    const name = uploadName(items, this.destination.id, role, onto);
+    this.all = this.all.filter(({ state }) => state !== "refused");
+    let upload = this.all.find(({ note, state }) => note.name === name && state !== "stopping");
+    if (!upload) this.all.push((upload = new Upload(this, { name, title: titleOf(items), role, onto })));
+    upload.run(items);
+    return upload;
   }
 
-  get canGoOn() {
-    return this.#waiting.length > 0;
+  remember({ note }) {
+    this.#memory.note({ uploads: { ...this.#memory.notes.uploads, [note.name]: note } });
   }
 
-  /** With `resuming`, the images that arrived before the upload was cut short are not sent again. */
-  add({ images, warnings }, { resuming = false } = {}) {
-    const { memory } = this.#workspace;
-    const marks = resuming || this.canGoOn ? (memory.notes.upload?.marks ?? []) : [];
-    const arrived = new Set(resuming ? marks : []);
-    const fresh = images.filter((image) => !arrived.has(mark(image)));
-    this.#waiting.push(...fresh.sort((one, other) => ORDER.indexOf(one.role) - ORDER.indexOf(other.role)));
-    memory.note({ upload: { total: marks.length + this.#waiting.length, marks } });
-    const running = this.run();
-    this.#workspace.warn(warnings);
-    return running;
+  forget({ note }) {
+    const { [note.name]: _, ...uploads } = this.#memory.notes.uploads ?? {};
+    this.#memory.note({ uploads });
   }
 
-  /** What has arrived stays. */
-  stop() {
-    this.#waiting = [];
-    this.error = null;
-    this.#workspace.memory.note({ upload: null });
-    this.#workspace.tell();
+  end(upload) {
+    this.all = this.all.filter((each) => each !== upload);
+    this.forget(upload);
+    this.tell();
   }
 
-  async run() {
-    if (this.isRunning) return;
-    const askBeforeLeaving = (event) => event.preventDefault();
-    addEventListener("beforeunload", askBeforeLeaving);
-    [this.isRunning, this.error] = [true, null];
-    try {
-      while (this.canGoOn) await this.#sendPart();
-      this.stop();
-    } catch (error) {
-      this.error = error;
-    } finally {
-      removeEventListener("beforeunload", askBeforeLeaving);
-      this.isRunning = false;
-      this.#workspace.tell("change");
-    }
+  tell() {
+    const needsThePage = ({ state, note }) => !note.idempotencyKey && ["sending", "waiting", "paused"].includes(state);
+    sending[this.key === currentKey() && this.all.some(needsThePage) ? "add" : "delete"](this);
+    (sending.size ? addEventListener : removeEventListener)("beforeunload", askBeforeLeaving);
+    this.dispatchEvent(new Event("change"));
   }
 
-  async #sendPart() {
-    const { memory } = this.#workspace;
-    const [waiting, most] = [this.#waiting, await limits()];
-    this.#workspace.tell();
-    const length = Math.min(200, Math.max(12, (this.progress?.total ?? 0) / 25));
-    const next = nextPart(waiting, Math.floor(length), most);
-    const part = next.slice(0, (next.findIndex(({ role }) => role !== next[0].role) + 1 || next.length + 1) - 1);
-    const files = [];
-    for (const item of part) {
-      await read(item, most).then(
-        (blob) => files.push({ ...item, name: baseName(item.path), blob }),
-        (error) => this.#leaveOut(item, error),
-      );
-    }
-    await this.#send(files);
-    waiting.splice(0, part.length);
-    const { upload } = memory.notes;
-    if (upload && waiting === this.#waiting)
-      memory.note({ upload: { ...upload, marks: [...upload.marks, ...part.map(mark)] } });
+  /** An upload whose note another tab changes was not cut short after all. */
+  #leaveToOtherTabs() {
+    const isAsNoted = ({ note }) => JSON.stringify(note) === JSON.stringify(this.#memory.notes.uploads?.[note.name]);
+    this.all = this.all.filter((upload) => upload.state !== "cut" || isAsNoted(upload));
+    this.tell();
   }
+}
 
-  async #send(files) {
-    if (!files.length) return;
-    try {
-      const { warnings } = await this.#workspace.add(files[0].role, form(files));
-      this.#workspace.warn(warnings.filter(({ code }) => code === "duplicate_image"));
-    } catch (error) {
-      if (error.code !== "unreadable_images") throw error;
-      for (const bad of error.errors.toReversed()) this.#leaveOut(files.splice(bad.index, 1)[0], bad);
-      await this.#send(files);
-    }
-  }
-
-  #leaveOut({ path }, { message }) {
-    this.#workspace.warn([{ message: `${path} was left out. ${message}` }]);
-  }
+function titleOf(items) {
+  const [top, ...others] = new Set(items.map(({ path }) => path.split("/")[0]));
+  return others.length ? `${top} and ${count(others.length, "other")}` : top;
 }

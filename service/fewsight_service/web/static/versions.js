@@ -1,6 +1,6 @@
 // The kept versions: compared on the holdout, restored and tagged.
 
-import { askText, confirm } from "./dialog.js";
+import { ask, askText, confirm } from "./dialog.js";
 import { button, card, h, refill, table } from "./dom.js";
 import { Status } from "./status.js";
 import { count, moment, percent } from "./words.js";
@@ -16,7 +16,7 @@ export class Versions {
   #turn = 0;
   element = card(
     "Versions",
-    "Each change makes one. Tick some to compare them on today's holdout.",
+    "Each change to the examples or the options makes one. Tick some to compare them on today's holdout.",
     this.#list,
     this.#status.element,
     this.#comparison,
@@ -54,7 +54,7 @@ export class Versions {
         "div.actions",
         tags.map(badge),
         action("Tag", () => this.#tag(version, versions)),
-        each !== latest && action("Restore", () => this.#restore(version)),
+        (each !== latest || tags.length > 0) && action("Restore", () => this.#restore(each)),
       );
       return [
         h("label.choice", tick, String(version)),
@@ -83,14 +83,17 @@ export class Versions {
   }
 
   #tag(version, versions) {
-    const { etag: seen } = this.#workspace.episode;
+    const { etag: seen, holdout_count: heldOut } = this.#workspace.episode;
     const tags = versions.flatMap((each) => each.tags);
     const run = (tag) => {
       if (!/^[A-Za-z][A-Za-z0-9._-]{0,63}$/.test(tag))
         throw new Error("A tag begins with a letter, and has up to 64 letters, digits, dots, dashes or underscores.");
       return this.#workspace.change("PUT", ["tags", tag], { json: { version }, seen });
     };
-    const hint = "If the tag is in use, it moves here, and its callers get this version at once.";
+    const pinned = heldOut
+      ? `It keeps today's holdout of ${count(heldOut, "image")} for its promises, until you set it again.`
+      : "There is no holdout for it to keep, so its promises will follow whatever holdout you add.";
+    const hint = `If the tag is in use, it moves here, and its callers get this version at once. ${pinned}`;
     askText(`Tag version ${version}`, {
       hint,
       label: "Tag",
@@ -108,14 +111,28 @@ export class Versions {
     );
   }
 
-  #restore(version) {
+  #restore({ version, tags }) {
     const { etag: seen } = this.#workspace.episode;
-    confirm(
-      `Restore version ${version}?`,
-      "Its examples and options become a new version. Tags stay where they are.",
-      "Restore",
-      () => this.#workspace.edit(`Restored version ${version}.`, "POST", ["versions", version, "restore"], { seen }),
-    );
+    const restore = (name, shown) =>
+      this.#workspace.edit(`Restored ${shown}.`, "POST", ["versions", name, "restore"], { seen });
+    const withHoldout = (act, tag) =>
+      button("", `Restore it with the holdout of ${tag}`, () => act(() => restore(tag, tag)));
+    const content = (act) => [
+      h(
+        "p",
+        "A new version undoes all that later ones did, also to the holdout and the unlabelled images. ",
+        "A change to those two alone is no version, and stays. Tags stay where they are.",
+      ),
+      tags.length > 0 && [
+        h("p", "A tag can also put back the holdout that it was set with."),
+        h(
+          "div.choices",
+          tags.map((tag) => withHoldout(act, tag)),
+        ),
+      ],
+    ];
+    const run = () => restore(version, `version ${version}`);
+    ask(`Restore version ${version}?`, content, { text: "Restore", run, danger: true });
   }
 }
 

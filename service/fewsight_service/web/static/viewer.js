@@ -68,7 +68,6 @@ export function viewImage(view, image) {
       editor && editor.element,
     ];
   };
-  const run = () =>
-    workspace.edit(`Marked ${image.name}.`, "PATCH", ["support", image.id], { json: { boxes: editor.boxes }, seen });
+  const run = () => workspace.mark([{ ...image, boxes: editor.boxes }], seen);
   return ask(image.name, content, editor && { text: "Save the boxes", run }, "wide");
 }

@@ -20,6 +20,9 @@ export function size({ class_count: classes, image_count: images, pool_count: po
   return parts.filter(Boolean).join(" · ");
 }
 
+/** How far an upload has come. */
+export const arrivals = ({ arrived, total }) => `${arrived.toLocaleString("en")} of ${count(total, "file")} arrived`;
+
 export const moment = (text) => new Date(text).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 
 export const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);

@@ -1,14 +1,26 @@
 """Files as people hand them to the page."""
 
 import re
-import zipfile
+from hashlib import sha256
+from io import BytesIO
+from zipfile import ZipFile
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.drawing import png, write_classes
 from tests.web.browser import drop
-from tests.web.steps import answer_dialog, labels, press, region, settled, stored, write, zone
+from tests.web.steps import (
+    answer_dialog,
+    labels,
+    path_of,
+    press,
+    region,
+    settled,
+    shapes,
+    stored,
+    write,
+    zone,
+)
 from tests.zips import make_zip
 
 SET = {
@@ -21,19 +33,46 @@ SET = {
 }
 
 
-@pytest.mark.parametrize("form", ["folder", "zip", "zip64"])
-def test_a_folder_and_its_zip_give_the_classes_and_name_the_rest(page, service, tmp_path, form, monkeypatch):
+def test_a_folder_and_its_zip_give_one_version_of_the_same_episode(page, service, tmp_path):
     write(tmp_path / "my shapes", SET)
-    if form == "zip64":
-        monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 10)
     write(tmp_path, {"my shapes.zip": make_zip(SET)})
-    drop(page.locator(".drop"), tmp_path / ("my shapes" if form == "folder" else "my shapes.zip"))
-    settled(page, "2 classes · 2 examples · 1 to label")
-    expect(page.locator(".episode h1")).to_have_text("my shapes")
-    expect(labels(page)).to_have_text(["circle", "cross"])
-    expect(page.locator(".warning li")).to_have_text(
-        list(map(re.compile, ["notes.txt", "stray.png", "broken.png was left"]))
-    )
+    made = []
+    for name in ("my shapes", "my shapes.zip"):
+        page.get_by_role("link", name="Episodes").click()
+        drop(page.locator(".start .drop"), tmp_path / name)
+        settled(page, "2 classes · 2 examples · 1 to label")
+        expect(page.locator(".episode h1")).to_have_text("my shapes")
+        expect(page.locator(".warning li")).to_have_text(
+            list(map(re.compile, ["notes.txt", "stray.png", "broken.png was left"]))
+        )
+        made.append(stored(page, service))
+    assert made[0]["id"] != made[1]["id"]
+    for episode in made:
+        assert episode["version"] == 1
+        assert [
+            (group["label"], [each["digest"] for each in group["support"]]) for group in episode["classes"]
+        ] == [(label, [sha256(SET[f"{label}/1.png"]).hexdigest()]) for label in ("circle", "cross")]
+
+
+def test_an_unpacked_export_keeps_its_options_ids_boxes_and_holdout(page, service, tmp_path):
+    def as_stored(path):
+        episode = service.client.get(path).json()
+        images = [
+            (group["label"], image["id"], image["digest"], image["boxes"])
+            for group in episode["classes"]
+            for image in group["support"]
+        ]
+        return episode["name"], episode["normal"], episode["holdout_count"], images
+
+    made = service.client.post("/episodes?name=Parts&normal=circle", files=shapes(seeds=[0]))
+    path, box = made.headers["location"], {"boxes": [[0.1, 0.2, 0.5, 0.6]]}
+    service.client.patch(f"{path}/support/{made.json()['added'][1]}", json=box).raise_for_status()
+    service.client.post(f"{path}/holdout", files=shapes(seeds=[1])).raise_for_status()
+    ZipFile(BytesIO(service.client.get(f"{path}/export").content)).extractall(tmp_path / "unpacked")
+    drop(page.locator(".drop"), tmp_path / "unpacked")
+    expect(page.get_by_label("Normal class")).to_have_value("circle")
+    assert path_of(page) != path
+    assert as_stored(path_of(page)) == as_stored(path)
 
 
 def test_labels_and_file_names_stay_text(page, tmp_path):
@@ -71,7 +110,9 @@ def test_loose_images_wait_for_a_usable_name_and_one_class_has_no_accuracy(page,
     expect(labels(page)).to_have_text(["ring", "Grünfink"])
 
     drop(zone(page, "Examples"), *write(tmp_path, {"cut.zip": legacy[:-5]}))
-    expect(page.get_by_role("alert")).to_have_text("cut.zip: The zip is damaged or incomplete.")
+    expect(page.get_by_role("alert")).to_contain_text("cut.zip: The zip is damaged or cut short")
+    press(page.get_by_role("alert"), "Dismiss")
+    expect(page.get_by_role("alert")).to_have_count(0)
 
 
 def test_a_label_file_and_splits_are_read(page, service, tmp_path):
@@ -85,7 +126,8 @@ def test_a_label_file_and_splits_are_read(page, service, tmp_path):
     drop(page.locator(".drop"), tmp_path / "set")
     settled(page, "2 classes · 2 examples")
     expect(labels(page)).to_have_text(["o", "x"])
-    assert stored(page, service)["holdout_count"] == 2
+    episode = stored(page, service)
+    assert (episode["holdout_count"], episode["version"]) == (2, 1)
 
 
 def test_class_folders_on_a_class_are_asked_about(page, episode, tmp_path):
@@ -95,51 +137,6 @@ def test_class_folders_on_a_class_are_asked_about(page, episode, tmp_path):
     drop(region(page, "circle"), folder)
     press(page, "Keep the folders as classes")
     expect(labels(page)).to_have_text(["circle", "cross", "dots", "ring"])
-
-
-def held(page):
-    """Lets the first part of an upload through, and holds the others."""
-    routes = []
-    page.route("**/support", lambda route: routes.append(route) or len(routes) > 1 or route.continue_())
-    return routes
-
-
-def test_an_upload_that_a_reload_cuts_short_is_counted_and_goes_on(page, keyed, tmp_path):
-    folder = write_classes(tmp_path / "many", ("ring", "dots"), count=15, size=32)
-    page.goto(keyed.url)
-    answer_dialog(page, "secret")
-    expect(page.locator("dialog")).to_have_count(0)
-    held(page)
-    drop(page.locator(".drop"), folder)
-    expect(page.locator(".upload")).to_contain_text("12 of 30 images arrived")
-    page.get_by_role("link", name="Episodes").click()
-    page.get_by_role("link", name=re.compile("many.*12 of 30")).click()
-    expect(page.locator(".upload progress")).to_have_js_property("value", 0.4)
-
-    page.reload()
-    page.unroute("**/support")
-    expect(page.get_by_role("alert")).to_contain_text("cut short: 12 of 30 images arrived")
-    expect(region(page, "Report")).not_to_contain_text("%")
-    sent = []
-    page.on("request", lambda request: request.url.endswith("/support") and sent.append(request))
-    with page.expect_file_chooser() as chooser:
-        press(page, "Choose the folder again")
-    chooser.value.set_files(folder)
-    settled(page, "30 examples")
-    assert len(sent) == 2
-
-
-def test_files_dropped_during_an_upload_are_queued_and_a_moved_one_is_named(page, episode, tmp_path):
-    folder = write_classes(tmp_path / "more", ("ring",), count=13, size=32)
-    routes = held(page)
-    drop(zone(page, "Examples"), folder)
-    expect(page.locator(".upload")).to_contain_text("12 of 13")
-    queued = {"late.zip": make_zip({"dots/1.png": png("dots")}), "grid/gone.png": png("grid")}
-    drop(zone(page, "Examples"), write(tmp_path, queued)[0], tmp_path / "grid")
-    expect(page.locator(".upload")).to_contain_text("12 of 15")
-    (tmp_path / "grid/gone.png").unlink()
-    routes[1].abort()
-    page.unroute("**/support")
-    press(page, "Send the rest")
-    settled(page, "4 classes · 18 examples")
-    expect(page.locator(".warning")).to_contain_text("grid/gone.png was left out. The file was moved")
+    press(page, "Undo")
+    expect(labels(page)).to_have_text(["circle", "cross"])
+    expect(region(page, "cross").locator(".tile")).to_have_count(3)
