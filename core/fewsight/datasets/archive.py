@@ -6,12 +6,12 @@ import weakref
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from tempfile import TemporaryFile
 from typing import IO, Any, BinaryIO
 
-from fewsight.datasets.listing import File, LayoutError, LayoutLimitError, split_path
+from fewsight.datasets.listing import MAX_PATH_LENGTH, File, LayoutError, LayoutLimitError, split_path
 from fewsight.errors import ImageError
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OverflowError, OSError, ValueError)
@@ -19,6 +19,7 @@ _DIRECTORY_RECORD = b"PK\x01\x02"
 _DIRECTORY_BYTES_PER_MEMBER = 512
 _ENCRYPTED = 0x1
 _UNIX = 3
+_WINDOWS_ENCODINGS = ("cp850", "cp437", "cp852", "cp866", "cp932", "gbk", "cp950", "cp949")
 
 
 class Window(io.RawIOBase):
@@ -125,15 +126,26 @@ def _open(source: _Source, encoding: str) -> zipfile.ZipFile:
         raise LayoutError("zip_encoding", f"{encoding!r} is not a known text encoding.") from None
     try:
         return zipfile.ZipFile(source, metadata_encoding=encoding)
-    except UnicodeError:
-        raise LayoutError(
+    except UnicodeError as cause:
+        error = LayoutError(
             "zip_encoding",
             f"The names in the zip are not {encoding}. Give their encoding as ?zip_encoding= "
             "(--zip-encoding on the command line): Windows writes cp850 in Western Europe, "
             "cp437 in the US, cp866 for Russian, cp932 for Japanese and gbk for Chinese.",
-        ) from None
+        )
+        if isinstance(cause, UnicodeDecodeError):
+            error.readings = _readings(cause.object)
+        raise error from None
     except _DAMAGE as error:
         raise LayoutError("bad_zip", f"The zip is damaged or cut short ({error}).") from None
+
+
+def _readings(name: bytes) -> dict[str, str]:
+    readings = {}
+    for encoding in _WINDOWS_ENCODINGS:
+        with suppress(UnicodeDecodeError):
+            readings[encoding] = name.decode(encoding)[:MAX_PATH_LENGTH]
+    return readings
 
 
 def _check_unpacked(size: int, limit: int) -> None:

@@ -133,7 +133,9 @@ class DataSetReader:
         except ImageError as error:
             raise LayoutError("bad_zip", f"{file.path}: {error.message} Unpack it first.") from None
         except LayoutError as error:
-            raise type(error)(error.code, f"{file.path}: {error.message}") from None
+            named = type(error)(error.code, f"{file.path}: {error.message}")
+            named.readings = error.readings
+            raise named from None
         name = file.parts[-1].rpartition(".")[0]
         folder = (*file.parts[:-1], name.removesuffix(_TEACHABLE_MACHINE) or name)
         return [replace(member, parts=check_path(folder + member.parts)) for member in members]

@@ -30,6 +30,9 @@ Parts = tuple[str, ...]
 class LayoutError(CodedError):
     """A folder, a zip or a label can't be used as it is."""
 
+    readings: dict[str, str] | None = None
+    """Where a zip's names are in an unknown encoding: one of them, in each encoding that could be its own."""
+
 
 class LayoutLimitError(LayoutError):
     """A data set holds more than a limit allows."""

@@ -198,6 +198,10 @@ class FileList(Body):
     paths: list[str] = Field(
         min_length=1, fail_fast=True, description="Of every file, with / between folders."
     )
+    picked: bool = Field(
+        False,
+        description="A path with no folder was chosen by itself. Zips are then listed, and not refused.",
+    )
     texts: dict[str, str] = Field({}, description="The label files among them, by path, each in base64.")
     labels: str | None = Field(None, description="One of `texts`, to read the labels from wherever it lies.")
     root: str = Field("", description=_ROOT)

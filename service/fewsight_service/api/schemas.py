@@ -244,6 +244,7 @@ class Layout(BaseModel):
     images: list[PlacedFile]
     warnings: list[Notice]
     is_export: bool = Field(description="Whether it is an exported episode, with options of its own.")
+    zips: list[str] = Field([], description="With `picked`: the zips, whose images are not listed.")
 
     @classmethod
     def of(
@@ -294,6 +295,10 @@ class Problem(BaseModel):
     code: str = Field(description="Stable, and meant for programs.")
     detail: str = Field(description="The cause, in words.")
     errors: list[BadImage] | None = Field(None, description="Each image that can't be read.")
+    readings: dict[str, str] | None = Field(
+        None,
+        description="With `zip_encoding`: one of the zip's names, in each encoding that could be its own.",
+    )
 
 
 class Job(BaseModel):

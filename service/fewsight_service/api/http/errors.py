@@ -33,9 +33,12 @@ def problem(
     detail: str,
     images: Sequence[BadImage] = (),
     headers: Mapping[str, str] | None = None,
+    readings: dict[str, str] | None = None,
 ) -> Response:
     title = HTTPStatus(status).phrase
-    body = Problem(title=title, status=status, code=code, detail=detail, errors=list(images) or None)
+    body = Problem(
+        title=title, status=status, code=code, detail=detail, errors=list(images) or None, readings=readings
+    )
     return Response(body.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
 
 
@@ -49,13 +52,14 @@ async def respond(request: Request, error: Exception) -> Response:
         return Response(status_code=CLIENT_LEFT)
     if isinstance(error, HTTPException):
         return _routing_problem(request, error)
+    readings = error.readings if isinstance(error, LayoutError) else None
     error = _translate(error)
     request.state.code = error.code
     if error.code in metrics.REFUSAL_REASONS:
         metrics.REFUSALS.labels(error.code).inc()
     if error.status >= HTTPStatus.INTERNAL_SERVER_ERROR and error.__cause__:
         request.state.cause = f"{type(error.__cause__).__name__}: {error.__cause__}"
-    return problem(error.status, error.code, error.detail, error.images, error.headers)
+    return problem(error.status, error.code, error.detail, error.images, error.headers, readings)
 
 
 def describe(errors: Sequence[Mapping[str, Any]]) -> str:

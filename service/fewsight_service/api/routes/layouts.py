@@ -7,7 +7,7 @@ from functools import partial
 from fastapi import APIRouter, Response
 
 from fewsight.datasets.label_files import GivenLabels
-from fewsight.datasets.listing import File, split_path
+from fewsight.datasets.listing import File, Listing, split_path
 from fewsight.errors import ImageError
 from fewsight_service.api.http.bodies import receive_json
 from fewsight_service.api.http.context import ChangeCall
@@ -44,13 +44,23 @@ async def lay_out(call: ChangeCall, _: NoParameters) -> Response:
         labelled=body.labelled,
         labels=given,
         strays_to_pool=body.strays_to_pool,
+        picked=body.picked,
     )
     files = await asyncio.to_thread(lambda: list(map(file, body.paths)))
-    listing = await asyncio.to_thread(reader.files, files)
+    as_sent = {each.read: path for each, path in zip(files, body.paths, strict=True)}
+    kinds = await asyncio.to_thread(reader.wanted, files)
+    zips = [each for each, kind in kinds.items() if kind == "zip" and body.picked]
+    unread = {each for each, kind in kinds.items() if kind == "text" and body.picked and not body.labelled}
+    unread.update(zips)
+    if zips and "image" not in kinds.values():
+        listing = Listing([], [])
+    else:
+        listing = await asyncio.to_thread(reader.files, [each for each in files if each not in unread])
 
     def build() -> Layout:
-        as_sent = {each.read: path for each, path in zip(files, body.paths, strict=True)}
-        return Layout.of(listing, lambda entry: as_sent[entry.read], labelled=body.labelled)
+        layout = Layout.of(listing, lambda entry: as_sent[entry.read], labelled=body.labelled)
+        layout.zips = [as_sent[each.read] for each in zips]
+        return layout
 
     return await json_reply(build, len(body.paths))
 
