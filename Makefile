@@ -46,6 +46,8 @@ benchmark: .venv/.installed-benchmark
 	$(BIN)/python -m benchmarks.operators
 	$(BIN)/python -m benchmarks.inspection
 	$(BIN)/python -m benchmarks.workflow
+	$(BIN)/python -m benchmarks.keeping
+	$(BIN)/python -m benchmarks.tenants
 
 # Installs and downloads nothing: PYTHON needs only torch and NumPy.
 gpu-encoder:
