@@ -36,6 +36,7 @@ class Problem(Result):
     type: str = "about:blank"
     title: str = ""
     errors: list[BadImage] | None = None
+    readings: dict[str, str] | None = None
 
 
 class Score(Result):
@@ -244,6 +245,7 @@ class Job(Result):
 
 class Upload(Result):
     name: str
+    token: str
     total: int
     wanted: list[int]
     deciding: int

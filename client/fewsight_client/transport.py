@@ -120,9 +120,9 @@ class Transport:
         return failure
 
 
-def keyed(headers: Mapping[str, str]) -> dict[str, str]:
+def keyed(headers: Mapping[str, str], key: str | None = None) -> dict[str, str]:
     """The headers for all tries of one change."""
-    return {**headers, "Idempotency-Key": secrets.token_urlsafe(18)}
+    return {**headers, "Idempotency-Key": key or secrets.token_urlsafe(18)}
 
 
 def backoff(failures: int) -> float:

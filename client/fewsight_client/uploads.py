@@ -88,16 +88,15 @@ class Uploader:
         return self._change(params, **request)
 
     def _staged(self, sources: list[Source], listing: dict[str, Any]) -> EpisodeInfo:
-        """The upload is named after what it holds, so any process that sends the same resumes it."""
+        """Its name and its key follow from what is sent, so another process resumes it, or joins its commit."""
         files = [{"path": each.path, "label": each.label, "metadata": each.metadata} for each in sources]
         listing.update(files=files, episode=self.episode, zip_encoding=self.params.get("zip_encoding"))
         listing["inspects"] = self.params.get("normal") is not None
-        identity = json.dumps([self.role, listing, [each.stamp for each in sources]])
-        name, attempts = hashlib.sha256(identity.encode()).hexdigest(), itertools.count()
+        name, attempts = _digest(self.role, listing, [each.stamp for each in sources]), itertools.count()
         while True:
             try:
-                self._stage(f"/uploads/{name}", sources, listing)
-                return self._change({"upload": name})
+                token = self._stage(f"/uploads/{name}", sources, listing)
+                return self._change({"upload": name}, _digest(token, self.params, self.conditions))
             except (FewsightError, KeyboardInterrupt) as error:
                 refusal = error.code if isinstance(error, ApiError) and error.status not in PASSING else None
                 if refusal in _STAGE_AGAIN and next(attempts) < self.transport.retries:
@@ -109,7 +108,7 @@ class Uploader:
                     error.add_note(f"To resume, send the same files to the episode {self.episode} again.")
                 raise
 
-    def _stage(self, path: str, sources: list[Source], listing: Mapping[str, Any]) -> None:
+    def _stage(self, path: str, sources: list[Source], listing: Mapping[str, Any]) -> str:
         upload = Upload(**self.transport.send("PUT", path, {}, json=listing).json())
         missing = len(upload.wanted)
         deciding, images = upload.wanted[: upload.deciding], upload.wanted[upload.deciding :]
@@ -122,6 +121,7 @@ class Uploader:
                     files = {str(index): ("file", held.enter_context(read(sources[index]))) for index in part}
                     self.transport.send("POST", path, {}, files=files)
                 missing -= len(part)
+        return upload.token
 
     def _check(self, path: str, source: str) -> None:
         """Asks what the commit would say of the layout, the parameters and the episode, before the images travel."""
@@ -143,19 +143,22 @@ class Uploader:
         except ImageError as error:
             if not self.params.get("skip_unreadable"):
                 raise
-            message = f"Left out {error}"
+            message = f"{source.path} was left out. {error.message}"
             self._left_out[source.path] = Notice(code="unreadable_image", name=source.path, message=message)
             return b""
 
-    def _change(self, params: Mapping[str, Any], **request: Any) -> EpisodeInfo:
+    def _change(self, params: Mapping[str, Any], key: str | None = None, **request: Any) -> EpisodeInfo:
         """As a job. Every try has the same key, so the change lands once, however many are made."""
-        headers, attempts = keyed({"Prefer": "respond-async", **self.conditions}), itertools.count()
+        headers, attempts = keyed({"Prefer": "respond-async", **self.conditions}, key), itertools.count()
         while True:
             response = self._request(params, headers, **request)
             if response.status_code != 202:  # a proxy may drop the preference
                 return EpisodeInfo(**response.json())
-            job = self._awaited(Job(**response.json()))
-            if job.result:
+            if (
+                job := Job(**response.json())
+            ).state == "cancelled" and key:  # by an earlier, interrupted call
+                return self._change(params, **request)
+            if (job := self._awaited(job)).result:
                 return job.result
             problem = job.problem or Problem(status=409, code="job_cancelled", detail="It was cancelled.")
             if problem.status not in PASSING or (attempt := next(attempts)) >= self.transport.retries:
@@ -172,7 +175,7 @@ class Uploader:
         path, wait = f"/jobs/{segment(job.id)}", _POLL_SECONDS / 16
         try:
             while job.state == "running":
-                self._report(job.total + job.done, job.total)
+                self._report((total := job.total or self._total) + job.done, total)
                 time.sleep(wait := min(2 * wait, _POLL_SECONDS))
                 job = Job(**self.transport.get(path))
         except BaseException:
@@ -189,3 +192,7 @@ class Uploader:
         if self._progress and total:
             self._total = total
             self._progress(steps // 2, total)
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, default=str).encode()).hexdigest()

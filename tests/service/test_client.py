@@ -506,12 +506,38 @@ def test_an_upload_that_expires_is_staged_again(service, folder):
     assert expired
 
 
-def test_an_interrupted_commit_is_cancelled(api):
+def test_an_interrupted_commit_is_cancelled_and_can_be_made_again(api):
+    def interrupt_the_job(done, total):
+        if is_change(api.sent[-1]):
+            raise KeyboardInterrupt
+
     episode = api.create()
     with pytest.raises(KeyboardInterrupt):
-        episode.add(dots(250), progress=interrupt_at(0))
+        episode.add(dots(270), progress=interrupt_the_job)
     assert api.job(api.sent[-1].url.path.rpartition("/")[2]).state == "cancelled"
-    assert episode.add({"last": [png("dots", 1)]}).image_count == 1
+    api.sent.clear()
+    info = episode.add(dots(270))
+    assert (info.version, info.image_count, parts_in(api.sent)) == (2, 270, [])
+
+
+def test_a_second_process_joins_the_commit_of_one_that_died(service, folder):
+    held = []
+
+    def hold_the_commit(request):
+        """The first commit reaches the server only just before the second."""
+        if is_change(request):
+            held.append(request)
+            if len(held) == 1:
+                return None
+            pass_on(held[0], service)
+        return pass_on(request, service)
+
+    with behind(hold_the_commit, retries=0) as client, pytest.raises(UnreachableError):
+        client.create(folder, id="joined")
+    with behind(hold_the_commit, retries=0) as client:
+        assert client.create(folder, id="joined").info().version == 1
+        assert len({request.headers["idempotency-key"] for request in held}) == 1
+        assert client.create(folder, id="joined").info().version == 2  # a later push is a change of its own
 
 
 @pytest.mark.usefixtures("hurried")

@@ -260,6 +260,7 @@ class Layout(BaseModel):
 
 class Upload(BaseModel):
     name: str
+    token: str = Field(description="The same when it is resumed, and new when it is begun afresh.")
     total: int = Field(description="How many of its files are wanted in all.")
     wanted: list[int] = Field(
         description="The places in the list of those that are still to send, images last."

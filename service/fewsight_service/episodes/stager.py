@@ -56,8 +56,8 @@ class Stager:
         self._engine = engine
         self._settings = settings
 
-    async def open(self, tenant: str, name: str, listed: FileList) -> tuple[FileList, list[int]]:
-        """Begin or resume. Give the list with each file's kind, and the places of those still wanted, images last."""
+    async def open(self, tenant: str, name: str, listed: FileList) -> tuple[FileList, list[int], str]:
+        """Begin or resume. Give the list with its kinds, the places still wanted, images last, and the token."""
         header = listed.episode and await self._store.truth.header(Address(tenant, listed.episode))
         listed = await asyncio.to_thread(self._with_kinds, listed)
         listed = replace(listed, detailed=listed.detailed or bool(header and header.normal))
@@ -65,7 +65,8 @@ class Stager:
         upload = await self._store.uploads.open(
             tenant, name, listed, settings.quota(tenant), settings.upload_seconds
         )
-        return listed, _lacking(listed, await self._store.uploads.arrived(upload))
+        wanted = _lacking(listed, await self._store.uploads.arrived(upload))
+        return listed, wanted, await self._store.uploads.token(upload)
 
     async def add(self, tenant: str, name: str, sent: Mapping[int, File]) -> list[BadImage]:
         """Keep these files, which are known by their places in the list. Give the images that can't be read."""

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 from fewsight.datasets.selection import Kind
 from fewsight_service.problems import NotFoundError, TooLargeError
-from fewsight_service.records import Address
+from fewsight_service.records import Address, new_token
 from fewsight_service.store.connection import Connection
 from fewsight_service.store.ledger import Ledger
 from fewsight_service.tasks import chunks
@@ -27,7 +27,9 @@ _MOST_NAME_BYTES = 64 << 20
 # Gives the bytes that the upload now takes, or nothing if it is no longer the upload with that digest.
 # `names` is the bytes of its `arrived-` fields, which a commit holds in memory.
 _PUT = """#!lua
-if ARGV[1] == 'open' and redis.call('EXISTS', KEYS[1]) == 0 then redis.call('HSET', KEYS[1], 'digest', ARGV[2]) end
+if ARGV[1] ~= '' and redis.call('EXISTS', KEYS[1]) == 0 then
+  redis.call('HSET', KEYS[1], 'token', ARGV[1], 'digest', ARGV[2])
+end
 if redis.call('HGET', KEYS[1], 'digest') ~= ARGV[2] then return false end
 for i = 4, #ARGV, 2 do
   local growth = #ARGV[i + 1] - redis.call('HSTRLEN', KEYS[1], ARGV[i])
@@ -124,11 +126,15 @@ class Uploads:
         words = [word for field in fields.items() for word in field]
         if not (
             size := await self._redis.run(
-                _PUT, [address.key], "open" * opening, upload.digest, seconds, *words
+                _PUT, [address.key], new_token() if opening else "", upload.digest, seconds, *words
             )
         ):
             raise _not_found(address)
         await self._ledger.hold(address, upload.list.episode or _FOR_NO_EPISODE, int(size), None, seconds)
+
+    async def token(self, upload: Upload) -> str:
+        """Drawn when it was begun, so it tells this upload from an earlier one of the same files."""
+        return (await self._read(upload, ["token"]))[0].decode()
 
     async def arrived(self, upload: Upload) -> dict[int, list[Arrived]]:
         """By place in the list."""

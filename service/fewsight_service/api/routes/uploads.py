@@ -51,11 +51,12 @@ async def open_upload(call: ChangeCall, name: Name, _: NoParameters) -> Upload:
         labels = None if body.labels is None else [file.path for file in files].index(body.labels)
         return FileList(files, body.source, labels, body.root, body.zip_encoding, body.episode, body.inspects)
 
-    opened, wanted = await call.service.episodes.stager.open(
+    opened, wanted, token = await call.service.episodes.stager.open(
         call.tenant, name, await asyncio.to_thread(listed)
     )
     return Upload(
         name=name,
+        token=token,
         total=sum(file.kind is not None for file in opened.files),
         wanted=wanted,
         deciding=sum(opened.files[place].kind != "image" for place in wanted),
