@@ -42,6 +42,10 @@ def connect(url: str, api_key: str | None, codes: set[str] | None = None) -> Ite
             yield client
     except fewsight_client.FewsightError as error:
         raise FewsightError(" ".join([str(error), *getattr(error, "__notes__", ())])) from None
+    except KeyboardInterrupt as interrupt:
+        for note in getattr(interrupt, "__notes__", ()):
+            warn(note)
+        raise
 
 
 def push(
