@@ -15,7 +15,7 @@ from benchmarks.serving import show
 from benchmarks.tenants import archive
 from fewsight_service.records import Address, StoredImage, new_image_id, new_token
 from fewsight_service.store.connection import Connection
-from fewsight_service.store.truth import Truth
+from fewsight_service.store.episodes import EpisodeStore
 from tests.drawing import png
 from tests.servers import Service, Valkey
 
@@ -25,18 +25,18 @@ PATH = "/episodes/kept"
 
 async def fill_the_pool(url: str, size: int) -> None:
     """Straight into the store, since asking so many queries would take minutes."""
-    truth, address, picture = (
-        Truth(redis := Connection(url, 60)),
+    episodes, address, picture = (
+        EpisodeStore(redis := Connection(url, 60)),
         Address("default", "kept"),
         png("ring", 0, 16),
     )
-    header = await truth.header(address)
+    header = await episodes.header(address)
     for start in range(0, size, 500):
         images = (
             StoredImage(new_image_id(), f"{place}.png", new_token(), len(picture), joined=1 + place)
             for place in range(start, min(size, start + 500))
         )
-        await truth.keep(address, header.created_at, [(image, picture) for image in images], size)
+        await episodes.keep(address, header.created_at, [(image, picture) for image in images], size)
     await redis.close()
 
 

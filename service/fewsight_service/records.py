@@ -1,4 +1,4 @@
-"""An episode's truth, as the values that every layer shares."""
+"""What is stored of an episode, as the values that every layer shares."""
 
 import secrets
 import time
@@ -70,14 +70,18 @@ class Header:
     kept_bytes: int = 0  # and their size
     # Revisions are random, since a version number can repeat after a failover. The first is new with each commit.
     revision: str = ""
-    support: str = ""  # `fit`, and then the revision that has since changed only labels or metadata, if any
-    holdout: str = ""  # that last changed the holdout
-    pool: str = ""  # that last changed the pool, and then `kept_queries`, if a query has joined it since
+    labels_revision: str = (
+        ""  # `fit_revision`, and then one that has since changed only labels or metadata, if any
+    )
+    holdout_revision: str = ""  # that last changed the holdout
+    pool_revision: str = (
+        ""  # that last changed the pool, and then `kept_queries`, if a query has joined it since
+    )
 
     @property
-    def fit(self) -> str:
+    def fit_revision(self) -> str:
         """The revision that last changed what a fit depends on: the support, the rejects, `normal` or `detail`."""
-        return self.support[: 2 * _TOKEN_BYTES]
+        return self.labels_revision[: 2 * _TOKEN_BYTES]
 
     @property
     def etag(self) -> str:
@@ -93,7 +97,7 @@ class Header:
             kept_bytes=size,
             pool_count=self.pool_count + queries - self.kept_queries,
             size=self.size + size - self.kept_bytes,
-            pool=f"{self.pool.partition('+')[0]}+{queries}",
+            pool_revision=f"{self.pool_revision.partition('+')[0]}+{queries}",
         )
 
 
@@ -208,7 +212,10 @@ class Tag(NamedTuple):
 
     @classmethod
     def pinning(cls, version: int, today: Header) -> Self:
-        holdout, pool = today.holdout * bool(today.holdout_count), today.pool * bool(today.pool_count)
+        holdout, pool = (
+            today.holdout_revision * bool(today.holdout_count),
+            today.pool_revision * bool(today.pool_count),
+        )
         return cls(version, holdout, today.holdout_count, pool, today.pool_count)
 
     @property
@@ -229,22 +236,24 @@ class Versions:
 
     @property
     def fits_in_use(self) -> set[str]:
-        """The `fit` revisions of the current version and of the tagged ones."""
+        """The fit revisions of the current version and of the tagged ones."""
         tagged = self.numbers.values()
         return {
-            each.header.fit for each in self.kept if each is self.kept[-1] or each.header.version in tagged
+            each.header.fit_revision
+            for each in self.kept
+            if each is self.kept[-1] or each.header.version in tagged
         }
 
     @property
     def parts(self) -> set[str]:
         """The names of those that must stay stored."""
-        return {part_name("support", each.header.support) for each in self.kept} | {
+        return {part_name("support", each.header.labels_revision) for each in self.kept} | {
             part_name(*pin) for tag in self.tags.values() for pin in tag.pins.items()
         }
 
 
 @dataclass(frozen=True)
-class Holdings:
+class VersionRefs:
     """Which images and long texts the parts hold. Each part has a bit, and each image or text its holders' bits."""
 
     parts: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # by name: bit, size
@@ -258,7 +267,7 @@ class StoredEpisode:
     metadata: ClassMetadata = field(default_factory=dict)
     labels: ClassLabels = field(default_factory=dict)
     versions: Versions = Versions()
-    holdings: Holdings = Holdings()
+    refs: VersionRefs = VersionRefs()
     undo: Mapping[int, Undo] = field(default_factory=dict)  # by kept version, for the changes up to the next
 
     @property
@@ -271,9 +280,9 @@ class StoredEpisode:
     def parts(self) -> dict[str, Part]:
         """Today's, by name."""
         return {
-            part_name("support", self.header.support): Part(*self.snapshot[1:]),
-            part_name("holdout", self.header.holdout): Part(self.contents["holdout"]),
-            part_name("pool", self.header.pool): Part(self.contents["pool"]),
+            part_name("support", self.header.labels_revision): Part(*self.snapshot[1:]),
+            part_name("holdout", self.header.holdout_revision): Part(self.contents["holdout"]),
+            part_name("pool", self.header.pool_revision): Part(self.contents["pool"]),
         }
 
     @property
@@ -288,7 +297,7 @@ class StoredEpisode:
     def keys(self) -> dict[str, tuple[int, str]]:
         """The size and the digest's start of every image and text that has a key, by id: today's and the past's."""
         images = [*self.undo_images, *(image for _, image in rows_of(*self.contents.values()))]
-        return {id_: held[1:] for id_, held in self.holdings.keys.items()} | {
+        return {id_: held[1:] for id_, held in self.refs.keys.items()} | {
             image.id: (image.size, image.digest) for image in images
         }
 

@@ -1,6 +1,6 @@
 import pytest
 
-from fewsight_service.episodes import edits
+from fewsight_service.episodes.planning import edits
 from fewsight_service.problems import ConflictError, InvalidError
 from fewsight_service.records import StoredImage
 

@@ -219,13 +219,17 @@ def test_stored_fields_that_a_later_release_adds_are_ignored(client, valkey):
     path = create(client)
     before, key = ok(client.get(path)), min(keys_of(valkey, path))
     header = json.loads(valkey.client.hget(key, "head"))
-    manifest, *rest = json.loads(zlib.decompress(valkey.client.hget(key, f"support-{header['support']}")))
+    manifest, *rest = json.loads(
+        zlib.decompress(valkey.client.hget(key, f"support-{header['labels_revision']}"))
+    )
     manifest = [
         [label, [[*image[:4], {"later": 1}, 2] for image in images], {}] for label, images in manifest
     ]
-    header |= {"later": 1, "support": "0" * 24}  # another revision, so that the manifest is read
+    header |= {"later": 1, "labels_revision": "0" * 24}  # another revision, so that the manifest is read
     support = zlib.compress(json.dumps([manifest, *rest, "later"]).encode())
-    valkey.client.hset(key, mapping={"head": json.dumps(header), f"support-{header['support']}": support})
+    valkey.client.hset(
+        key, mapping={"head": json.dumps(header), f"support-{header['labels_revision']}": support}
+    )
     assert ok(client.get(path)) == before
 
 

@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 import pytest
 
-from fewsight_service.episodes import classes, edits, history, moves
-from fewsight_service.episodes.edits import Incoming
-from fewsight_service.episodes.plans import Change, plan, renaming, restoring
+from fewsight_service.episodes.planning import classes, edits, history, moves
+from fewsight_service.episodes.planning.edits import Incoming
+from fewsight_service.episodes.planning.plans import Change, plan, renaming, restoring
 from fewsight_service.problems import NotFoundError
 from fewsight_service.records import ROLES, Snapshot, StoredImage, images_of, part_name, rows_of
 from fewsight_service.settings import Limits
-from fewsight_service.store import codec, holdings
+from fewsight_service.store import codec, refs
 
 LIMITS = Limits(max_versions=5)
 LABELS = "abcd"
@@ -131,7 +131,7 @@ class Machine:
         assert table(**new.contents) == shown(model.places, *ROLES)
 
     def commit(self, old, new, sent):
-        parts = {name: new.parts[name] for name in new.holdings.parts if name not in self.fields}
+        parts = {name: new.parts[name] for name in new.refs.parts if name not in self.fields}
         self.fields = {
             name: value
             for name, value in (self.fields | codec.changed_fields(old, new, parts)).items()
@@ -144,27 +144,27 @@ class Machine:
             if row
         }
         for part in parts.values():
-            self.texts |= holdings.texts_of(part)
+            self.texts |= refs.texts_of(part)
         self.texts = {id_: text for id_, text in self.texts.items() if id_ in new.keys}
         self.pictures = (self.pictures | sent.keys()) & new.keys.keys()
         assert self.pictures | self.texts.keys() == new.keys.keys()
         header, _ = codec.header_from_json(self.fields["head"])
         stored = {name: self.fields.get(name) for name in codec.EPISODE_FIELDS}
         self.episode = codec.episode_from_fields(
-            header, stored, self.part("support", header.support), self.pool.values()
+            header, stored, self.part("support", header.labels_revision), self.pool.values()
         )
 
     def part(self, role, revision):
         part = codec.part_from_field(
             self.fields[part_name(role, revision)],
-            lambda text: self.texts[text] if holdings.is_text_id(text) else text,
+            lambda text: self.texts[text] if refs.is_text_id(text) else text,
         )
         assert {image.id for _, image in rows_of(part.manifest, part.rejects)} <= self.pictures
         return part
 
     def at(self, version):
         header = history.header_at(self.episode.header, self.episode.versions, version)
-        return Snapshot(header, *self.part("support", header.support))
+        return Snapshot(header, *self.part("support", header.labels_revision))
 
     def check_the_past(self):
         episode, model = self.episode, self.model

@@ -6,20 +6,21 @@ from contextlib import closing
 from fewsight.datasets.listing import Listing
 from fewsight.datasets.sources import as_entry
 from fewsight.model import Model
-from fewsight_service.episodes import UseCases, edits, moves
-from fewsight_service.episodes.importer import Sent
-from fewsight_service.episodes.plans import Change
-from fewsight_service.episodes.terms import Terms
+from fewsight_service.episodes import UseCases
+from fewsight_service.episodes.changing.importer import Sent
+from fewsight_service.episodes.changing.terms import Terms
+from fewsight_service.episodes.planning import edits, moves
+from fewsight_service.episodes.planning.plans import Change
 from fewsight_service.problems import UnavailableError
 from fewsight_service.records import Address, ids_of
 from fewsight_service.settings import Settings
 from fewsight_service.store.caches import Caches
-from fewsight_service.store.truth import Truth
+from fewsight_service.store.episodes import EpisodeStore
 from tests.service.helpers import png
 
 
 def test_a_committed_change_answers_with_its_own_revision_whatever_a_load_does(tiny, valkey, monkeypatch):
-    address, commit = Address("reader", "race"), Truth.commit
+    address, commit = Address("reader", "race"), EpisodeStore.commit
     listing = Listing([as_entry(png(shape, n), shape) for shape in ("ring", "grid") for n in range(2)], [])
 
     async def scene(episodes):
@@ -38,7 +39,7 @@ def test_a_committed_change_answers_with_its_own_revision_whatever_a_load_does(t
             return outcome
 
         monkeypatch.setattr(Caches, "state", failing_state)
-        monkeypatch.setattr(Truth, "commit", commit_then_let_a_reader_in)
+        monkeypatch.setattr(EpisodeStore, "commit", commit_then_let_a_reader_in)
         gone, *kept = ids_of(first.episode.manifest)
         removal = moves.within("support", lambda old: edits.remove_image(old, gone))
         changed = await episodes.writer.apply(address, Change("", removal), Terms())

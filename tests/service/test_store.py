@@ -21,8 +21,8 @@ from fewsight_service.records import (
 from fewsight_service.store import Store
 from fewsight_service.store.commits import Note
 from fewsight_service.store.connection import Connection
-from fewsight_service.store.holdings import held
-from fewsight_service.store.truth import VanishedError
+from fewsight_service.store.episodes import VanishedError
+from fewsight_service.store.refs import held
 
 FEATURES = {"embedding:e": b"embedding", "patches:e": b"patches"}
 
@@ -45,27 +45,33 @@ def play(valkey):
 def episode(*image_ids, size=0):
     token = new_token()
     header = Header(
-        name=None, method="icrl", created_at=0, expires_at=None, revision=token, support=token, size=size
+        name=None,
+        method="icrl",
+        created_at=0,
+        expires_at=None,
+        revision=token,
+        labels_revision=token,
+        size=size,
     )
     support = {"label": [StoredImage(id_, id_, id_, 1) for id_ in image_ids]} if image_ids else {}
     new = StoredEpisode(
         header, no_contents() | {"support": support}, versions=Versions((Version(header, 0, ""),))
     )
-    return replace(new, holdings=held(new.holdings, new.versions.parts, new.parts))
+    return replace(new, refs=held(new.refs, new.versions.parts, new.parts))
 
 
 async def stage(store, address, image_id, lease=600):
-    await store.truth.stage(address, {image_id: {"picture": b"picture", **FEATURES}}, lease)
+    await store.episodes.stage(address, {image_id: {"picture": b"picture", **FEATURES}}, lease)
 
 
 def test_a_repeated_commit_is_recognised_even_after_later_ones(play):
     async def scene(store, address):
         first, second, rival = episode(), episode(), episode()
-        assert await store.truth.commit(address, None, first, Note()) == "done"
-        assert await store.truth.commit(address, first, second, Note()) == "done"
-        assert await store.truth.commit(address, None, first, Note()) == "done"
-        assert await store.truth.commit(address, first, rival, Note()) == "conflict"
-        assert await store.truth.episode(address) == second
+        assert await store.episodes.commit(address, None, first, Note()) == "done"
+        assert await store.episodes.commit(address, first, second, Note()) == "done"
+        assert await store.episodes.commit(address, None, first, Note()) == "done"
+        assert await store.episodes.commit(address, first, rival, Note()) == "conflict"
+        assert await store.episodes.episode(address) == second
 
     play(scene)
 
@@ -73,8 +79,8 @@ def test_a_repeated_commit_is_recognised_even_after_later_ones(play):
 def test_a_commit_refuses_an_image_whose_lease_has_run_out(play):
     async def scene(store, address):
         await stage(store, address, "x", lease=0)
-        assert await store.truth.commit(address, None, episode("x"), Note()) == "lapsed"
-        assert await store.truth.header(address) is None
+        assert await store.episodes.commit(address, None, episode("x"), Note()) == "lapsed"
+        assert await store.episodes.header(address) is None
 
     play(scene)
 
@@ -82,9 +88,9 @@ def test_a_commit_refuses_an_image_whose_lease_has_run_out(play):
 def test_a_late_stage_or_discard_cannot_harm_a_committed_image(play, valkey):
     async def scene(store, address):
         await stage(store, address, "x")
-        await store.truth.commit(address, None, episode("x"), Note())
+        await store.episodes.commit(address, None, episode("x"), Note())
         await stage(store, address, "x")
-        await store.truth.set_lease(address, ["x"], 0)
+        await store.episodes.set_lease(address, ["x"], 0)
         assert valkey.client.ttl(address.image_key("x")) == -1
 
     play(scene)
@@ -94,17 +100,17 @@ def test_late_caches_do_not_bring_back_what_was_removed(play, valkey):
     async def scene(store, address):
         old, new = episode("x"), episode()
         await stage(store, address, "x")
-        await store.truth.commit(address, None, old, Note())
-        await store.caches.put_state(address, old.header.support, b"old")
-        await store.truth.commit(address, old, new, Note())
-        await store.caches.put_state(address, old.header.support, b"old")
-        assert await store.caches.state(address, new.header.support) is None
+        await store.episodes.commit(address, None, old, Note())
+        await store.caches.put_state(address, old.header.labels_revision, b"old")
+        await store.episodes.commit(address, old, new, Note())
+        await store.caches.put_state(address, old.header.labels_revision, b"old")
+        assert await store.caches.state(address, new.header.labels_revision) is None
         with pytest.raises(VanishedError):
             await store.caches.features(address, ["x"], "patches:e")
 
-        await store.truth.commit(address, new, None, Note())
+        await store.episodes.commit(address, new, None, Note())
         await store.caches.put_features(address, {"x": FEATURES})
-        await store.caches.put_state(address, new.header.support, b"new")
+        await store.caches.put_state(address, new.header.labels_revision, b"new")
         await store.caches.mark_used(address)
         assert valkey.client.keys(f"{address.key}*") == []
 
@@ -115,7 +121,7 @@ def test_the_hold_of_a_replica_that_died_is_settled_by_what_it_committed(play):
     async def scene(store, address):
         lost, other = address._replace(id="lost"), address._replace(id="other")
         await store.ledger.hold(address, "t1", 60, quota=100, lease=0)
-        await store.truth.commit(address, None, episode(size=60), Note())
+        await store.episodes.commit(address, None, episode(size=60), Note())
         await store.ledger.hold(lost, "t2", 40, quota=100, lease=0)  # never committed
 
         await store.ledger.hold(other, "t3", 40, quota=100, lease=600)
@@ -130,7 +136,7 @@ def test_listing_does_not_prune_an_episode_that_is_being_created(play):
     async def scene(store, address):
         await store.ledger.hold(address, "t", 1, quota=None, lease=600)
         assert await store.ledger.page(address.tenant, 10, None) == ({}, None)
-        await store.truth.commit(address, None, episode(), Note())
+        await store.episodes.commit(address, None, episode(), Note())
         assert list((await store.ledger.page(address.tenant, 10, None))[0]) == ["a"]
 
     play(scene)

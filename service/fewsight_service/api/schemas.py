@@ -12,8 +12,8 @@ from fewsight.datasets.listing import Entry, Listing, metadata_of
 from fewsight.episode.notices import notices as of_the_fit
 from fewsight.results import Box, Detail, Evaluation, Metadata, Method, Notice, Role
 from fewsight_service.api.answers import Answer, Failure
-from fewsight_service.episodes.edits import duplicates_across_classes
-from fewsight_service.episodes.reader import LoadedEpisode
+from fewsight_service.episodes.loading.reader import LoadedEpisode
+from fewsight_service.episodes.planning.edits import duplicates_across_classes
 from fewsight_service.problems import BadImage
 from fewsight_service.records import ROLES, Header, JobState, Version, Versions, labels_of
 from fewsight_service.settings import Limits

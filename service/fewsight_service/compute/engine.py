@@ -167,7 +167,7 @@ class Engine:
         finally:
             ended.set()
 
-    async def crunch(self, call: Callable[[], Result]) -> Result:
+    async def run_in_fit_pool(self, call: Callable[[], Result]) -> Result:
         """Runs long work on a whole episode, on the tenant's share of the cores."""
         tenant = current_tenant.get()
 

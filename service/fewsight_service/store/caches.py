@@ -1,13 +1,13 @@
 """What one checkpoint derives from an episode: each image's features, and the fitted state.
 
-They are fields, named by fingerprint, of the keys that hold the truth, so they go and expire with it.
+They are fields, named by fingerprint, of the keys that hold the episode, so they go and expire with it.
 """
 
 from collections.abc import Mapping, Sequence
 
 from fewsight_service.records import Address
 from fewsight_service.store.connection import Connection
-from fewsight_service.store.truth import KEYS_PER_CALL, Fields, flattened, read_images
+from fewsight_service.store.episodes import KEYS_PER_CALL, Fields, flattened, read_images
 from fewsight_service.tasks import chunks
 
 # An image's `derived` is the bytes of the features that it has gained since it was stored, and the episode's is their

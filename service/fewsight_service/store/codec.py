@@ -1,4 +1,4 @@
-"""An episode's truth as the fields that are stored, in the newest format. `migrations` reads the older ones.
+"""An episode as the fields that are stored, in the newest format. `migrations` reads the older ones.
 
 Fields that this release doesn't know are ignored, so whatever would be harmful to ignore needs a higher format.
 """
@@ -14,7 +14,6 @@ from fewsight_service.problems import ConflictError
 from fewsight_service.records import (
     UNLABELLED,
     Header,
-    Holdings,
     Manifest,
     Part,
     Receipt,
@@ -22,15 +21,16 @@ from fewsight_service.records import (
     StoredImage,
     Tag,
     Version,
+    VersionRefs,
     Versions,
     grouped,
     images_of,
     rows_of,
 )
-from fewsight_service.store.holdings import text_id
+from fewsight_service.store.refs import text_id
 
 FORMAT = 3
-EPISODE_FIELDS = ("versions", "holdings", "undo", "holdout")
+EPISODE_FIELDS = ("versions", "refs", "undo", "holdout")
 
 Texts = Callable[[str], str]
 """Turns metadata as it is stored into its text, or back."""
@@ -45,16 +45,16 @@ def changed_fields(
     if not old or new.versions != old.versions:
         kept = [[asdict(each.header), each.created_at, each.change] for each in new.versions.kept]
         written["versions"] = _json({"kept": kept, "tags": new.versions.tags})
-    if not old or new.holdings != old.holdings:
-        written["holdings"] = _packed([new.holdings.parts, new.holdings.keys])
-        written |= dict.fromkeys(old.holdings.parts.keys() - new.holdings.parts.keys() if old else (), b"")
+    if not old or new.refs != old.refs:
+        written["refs"] = _packed([new.refs.parts, new.refs.keys])
+        written |= dict.fromkeys(old.refs.parts.keys() - new.refs.parts.keys() if old else (), b"")
     if not old or new.undo != old.undo:
         records = [
             [version, {id_: place and [place[0], _row(place[1])] for id_, place in undo.items()}]
             for version, undo in new.undo.items()
         ]
         written["undo"] = _packed(records) if records else b""
-    if not old or new.header.holdout != old.header.holdout:
+    if not old or new.header.holdout_revision != old.header.holdout_revision:
         written["holdout"] = _packed(_rows(new.contents["holdout"])) if new.contents["holdout"] else b""
     return written
 
@@ -100,7 +100,7 @@ def versions_from_json(data: bytes) -> Versions:
 def episode_from_fields(
     header: Header, stored: Mapping[str, Any], support: Part, pool: Iterable[bytes]
 ) -> StoredEpisode:
-    parts, keys, *_ = _unpacked(stored["holdings"])
+    parts, keys, *_ = _unpacked(stored["refs"])
     pooled = [_image(row) for entry in pool for row in reversed(json.loads(entry))]
     pooled.sort(key=lambda image: (image.joined, image.id))
     return StoredEpisode(
@@ -114,7 +114,7 @@ def episode_from_fields(
         support.metadata,
         support.labels,
         versions_from_json(stored["versions"]),
-        Holdings(
+        VersionRefs(
             {name: tuple(entry[:2]) for name, entry in parts.items()},
             {id_: tuple(entry[:3]) for id_, entry in keys.items()},
         ),

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from fewsight_service.records import Address, Part, StoredEpisode
-from fewsight_service.store import codec, holdings
+from fewsight_service.store import codec, refs
 from fewsight_service.store.migrations import Migrated
 
 _RECEIPTS = 256  # the most that an episode keeps
@@ -121,7 +121,7 @@ def replacing(
     address: Address, old: StoredEpisode | None, new: StoredEpisode | None, note: Note, *, grows: bool
 ) -> Call:
     """Unless it `grows`, it is allowed on a full store, because removing things is how room is made."""
-    names = (new.holdings.parts.keys() if new else set()) - (old.holdings.parts.keys() if old else set())
+    names = (new.refs.parts.keys() if new else set()) - (old.refs.parts.keys() if old else set())
     parts = {name: new.parts[name] for name in names} if new else {}
     expected, before = (old.header.revision, old.keys.keys()) if old else ("", set[str]())
     return _call(address, expected, before, old, new, parts, (), note, grows=grows)
@@ -146,10 +146,7 @@ def _call(
 ) -> Call:
     before, after = set(stored), set(new.keys if new else ())
     texts = {
-        id_: text
-        for part in parts.values()
-        for id_, text in holdings.texts_of(part).items()
-        if id_ not in before
+        id_: text for part in parts.values() for id_, text in refs.texts_of(part).items() if id_ not in before
     }
     expiry, old_expiry = (str((each and each.header.expires_at) or "") for each in (new, old))
     groups = (

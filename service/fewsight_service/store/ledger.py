@@ -8,7 +8,7 @@ episode takes. Holds and expiring episodes fall due, and are then settled by who
 from fewsight_service.problems import TooLargeError
 from fewsight_service.records import Address, Header, now
 from fewsight_service.store.connection import Connection
-from fewsight_service.store.truth import Truth
+from fewsight_service.store.episodes import EpisodeStore
 
 # `usage` maps an episode's id to "bytes revision", a hold ("id/token") to its bytes, and "/" to the total.
 _PRELUDE = """#!lua flags=allow-oom
@@ -61,9 +61,9 @@ _TIDY_AT_ONCE = 20
 
 
 class Ledger:
-    def __init__(self, redis: Connection, truth: Truth) -> None:
+    def __init__(self, redis: Connection, episodes: EpisodeStore) -> None:
         self._redis = redis
-        self._truth = truth
+        self._episodes = episodes
 
     async def hold(self, address: Address, token: str, growth: int, quota: int | None, lease: float) -> None:
         """Take, resize or renew a hold."""
@@ -90,7 +90,7 @@ class Ledger:
         settled = False
         while not settled:
             seen = await self._redis.call("HGET", keys[1], address.id)
-            header, size = await self._truth.footprint(address) or (None, 0)
+            header, size = await self._episodes.footprint(address) or (None, 0)
             entry = f"{size} {header.revision}" if header else ""
             hold = f"{address.id}/{token}" if token else ""
             expiry = (header and header.expires_at) or ""
@@ -121,7 +121,7 @@ class Ledger:
             addresses = [Address(tenant, id_.decode()) for id_ in listed[::2]]
             places = [int(place) for place in listed[1::2]]
             for address, header, place in zip(
-                addresses, await self._truth.headers(addresses), places, strict=True
+                addresses, await self._episodes.headers(addresses), places, strict=True
             ):
                 if header:
                     found.append((address.id, header, place))

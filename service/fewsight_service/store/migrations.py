@@ -17,20 +17,20 @@ from fewsight_service.records import (
     ETAG_DIGITS,
     ClassLabels,
     Header,
-    Holdings,
     Manifest,
     Part,
     StoredEpisode,
     StoredImage,
     Tag,
     Version,
+    VersionRefs,
     Versions,
     ids_of,
     labels_of,
     new_token,
     part_name,
 )
-from fewsight_service.store import holdings
+from fewsight_service.store import refs
 from fewsight_service.store.codec import header_of
 
 _MANIFESTS: dict[Role, str] = {
@@ -52,8 +52,7 @@ class Migrated(NamedTuple):
 def migrated(stored: Mapping[str, bytes]) -> Migrated:
     """The episode keeps its ETag, and each tag pins today's holdout and pool."""
     head = json.loads(stored["head"])
-    header, joined = header_of(head), count(1)
-    header = replace(header, holdout=header.holdout or header.revision, pool=header.pool or header.revision)
+    header, joined = _header(head), count(1)
     classes = {role: json.loads(stored.get(name, "[]")) for role, name in _MANIFESTS.items()}
     contents = {role: _manifest(rows) for role, rows in classes.items()}
     for role in ("holdout", "pool"):
@@ -73,7 +72,9 @@ def migrated(stored: Mapping[str, bytes]) -> Migrated:
         pooled = _pooled(support + rejects) | pooled
 
     undo: dict[int, dict[str, tuple[Role, StoredImage] | None]] = {}
-    held = [set(ids_of(*at_hand[part_name("support", each.header.support)][:2])) for each in versions.kept]
+    held = [
+        set(ids_of(*at_hand[part_name("support", each.header.labels_revision)][:2])) for each in versions.kept
+    ]
     for version, before, after in zip(versions.kept, held, held[1:], strict=False):
         for id_ in sorted(
             (after - before) & pooled.keys()
@@ -85,16 +86,29 @@ def migrated(stored: Mapping[str, bytes]) -> Migrated:
     episode = replace(
         episode,
         header=replace(header, revision=revision),
-        holdings=holdings.held(Holdings(), versions.parts, at_hand),
+        refs=refs.held(VersionRefs(), versions.parts, at_hand),
         undo=undo,
     )
     past = json.loads(zlib.decompress(stored["holdings"]))[1] if "holdings" in stored else ()
     return Migrated(
-        holdings.sized(episode),
+        refs.sized(episode),
         {name: at_hand[name] for name in versions.parts},
         header.revision,
         {*past, *episode.image_ids},
-        [name for name in stored if name.startswith("kept-") or name in ("metadata", *_MANIFESTS.values())],
+        [
+            name
+            for name in stored
+            if name.startswith("kept-") or name in ("holdings", "metadata", *_MANIFESTS.values())
+        ],
+    )
+
+
+def _header(stored: Mapping[str, Any]) -> Header:
+    return replace(
+        header_of(stored),
+        labels_revision=stored["support"],
+        holdout_revision=stored.get("holdout") or stored["revision"],
+        pool_revision=stored.get("pool") or stored["revision"],
     )
 
 
@@ -103,7 +117,7 @@ def _versions(header: Header, stored: Mapping[str, Any]) -> Versions:
     if stored.get("revision") != header.revision:
         return Versions((Version(header, header.created_at, "Stored before versions were kept"),))
     return Versions(
-        tuple(Version(header_of(each), at, change) for each, at, change, *_ in stored["kept"]),
+        tuple(Version(_header(each), at, change) for each, at, change, *_ in stored["kept"]),
         {name: Tag.pinning(version, header) for name, version in stored["tags"].items()},
     )
 

@@ -18,11 +18,11 @@ from fewsight_service.api.http.context import Call
 from fewsight_service.api.http.replies import change_reply
 from fewsight_service.api.http.uploads import receive_upload
 from fewsight_service.api.requests import UploadParameters
-from fewsight_service.episodes.importer import Sent
-from fewsight_service.episodes.jobs import Outcome, job_not_found
-from fewsight_service.episodes.plans import Change
-from fewsight_service.episodes.terms import Terms
-from fewsight_service.episodes.writer import Changed
+from fewsight_service.episodes.changing.importer import Sent
+from fewsight_service.episodes.changing.jobs import Outcome, job_not_found
+from fewsight_service.episodes.changing.terms import Terms
+from fewsight_service.episodes.changing.writer import Changed
+from fewsight_service.episodes.planning.plans import Change
 from fewsight_service.problems import ConflictError, NotFoundError, ServiceError, UnavailableError
 from fewsight_service.records import Address, JobRecord, Receipt, new_token
 from fewsight_service.spool import Spool

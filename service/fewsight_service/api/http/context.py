@@ -16,8 +16,8 @@ from starlette.requests import ClientDisconnect
 from fewsight.datasets.listing import clean_label
 from fewsight_service.api.http.access import Admission, Kind, Tenants
 from fewsight_service.episodes import UseCases
-from fewsight_service.episodes.reader import not_found
-from fewsight_service.episodes.terms import Terms
+from fewsight_service.episodes.changing.terms import Terms
+from fewsight_service.episodes.loading.reader import not_found
 from fewsight_service.problems import InvalidError
 from fewsight_service.records import Address
 from fewsight_service.settings import NAME_PATTERN, Settings

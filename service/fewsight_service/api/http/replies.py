@@ -12,8 +12,8 @@ from fewsight.results import Notice, Role
 from fewsight_service.api.http.context import Call
 from fewsight_service.api.requests import ListParameters
 from fewsight_service.api.schemas import Episode
-from fewsight_service.episodes.reader import LoadedEpisode
-from fewsight_service.episodes.writer import Changed
+from fewsight_service.episodes.changing.writer import Changed
+from fewsight_service.episodes.loading.reader import LoadedEpisode
 from fewsight_service.records import Address
 from fewsight_service.spool import Spool
 

@@ -25,9 +25,9 @@ from fewsight_service.api.requests import (
     SupportParameters,
     UploadParameters,
 )
-from fewsight_service.episodes.importer import Sent
-from fewsight_service.episodes.stager import Staged, data_set_reader
-from fewsight_service.episodes.terms import Terms
+from fewsight_service.episodes.changing.importer import Sent
+from fewsight_service.episodes.changing.stager import Staged, data_set_reader
+from fewsight_service.episodes.changing.terms import Terms
 from fewsight_service.problems import InvalidError, TooLargeError
 from fewsight_service.settings import Settings
 from fewsight_service.spool import Read, Spool

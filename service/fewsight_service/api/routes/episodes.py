@@ -32,10 +32,10 @@ from fewsight_service.api.requests import (
     NoParameters,
 )
 from fewsight_service.api.schemas import Episode, EpisodeList, EpisodeSummary
-from fewsight_service.episodes import moves
-from fewsight_service.episodes.edits import class_of
-from fewsight_service.episodes.plans import Change, ChangedOptions, renaming
-from fewsight_service.episodes.terms import Terms
+from fewsight_service.episodes.changing.terms import Terms
+from fewsight_service.episodes.planning import moves
+from fewsight_service.episodes.planning.edits import class_of
+from fewsight_service.episodes.planning.plans import Change, ChangedOptions, renaming
 from fewsight_service.problems import NotFoundError
 from fewsight_service.records import Address, StoredEpisode
 from fewsight_service.settings import NAME_PATTERN

@@ -29,8 +29,8 @@ from fewsight_service.api.requests import (
     UploadParameters,
 )
 from fewsight_service.api.schemas import ImagePage, ListedImage
-from fewsight_service.episodes import edits, moves
-from fewsight_service.episodes.plans import Change
+from fewsight_service.episodes.planning import edits, moves
+from fewsight_service.episodes.planning.plans import Change
 from fewsight_service.records import images_of, labels_of
 
 router = APIRouter(prefix="/episodes/{id}", tags=["Holdout, pool and rejects"])

@@ -16,7 +16,7 @@ from fewsight_service.api.http.openapi import json_body, operation
 from fewsight_service.api.http.replies import json_reply
 from fewsight_service.api.requests import FileList, NoParameters
 from fewsight_service.api.schemas import Layout
-from fewsight_service.episodes.stager import data_set_reader
+from fewsight_service.episodes.changing.stager import data_set_reader
 from fewsight_service.problems import InvalidError
 from fewsight_service.records import ROLES
 

@@ -20,9 +20,9 @@ from fewsight_service.api.requests import (
     SupportListParameters,
 )
 from fewsight_service.api.schemas import ListedSupportImage, SupportPage
-from fewsight_service.episodes import edits, moves
-from fewsight_service.episodes.moves import within
-from fewsight_service.episodes.plans import Change
+from fewsight_service.episodes.planning import edits, moves
+from fewsight_service.episodes.planning.moves import within
+from fewsight_service.episodes.planning.plans import Change
 from fewsight_service.records import StoredEpisode
 
 router = APIRouter(prefix="/episodes/{id}/support", tags=["Support"])

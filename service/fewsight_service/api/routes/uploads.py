@@ -17,7 +17,7 @@ from fewsight_service.api.http.replies import json_reply
 from fewsight_service.api.http.uploads import staged_listing
 from fewsight_service.api.requests import LayoutParameters, NoParameters, UploadList
 from fewsight_service.api.schemas import Layout, Upload, UploadPart
-from fewsight_service.episodes.stager import FileList, Listed, data_set_reader
+from fewsight_service.episodes.changing.stager import FileList, Listed, data_set_reader
 from fewsight_service.problems import InvalidError, UnsupportedError
 from fewsight_service.records import ROLES
 from fewsight_service.settings import NAME_PATTERN

@@ -12,9 +12,9 @@ from fewsight_service.api.http.context import Call, ChangeCall, ReadCall
 from fewsight_service.api.http.openapi import change, json_body, operation
 from fewsight_service.api.requests import TAG_PATTERN, VERSION_PATTERN, NoParameters, TagTarget
 from fewsight_service.api.schemas import Tag, VersionList
-from fewsight_service.episodes import history
-from fewsight_service.episodes.plans import Change
-from fewsight_service.episodes.writer import Changed
+from fewsight_service.episodes.changing.writer import Changed
+from fewsight_service.episodes.planning import history
+from fewsight_service.episodes.planning.plans import Change
 from fewsight_service.records import Address, Header
 
 router = APIRouter(prefix="/episodes/{id}", tags=["Versions"])

@@ -11,7 +11,7 @@ from cachetools import TTLCache
 
 from fewsight.measure.drift import surprises
 from fewsight.results import Prediction
-from fewsight_service.episodes.reader import Reader
+from fewsight_service.episodes.loading.reader import Reader
 from fewsight_service.problems import ServiceError
 from fewsight_service.records import Address, Header, Tally, new_token
 from fewsight_service.store import Store
@@ -35,7 +35,7 @@ class Watcher:
         self._writing = asyncio.Lock()
 
     def count(self, address: Address, header: Header, predictions: Sequence[Prediction]) -> None:
-        tally = self._pending[address, header.created_at, header.fit, _today()]
+        tally = self._pending[address, header.created_at, header.fit_revision, _today()]
         tally.queries += len(predictions)
         tally.labels.update(each.label for each in predictions)
         tally.surprises += surprises(each.familiarity for each in predictions)

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Generic, NamedTuple, TypeVar
 
-from fewsight_service.episodes.terms import Terms
+from fewsight_service.episodes.changing.terms import Terms
 from fewsight_service.problems import ConflictError, InvalidError, NotFoundError, ServiceError
 from fewsight_service.records import JobRecord
 from fewsight_service.settings import Settings

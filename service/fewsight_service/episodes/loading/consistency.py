@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Protocol, TypeVar
 
 from fewsight_service.problems import ConflictError
-from fewsight_service.store.truth import VanishedError
+from fewsight_service.store.episodes import VanishedError
 
 
 class _HasImages(Protocol):

@@ -11,12 +11,12 @@ from fewsight.episode.state import FittedState
 from fewsight.measure.report import report
 from fewsight.results import Report, Role
 from fewsight_service.compute.engine import Engine
-from fewsight_service.episodes.consistency import consistently
-from fewsight_service.episodes.edits import find, image_not_found
-from fewsight_service.episodes.features import Gathered, SupportFeatures
-from fewsight_service.episodes.history import header_at, version_not_found
-from fewsight_service.episodes.inputs import FitInputs
-from fewsight_service.episodes.lru import lru
+from fewsight_service.episodes.loading.consistency import consistently
+from fewsight_service.episodes.loading.features import Gathered, SupportFeatures
+from fewsight_service.episodes.loading.inputs import FitInputs
+from fewsight_service.episodes.loading.lru import lru
+from fewsight_service.episodes.planning.edits import find, image_not_found
+from fewsight_service.episodes.planning.history import header_at, version_not_found
 from fewsight_service.problems import ConflictError, NotFoundError, ServiceError
 from fewsight_service.records import (
     Address,
@@ -33,7 +33,7 @@ from fewsight_service.records import (
 )
 from fewsight_service.settings import Settings
 from fewsight_service.store import Store
-from fewsight_service.store.truth import VanishedError
+from fewsight_service.store.episodes import VanishedError
 from fewsight_service.tasks import SharedTasks
 from fewsight_service.telemetry import metrics
 
@@ -86,7 +86,7 @@ class Fitted(NamedTuple):
 def _size_in_memory(episode: StoredEpisode) -> int:
     header = episode.header
     return _metadata_bytes(images_of(*episode.contents.values()), episode.metadata) + _BYTES_PER_IMAGE * (
-        50 + len(episode.holdings.keys) + header.image_count + header.holdout_count + header.pool_count
+        50 + len(episode.refs.keys) + header.image_count + header.holdout_count + header.pool_count
     )
 
 
@@ -106,14 +106,14 @@ class Reader:
         self._quota = settings.quota
         self._unused_seconds = settings.unused_cache_seconds
         self._cache = lru("state", settings.cache_bytes * 6 // 8, LoadedSupport.size)
-        self._truths = lru("truth", settings.cache_bytes // 16, _size_in_memory)
+        self._stored = lru("truth", settings.cache_bytes // 16, _size_in_memory)
         self._loads: SharedTasks[LoadedSupport] = (
             SharedTasks()
         )  # each gives the revision in its key, or fails
         self._chores: SharedTasks[None] = SharedTasks()
 
     async def header(self, address: Address) -> Header:
-        if header := await self._store.truth.header(address):
+        if header := await self._store.episodes.header(address):
             return header
         self.forget(address)
         raise not_found(address)
@@ -122,7 +122,7 @@ class Reader:
         return await self._store.ledger.page(tenant, limit, before)
 
     async def versions(self, address: Address) -> tuple[Header, Versions]:
-        if found := await self._store.truth.versions(address):
+        if found := await self._store.episodes.versions(address):
             return found
         raise not_found(address)
 
@@ -133,17 +133,17 @@ class Reader:
         return header_at(*await self.versions(address), version)
 
     async def find(self, address: Address) -> StoredEpisode | None:
-        """The truth alone, which needs no features."""
-        if episode := self._truths.get(address):
-            header = await self._store.truth.header(address)
+        """The stored records alone, which need no features."""
+        if episode := self._stored.get(address):
+            header = await self._store.episodes.header(address)
             if header == episode.header:
                 return episode
-        if episode := await self._store.truth.episode(address):
+        if episode := await self._store.episodes.episode(address):
             self.remember(address, episode)
         return episode
 
     def remember(self, address: Address, episode: StoredEpisode) -> None:
-        self._truths[address] = episode
+        self._stored[address] = episode
 
     async def stored(self, address: Address) -> StoredEpisode:
         if episode := await self.find(address):
@@ -166,11 +166,11 @@ class Reader:
             sets = {
                 role: (revision, part.manifest)
                 for role, revision in pins.items()
-                if (part := await self._store.truth.part(address, role, revision))
+                if (part := await self._store.episodes.part(address, role, revision))
             }
-            if (support := await self._store.truth.part(address, "support", header.support)) and len(
-                sets
-            ) == len(pins):
+            if (
+                support := await self._store.episodes.part(address, "support", header.labels_revision)
+            ) and len(sets) == len(pins):
                 return Snapshot(header, *support), sets
         raise version_not_found(header.version, header.version)
 
@@ -180,8 +180,10 @@ class Reader:
         A revision that is neither today's nor pinned can never be pinned, so what is kept under it misleads no tag.
         """
         today = await self.stored(address)
-        is_todays = revision == (today.header.holdout if role == "holdout" else today.header.pool)
-        return (not is_todays and await self._store.truth.part(address, role, revision)) or Part(
+        is_todays = revision == (
+            today.header.holdout_revision if role == "holdout" else today.header.pool_revision
+        )
+        return (not is_todays and await self._store.episodes.part(address, role, revision)) or Part(
             today.contents[role]
         )
 
@@ -198,7 +200,7 @@ class Reader:
         """As it was under that header, or as it is today if that version is no longer kept."""
         if support := self._warm(address, header):
             return LoadedEpisode(header, support)
-        if part := await self._store.truth.part(address, "support", header.support):
+        if part := await self._store.episodes.part(address, "support", header.labels_revision):
             with suppress(VanishedError):
                 return await self.load(address, Snapshot(header, *part), Gathered(), is_past=True)
         return await self.loaded(address)
@@ -209,9 +211,11 @@ class Reader:
         """That very revision. Raises VanishedError if one of its images has gone."""
 
         async def state() -> FittedState | None:
-            if (last := self._cache.get(address)) and last.snapshot.header.fit == episode.header.fit:
+            if (
+                last := self._cache.get(address)
+            ) and last.snapshot.header.fit_revision == episode.header.fit_revision:
                 return last.state
-            shared = await self._store.caches.state(address, episode.header.fit)
+            shared = await self._store.caches.state(address, episode.header.fit_revision)
             metrics.CACHE_LOOKUPS.labels("stored_state", "hit" if shared else "miss").inc()
             if shared:
                 return await self._engine.load_state(shared)
@@ -222,7 +226,7 @@ class Reader:
         async def load() -> LoadedSupport:
             return self.install(address, await self.named(episode, await state()), is_past=is_past)
 
-        key = address, episode.header.support
+        key = address, episode.header.labels_revision
         return LoadedEpisode(
             episode.header, self._warm(address, episode.header) or await self._loads.join(key, load)
         )
@@ -243,7 +247,7 @@ class Reader:
 
     def install(self, address: Address, support: LoadedSupport, *, is_past: bool = False) -> LoadedSupport:
         """The current revision takes the last one's place in the cache, and each past one has its own."""
-        self._cache[(address, support.snapshot.header.support) if is_past else address] = support
+        self._cache[(address, support.snapshot.header.labels_revision) if is_past else address] = support
         self._sweep_if_due(address, support)
         return support
 
@@ -256,10 +260,10 @@ class Reader:
             with suppress(ServiceError):
                 quota = None if has_room else self._quota(address.tenant)
                 await self._store.ledger.check(address.tenant, len(fitted.shared), quota)
-                await self._store.caches.put_state(address, header.fit, fitted.shared)
+                await self._store.caches.put_state(address, header.fit_revision, fitted.shared)
                 self._chores.start((address, "count"), partial(self._store.ledger.settle, address), anew=True)
 
-        sharing = self._chores.start((address, header.support), put)
+        sharing = self._chores.start((address, header.labels_revision), put)
         if len(fitted.shared) < _LARGE_STATE_BYTES:
             await asyncio.wait([sharing])
 
@@ -275,20 +279,20 @@ class Reader:
             contents = contents | {"support": support, "reject": rejects}
         find(contents[role], image_id[:80])
         with suppress(VanishedError):
-            return (await self._store.truth.pictures(address, [image_id]))[0]
+            return (await self._store.episodes.pictures(address, [image_id]))[0]
         raise image_not_found(image_id)
 
     def forget(self, address: Address) -> None:
         self._cache.pop(address, None)
-        self._truths.pop(address, None)
+        self._stored.pop(address, None)
 
     async def close(self) -> None:
         await self._loads.cancel()
         await self._chores.cancel()
 
     def _warm(self, address: Address, header: Header) -> LoadedSupport | None:
-        support = self._cache.get((address, header.support)) or self._cache.get(address)
-        if not support or support.snapshot.header.support != header.support:
+        support = self._cache.get((address, header.labels_revision)) or self._cache.get(address)
+        if not support or support.snapshot.header.labels_revision != header.labels_revision:
             return None
         self._sweep_if_due(address, support)
         return support

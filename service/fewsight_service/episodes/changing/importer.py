@@ -12,13 +12,13 @@ from fewsight.images import is_detailed, picture_size
 from fewsight.results import Notice, Role
 from fewsight.tasks.inspect.selection import check_normal
 from fewsight_service.compute.engine import Engine
-from fewsight_service.episodes import edits, moves
-from fewsight_service.episodes.edits import Incoming
-from fewsight_service.episodes.features import SupportFeatures
-from fewsight_service.episodes.plans import Change, ChangedOptions
-from fewsight_service.episodes.reader import Reader
-from fewsight_service.episodes.terms import Terms
-from fewsight_service.episodes.writer import Changed, Writer
+from fewsight_service.episodes.changing.terms import Terms
+from fewsight_service.episodes.changing.writer import Changed, Writer
+from fewsight_service.episodes.loading.features import SupportFeatures
+from fewsight_service.episodes.loading.reader import Reader
+from fewsight_service.episodes.planning import edits, moves
+from fewsight_service.episodes.planning.edits import Incoming
+from fewsight_service.episodes.planning.plans import Change, ChangedOptions
 from fewsight_service.problems import ConflictError, unreadable
 from fewsight_service.records import (
     ROLES,

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import count
 
-from fewsight_service.records import Holdings, Part, StoredEpisode, StoredImage, part_name, rows_of
+from fewsight_service.records import Part, StoredEpisode, StoredImage, VersionRefs, part_name, rows_of
 
 _DIGEST_START = 16
 _LONGEST_INLINE = 128  # characters of metadata; a longer text has a key, which every part with it shares
@@ -31,15 +31,15 @@ def texts_of(part: Part) -> dict[str, str]:
     return {text_id(text): text for text in texts if len(text) > _LONGEST_INLINE}
 
 
-def held(holdings: Holdings, names: set[str], at_hand: Mapping[str, Part]) -> Holdings:
-    """The holdings of the parts with these names. Those that `holdings` doesn't know yet must be `at_hand`."""
-    if names == holdings.parts.keys():
-        return holdings
-    parts = {name: entry for name, entry in holdings.parts.items() if name in names}
+def held(refs: VersionRefs, names: set[str], at_hand: Mapping[str, Part]) -> VersionRefs:
+    """Find what the parts with these names hold. Those that `refs` doesn't know yet must be `at_hand`."""
+    if names == refs.parts.keys():
+        return refs
+    parts = {name: entry for name, entry in refs.parts.items() if name in names}
     taken = sum(bit for bit, _ in parts.values())
     keys = {
         id_: (holders & taken, size, digest)
-        for id_, (holders, size, digest) in holdings.keys.items()
+        for id_, (holders, size, digest) in refs.keys.items()
         if holders & taken
     }
     for name in sorted(names - parts.keys()):
@@ -52,7 +52,7 @@ def held(holdings: Holdings, names: set[str], at_hand: Mapping[str, Part]) -> Ho
         entries += [(id_, len(text.encode()), "") for id_, text in texts_of(part).items()]
         for id_, size, digest in entries:
             keys[id_] = keys.get(id_, (0,))[0] | bit, size, digest
-    return Holdings(parts, keys)
+    return VersionRefs(parts, keys)
 
 
 def image_bytes(image: StoredImage) -> int:
@@ -62,10 +62,10 @@ def image_bytes(image: StoredImage) -> int:
 
 def past_bytes(episode: StoredEpisode) -> int:
     """What the records of its earlier versions take. Even a change that only removes adds to this."""
-    today = part_name("support", episode.header.support)
-    versions = {part_name("support", each.header.support) for each in episode.versions.kept} - {today}
+    today = part_name("support", episode.header.labels_revision)
+    versions = {part_name("support", each.header.labels_revision) for each in episode.versions.kept} - {today}
     return (
-        sum(episode.holdings.parts[name][1] for name in versions)
+        sum(episode.refs.parts[name][1] for name in versions)
         + _VERSION_BYTES * len(episode.versions.kept)
         + _ROW_BYTES // 4 * sum(map(len, episode.undo.values()))
         + _rows_bytes(episode.undo_images)
@@ -75,14 +75,14 @@ def past_bytes(episode: StoredEpisode) -> int:
 def sized(episode: StoredEpisode) -> StoredEpisode:
     """With its header's `size` brought up to date."""
     header, versions = episode.header, episode.versions
-    in_use = {part_name("support", header.support)} | {
+    in_use = {part_name("support", header.labels_revision)} | {
         part_name(*pin) for tag in versions.tags.values() for pin in tag.pins.items()
     }
     size = (
         _EPISODE_BYTES
         + _ROW_BYTES * len(versions.tags)
         + sum(_KEY_BYTES + size for size, _ in episode.keys.values())
-        + sum(episode.holdings.parts[name][1] for name in in_use)
+        + sum(episode.refs.parts[name][1] for name in in_use)
         + _rows_bytes(image for _, image in rows_of(episode.contents["holdout"], episode.contents["pool"]))
         + past_bytes(episode)
     )

@@ -5,9 +5,9 @@ from contextlib import closing
 
 from fewsight.datasets.export import Exported, write_export
 from fewsight.datasets.listing import EpisodeOptions
-from fewsight_service.episodes import moves
-from fewsight_service.episodes.consistency import consistently
-from fewsight_service.episodes.reader import Reader
+from fewsight_service.episodes.loading.consistency import consistently
+from fewsight_service.episodes.loading.reader import Reader
+from fewsight_service.episodes.planning import moves
 from fewsight_service.records import Address, StoredEpisode
 from fewsight_service.spool import Read, Spool, disk_full
 from fewsight_service.store import Store
@@ -39,7 +39,7 @@ class Exporter:
         async def fetch(episode: StoredEpisode) -> StoredEpisode:
             lacking = [image_id for image_id in episode.image_ids if image_id not in pictures]
             for some in chunks(lacking, _PICTURES_AT_ONCE):
-                data = await self._store.truth.pictures(address, some)
+                data = await self._store.episodes.pictures(address, some)
                 pictures.update(
                     zip(some, await asyncio.to_thread(list, map(fetched.append, data)), strict=True)
                 )

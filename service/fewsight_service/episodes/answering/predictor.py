@@ -17,13 +17,13 @@ from fewsight.results import Highlights, Notice, Options, Prediction
 from fewsight.tasks import PatchReader
 from fewsight.tasks.highlights import of_boxes
 from fewsight_service.compute.engine import Engine
-from fewsight_service.episodes.consistency import consistently
-from fewsight_service.episodes.edits import find
-from fewsight_service.episodes.keeper import Keeper, QueryPictures
-from fewsight_service.episodes.measurer import Measurer
-from fewsight_service.episodes.reader import LoadedEpisode, Reader
-from fewsight_service.episodes.stages import Stages
-from fewsight_service.episodes.watcher import Watcher
+from fewsight_service.episodes.answering.keeper import Keeper, QueryPictures
+from fewsight_service.episodes.answering.measurer import Measurer
+from fewsight_service.episodes.answering.stages import Stages
+from fewsight_service.episodes.answering.watcher import Watcher
+from fewsight_service.episodes.loading.consistency import consistently
+from fewsight_service.episodes.loading.reader import LoadedEpisode, Reader
+from fewsight_service.episodes.planning.edits import find
 from fewsight_service.problems import TooLargeError, unreadable
 from fewsight_service.records import Address
 from fewsight_service.settings import Limits
@@ -171,7 +171,7 @@ class Predictor:
                 return error.detached()
 
         if (
-            key := episode.header.support + options.method if state.task.reader or glances else ""
+            key := episode.header.labels_revision + options.method if state.task.reader or glances else ""
         ) not in embedded:
             embedded.clear()
             embedded[key] = await each(range(len(entries)), look, self._engine.window)

@@ -9,13 +9,13 @@ from weakref import WeakValueDictionary
 from fewsight.datasets.listing import EpisodeOptions
 from fewsight.episode.state import FittedState
 from fewsight.results import Method
-from fewsight_service.episodes.consistency import consistently
-from fewsight_service.episodes.draft import Draft
-from fewsight_service.episodes.features import SupportFeatures, View, view_of
-from fewsight_service.episodes.inputs import FitInputs
-from fewsight_service.episodes.plans import Change, Plan, fit_inputs, plan, restoring
-from fewsight_service.episodes.reader import Fitted, LoadedEpisode, Reader, not_found
-from fewsight_service.episodes.terms import Terms
+from fewsight_service.episodes.changing.pending import PendingChange
+from fewsight_service.episodes.changing.terms import Terms
+from fewsight_service.episodes.loading.consistency import consistently
+from fewsight_service.episodes.loading.features import SupportFeatures, View, view_of
+from fewsight_service.episodes.loading.inputs import FitInputs
+from fewsight_service.episodes.loading.reader import Fitted, LoadedEpisode, Reader, not_found
+from fewsight_service.episodes.planning.plans import Change, Plan, fit_inputs, plan, restoring
 from fewsight_service.problems import InvalidError, ServiceError, UnavailableError
 from fewsight_service.records import Address, Receipt, StoredEpisode, ids_of
 from fewsight_service.settings import Settings
@@ -66,7 +66,7 @@ class Writer:
             if not ((old := await self._reader.find(address)) or change.may_create):
                 raise not_found(address)
             # A receipt that is written after this read comes with a commit, which makes ours a conflict.
-            if old and terms.job and await self._store.truth.receipt(address, terms.job):
+            if old and terms.job and await self._store.episodes.receipt(address, terms.job):
                 raise _AlreadyMade
             terms.check(old.header if old else None)
             return await asyncio.to_thread(plan, old, change, self._settings, self._features.bytes_per_token)
@@ -75,23 +75,23 @@ class Writer:
             """Commit the change, or return the images that must be staged first."""
             old, new, receipt, growth = planned
             if new is old:
-                await draft.note(receipt)
-                return Changed(await self._reader.load(address, new.snapshot, draft.gathered), receipt)
-            await draft.hold(growth)
-            if not (unstaged := draft.unstaged(old, new)) and (
-                episode := await self._commit(address, planned, draft)
+                await pending.note(receipt)
+                return Changed(await self._reader.load(address, new.snapshot, pending.gathered), receipt)
+            await pending.hold(growth)
+            if not (unstaged := pending.unstaged(old, new)) and (
+                episode := await self._commit(address, planned, pending)
             ):
                 return Changed(episode, receipt)
             return unstaged, view_of(new.header)
 
         try:
-            async with self._draft(address, change, terms) as draft:
+            async with self._pending(address, change, terms) as pending:
                 for _ in range(_ATTEMPTS):
                     async with lock:
                         outcome = await consistently(current, attempt, _ATTEMPTS)
                     if isinstance(outcome, Changed):
                         return outcome
-                    await draft.stage(*outcome)  # the slow part, so outside the lock
+                    await pending.stage(*outcome)  # the slow part, so outside the lock
         except _AlreadyMade:
             if changed := await self.recall(address, terms.job):
                 return changed
@@ -99,7 +99,7 @@ class Writer:
 
     async def recall(self, address: Address, job: str) -> Changed | None:
         """What a job's change came to, if it was made and its receipt is still kept."""
-        if not (receipt := await self._store.truth.receipt(address, job)):
+        if not (receipt := await self._store.episodes.receipt(address, job)):
             return None
         return Changed(await self._reader.loaded_as(address, receipt.header), receipt)
 
@@ -108,15 +108,15 @@ class Writer:
 
     async def delete(self, address: Address, terms: Terms) -> None:
         lock = self._locks.setdefault(address, asyncio.Lock())
-        async with self._draft(address, Change(""), terms) as draft, lock:
+        async with self._pending(address, Change(""), terms) as pending, lock:
             for attempt in range(_ATTEMPTS):
                 if not (old := await self._reader.find(address)):
                     if attempt == 0:
                         raise not_found(address)
                     break  # the reply to our own commit may have been lost
                 terms.check(old.header)
-                await draft.hold(0)
-                if await draft.commit(old, None, None):
+                await pending.hold(0)
+                if await pending.commit(old, None, None):
                     break
             else:
                 raise _busy()
@@ -125,18 +125,18 @@ class Writer:
             await self._store.jobs.forget(address.tenant, address.id)
             await self._store.uploads.discard_for(address)
 
-    async def _commit(self, address: Address, planned: Plan, draft: Draft) -> LoadedEpisode | None:
+    async def _commit(self, address: Address, planned: Plan, pending: PendingChange) -> LoadedEpisode | None:
         """All that the answer needs is read and fitted first, so a change either fails or has landed."""
         (old, new, receipt, growth), fitted = planned, None
-        if old and new.header.fit == old.header.fit:
-            state = (await self._reader.load(address, old.snapshot, draft.gathered)).support.state
+        if old and new.header.fit_revision == old.header.fit_revision:
+            state = (await self._reader.load(address, old.snapshot, pending.gathered)).support.state
         else:
-            fitted = await self._fit(address, old, new, draft)
+            fitted = await self._fit(address, old, new, pending)
             state = fitted.state if fitted else None
         if fitted and growth:
-            await draft.hold_state(old, new, len(fitted.shared))
+            await pending.hold_state(old, new, len(fitted.shared))
         support = await self._reader.named(new.snapshot, state)
-        if not await draft.commit(old, new, receipt):
+        if not await pending.commit(old, new, receipt):
             return None
         self._reader.remember(address, new)
         self._reader.install(address, support)
@@ -146,25 +146,25 @@ class Writer:
         return LoadedEpisode(new.header, support)
 
     async def _fit(
-        self, address: Address, old: StoredEpisode | None, new: StoredEpisode, draft: Draft
+        self, address: Address, old: StoredEpisode | None, new: StoredEpisode, pending: PendingChange
     ) -> Fitted | None:
         """A change that has lost a race fits again only if the winner changed what the fit depends on."""
-        if (depends_on := fit_inputs(new.header, new.contents)) != draft.fitted[0]:
+        if (depends_on := fit_inputs(new.header, new.contents)) != pending.fitted[0]:
             joining = set(new.snapshot.image_ids).difference(old.snapshot.image_ids if old else ())
             patient = len(joining) > _WORTH_WAITING or bool(new.header.normal or (old and old.header.normal))
             inputs = await FitInputs.gather(
-                self._features, address, new.snapshot, draft.gathered, patient=patient
+                self._features, address, new.snapshot, pending.gathered, patient=patient
             )
-            draft.fitted = depends_on, await self._reader.fit(inputs)
-        return draft.fitted[1]
+            pending.fitted = depends_on, await self._reader.fit(inputs)
+        return pending.fitted[1]
 
     @asynccontextmanager
-    async def _draft(self, address: Address, change: Change, terms: Terms) -> AsyncIterator[Draft]:
-        draft = Draft(address, change, terms, self._store, self._features, self._settings)
+    async def _pending(self, address: Address, change: Change, terms: Terms) -> AsyncIterator[PendingChange]:
+        pending = PendingChange(address, change, terms, self._store, self._features, self._settings)
         try:
-            yield draft
+            yield pending
         finally:
-            await asyncio.shield(draft.close())
+            await asyncio.shield(pending.close())
 
 
 def _count_added(old: StoredEpisode | None, new: StoredEpisode, state: FittedState) -> None:

@@ -17,13 +17,13 @@ from fewsight.encoder.scanning import look, scan
 from fewsight.errors import ImageError
 from fewsight.images import is_plain_jpeg
 from fewsight_service.compute.engine import Engine, Purpose
-from fewsight_service.episodes.consistency import damaged
-from fewsight_service.episodes.lru import lru
+from fewsight_service.episodes.loading.consistency import damaged
+from fewsight_service.episodes.loading.lru import lru
 from fewsight_service.problems import UnavailableError
 from fewsight_service.records import Address, Header, StoredImage, new_token
 from fewsight_service.settings import Settings
 from fewsight_service.store import Store, tensors
-from fewsight_service.store.truth import Fields, VanishedError
+from fewsight_service.store.episodes import Fields, VanishedError
 from fewsight_service.tasks import SharedTasks, chunks, each
 from fewsight_service.telemetry import metrics
 
@@ -156,7 +156,7 @@ class SupportFeatures:
                     )  # by the claim's last holder
                     if wanted := [image_id for image_id in some if image_id not in done]:
                         pictures = dict(
-                            zip(wanted, await self._store.truth.pictures(address, wanted), strict=True)
+                            zip(wanted, await self._store.episodes.pictures(address, wanted), strict=True)
                         )
                         purpose: Purpose = "rebuild" if view in _WHOLE else "study"
                         await caches.put_features(address, await self.compute(pictures, view, purpose))

@@ -12,7 +12,7 @@ from fewsight.encoder.scanning import joined
 from fewsight.episode.glance import MOST_IMAGES
 from fewsight.results import Box
 from fewsight.tasks import Task, task_for
-from fewsight_service.episodes.features import Gathered, SupportFeatures, view_of
+from fewsight_service.episodes.loading.features import Gathered, SupportFeatures, view_of
 from fewsight_service.records import Address, Manifest, Snapshot, ids_of, images_of, labels_of
 from fewsight_service.store import tensors
 

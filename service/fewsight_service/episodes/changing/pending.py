@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
-from fewsight_service.episodes.features import Gathered, SupportFeatures, View
-from fewsight_service.episodes.plans import Change
-from fewsight_service.episodes.reader import Fitted
-from fewsight_service.episodes.terms import Terms
+from fewsight_service.episodes.changing.terms import Terms
+from fewsight_service.episodes.loading.features import Gathered, SupportFeatures, View
+from fewsight_service.episodes.loading.reader import Fitted
+from fewsight_service.episodes.planning.plans import Change
 from fewsight_service.problems import FullError, ServiceError
 from fewsight_service.records import Address, Receipt, StoredEpisode, new_token
 from fewsight_service.settings import Settings
@@ -17,7 +17,7 @@ from fewsight_service.store.commits import Note
 from fewsight_service.tasks import chunks, each
 
 
-class Draft:
+class PendingChange:
     """If its replica dies, the leases run out: the images expire, and the hold is settled by someone else."""
 
     def __init__(
@@ -60,8 +60,8 @@ class Draft:
     async def hold_state(self, old: StoredEpisode | None, new: StoredEpisode, size: int) -> None:
         """Add a fitted state's size to the hold, less that of the state which it replaces."""
         if self._quota:
-            if old and old.header.fit not in new.versions.fits_in_use:
-                size -= await self._store.caches.state_size(self._address, old.header.fit)
+            if old and old.header.fit_revision not in new.versions.fits_in_use:
+                size -= await self._store.caches.state_size(self._address, old.header.fit_revision)
             await self.hold(max(1, self._growth + size))
 
     async def stage(self, image_ids: Sequence[str], view: View) -> None:
@@ -69,7 +69,7 @@ class Draft:
             pictures = await asyncio.to_thread(lambda: {id_: self._change.pictures[id_]() for id_ in ids})
             features = await self._features.compute(pictures, view, "support")
             self._sent.update(ids)
-            await self._store.truth.stage(
+            await self._store.episodes.stage(
                 self._address, {id_: {"picture": pictures[id_], **features[id_]} for id_ in ids}, self._lease
             )
             self._staged.update(ids)
@@ -83,7 +83,7 @@ class Draft:
         await self._terms.before_commit()
         if self._terms.job or self._change.forgets:
             with suppress(FullError):  # a repeat is then answered with the episode as it stands
-                await self._store.truth.note(self._address, await self._note(receipt))
+                await self._store.episodes.note(self._address, await self._note(receipt))
             await self._store.ledger.settle(self._address)
 
     async def commit(
@@ -93,7 +93,7 @@ class Draft:
         await self._terms.before_commit()
         self._in_doubt = True
         try:
-            outcome = await self._store.truth.commit(self._address, old, new, note, grows=self._growth > 0)
+            outcome = await self._store.episodes.commit(self._address, old, new, note, grows=self._growth > 0)
         except FullError:
             self._in_doubt = False
             raise
@@ -110,14 +110,14 @@ class Draft:
         await asyncio.wait([self._heartbeat])
         if not self._in_doubt:  # else the commit may still land, and the ledger must be settled after that
             with suppress(ServiceError):
-                await self._store.truth.set_lease(self._address, list(self._sent), 0)
+                await self._store.episodes.set_lease(self._address, list(self._sent), 0)
                 await self._store.ledger.settle(self._address, self._token)
 
     async def _keep_alive(self) -> None:
         while True:
             await asyncio.sleep(self._lease / 4)
             with suppress(ServiceError):
-                await self._store.truth.set_lease(self._address, list(self._sent), self._lease)
+                await self._store.episodes.set_lease(self._address, list(self._sent), self._lease)
                 await self._reserve(self._growth)
 
     async def _reserve(self, growth: int) -> None:

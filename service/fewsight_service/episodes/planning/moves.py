@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from fewsight.datasets.duplicates import Identity, relabelled
 from fewsight.results import Notice, Role
-from fewsight_service.episodes import classes, edits, history
-from fewsight_service.episodes.edits import Edited, Incoming
+from fewsight_service.episodes.planning import classes, edits, history
+from fewsight_service.episodes.planning.edits import Edited, Incoming
 from fewsight_service.problems import InvalidError
 from fewsight_service.records import (
     UNLABELLED,

@@ -15,8 +15,8 @@ from fewsight.errors import FewsightError
 from fewsight.model.embedding import Query
 from fewsight.results import Options
 from fewsight_service.compute.engine import Engine
-from fewsight_service.episodes.features import Gathered, SupportFeatures, view_of
-from fewsight_service.episodes.reader import LoadedEpisode
+from fewsight_service.episodes.loading.features import Gathered, SupportFeatures, view_of
+from fewsight_service.episodes.loading.reader import LoadedEpisode
 from fewsight_service.problems import ConflictError, InvalidError
 from fewsight_service.records import Address, Header, StoredImage
 from fewsight_service.store import Store, tensors
@@ -84,7 +84,7 @@ class Stages:
         view, gathered = view_of(header), Gathered()
         await self._features.gather(address, [image.id for image in images], view, gathered, patient=True)
         blobs = [gathered[view][image.id] for image in images]
-        return await self._engine.crunch(partial(tensors.embeddings_and_hashes, blobs))
+        return await self._engine.run_in_fit_pool(partial(tensors.embeddings_and_hashes, blobs))
 
     async def outcomes(
         self,
@@ -101,7 +101,7 @@ class Stages:
         for rows in chunks(range(len(images)), _CHUNK if state.task.reader else _STORED_AT_ONCE):
             span = slice(rows[0], rows[-1] + 1)
             if state.task.reader:
-                pictures = await self._store.truth.pictures(address, [image.id for image in images[span]])
+                pictures = await self._store.episodes.pictures(address, [image.id for image in images[span]])
                 queries = await each(
                     pictures,
                     lambda data: engine.query(lambda: data, state.task.reader, "study", urgent=False),
@@ -109,7 +109,9 @@ class Stages:
                 )
             else:
                 queries = [await engine.predict(partial(_without_patches, embeddings, span), urgent=False)]
-            decision, close = await engine.crunch(partial(self._global_stage, state, queries, options))
+            decision, close = await engine.run_in_fit_pool(
+                partial(self._global_stage, state, queries, options)
+            )
             if close and not state.task.reader:
                 own = await self._features.patches(
                     address, [images[span][row] for row in close], view_of(episode.header)

@@ -18,12 +18,12 @@ from fewsight.measure.promise import Promise, promise
 from fewsight.nn.transduction import Refined
 from fewsight.results import Evaluation, Notice, Options, PoolImage
 from fewsight_service.compute.engine import Engine
-from fewsight_service.episodes import classes
-from fewsight_service.episodes.consistency import consistently
-from fewsight_service.episodes.features import Gathered
-from fewsight_service.episodes.lru import lru
-from fewsight_service.episodes.reader import LoadedEpisode, Reader
-from fewsight_service.episodes.stages import Stages
+from fewsight_service.episodes.answering.stages import Stages
+from fewsight_service.episodes.loading.consistency import consistently
+from fewsight_service.episodes.loading.features import Gathered
+from fewsight_service.episodes.loading.lru import lru
+from fewsight_service.episodes.loading.reader import LoadedEpisode, Reader
+from fewsight_service.episodes.planning import classes
 from fewsight_service.problems import ConflictError
 from fewsight_service.records import (
     Address,
@@ -68,7 +68,9 @@ class Measurer:
         episode = await self._reader.loaded(address, version)
         if version is not None:  # so that versions compare, even a tag is measured on today's holdout
             today = await self._reader.header(address)
-            header = replace(episode.header, holdout=today.holdout, holdout_count=today.holdout_count)
+            header = replace(
+                episode.header, holdout_revision=today.holdout_revision, holdout_count=today.holdout_count
+            )
             episode = episode._replace(header=header)
         options = self._stages.options_for(episode, options)
         scored = await self._scored(address, episode, options)
@@ -106,13 +108,17 @@ class Measurer:
             if not (pool := images_of(part.manifest)):
                 return None
             embeddings, _ = await self._stages.whole(address, header, pool)
-            return (await self._engine.crunch(partial(with_pool, state, embeddings))).refined
+            return (await self._engine.run_in_fit_pool(partial(with_pool, state, embeddings))).refined
 
-        work = partial(consistently, partial(self._reader.images, address, "pool", header.pool), refine)
+        work = partial(
+            consistently, partial(self._reader.images, address, "pool", header.pool_revision), refine
+        )
         return replace(
             state,
             refined=await self._once(
-                (address, header.fit, header.pool, "refined"), work, state.space.prototypes.nbytes
+                (address, header.fit_revision, header.pool_revision, "refined"),
+                work,
+                state.space.prototypes.nbytes,
             ),
         )
 
@@ -125,7 +131,7 @@ class Measurer:
                 return [], len(pool)
             episode = await self._reader.load(address, today.snapshot, Gathered())
             order = await self._once(
-                (address, header.fit, header.pool, "order"),
+                (address, header.fit_revision, header.pool_revision, "order"),
                 partial(self._order, address, episode, pool),
                 40 * len(pool),
             )
@@ -159,7 +165,7 @@ class Measurer:
         labelled = images_of(episode.manifest, episode.support.snapshot.rejects)
         embeddings, _ = await self._stages.whole(address, episode.header, pool + labelled)
         heads, state, size = self._engine.model.heads, episode.support.state, len(pool)
-        return await self._engine.crunch(
+        return await self._engine.run_in_fit_pool(
             lambda: labelling_order(heads, embeddings[:size], embeddings[size:], state)
         )
 
@@ -168,7 +174,7 @@ class Measurer:
             holdout = await asyncio.to_thread(_to_measure, part.manifest, episode, options)
             tested = await self._identified(address, episode.header, holdout)
             known = await self._identified(address, episode.header, episode.manifest)
-            leaks = await self._engine.crunch(partial(find_leaks, episode.state, tested, known))
+            leaks = await self._engine.run_in_fit_pool(partial(find_leaks, episode.state, tested, known))
             state, labels = (
                 await self.state(address, episode, options),
                 [image.label for image in tested.images],
@@ -182,7 +188,7 @@ class Measurer:
 
         async def work() -> Scored:
             async with self._scoring.turn():
-                holdout = partial(self._reader.images, address, "holdout", episode.header.holdout)
+                holdout = partial(self._reader.images, address, "holdout", episode.header.holdout_revision)
                 return await consistently(holdout, score)
 
         options = options.deciding
@@ -232,4 +238,9 @@ def _to_measure(holdout: Manifest, episode: LoadedEpisode, options: Options) -> 
 
 
 def _scoring_key(header: Header, options: Options) -> Hashable:
-    return header.support, header.holdout, options.use_pool and header.pool, options.deciding
+    return (
+        header.labels_revision,
+        header.holdout_revision,
+        options.use_pool and header.pool_revision,
+        options.deciding,
+    )

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from fewsight.datasets.listing import EpisodeOptions
 from fewsight.results import PATCHES, Notice, Role
 from fewsight.tasks.inspect.selection import check_normal, studied_of
-from fewsight_service.episodes import classes, history, moves
-from fewsight_service.episodes.edits import check_count
+from fewsight_service.episodes.planning import classes, history, moves
+from fewsight_service.episodes.planning.edits import check_count
 from fewsight_service.problems import ConflictError
 from fewsight_service.records import (
     ROLES,
@@ -30,7 +30,7 @@ from fewsight_service.records import (
 )
 from fewsight_service.settings import Limits
 from fewsight_service.spool import Read
-from fewsight_service.store import holdings
+from fewsight_service.store import refs
 
 _COUNTED: dict[Role, str] = {
     "support": "images",
@@ -83,7 +83,7 @@ def renaming(summary: str, names: Mapping[str, str], options: ChangedOptions, *,
 def restoring(snapshot: Snapshot, pinned: Mapping[Role, tuple[str, Manifest]]) -> Change:
     """That version becomes a new one, with these revisions of the sets that its tag pins. The expiry stays."""
     header = snapshot.header
-    needed = {part_name("support", header.support)} | {
+    needed = {part_name("support", header.labels_revision)} | {
         part_name(role, revision) for role, (revision, _) in pinned.items()
     }
 
@@ -118,7 +118,7 @@ def plan(old: StoredEpisode | None, change: Change, limits: Limits, bytes_per_to
     )
     growth = new.header.size - base.header.size
     tokens = bytes_per_token * max(0, _studied_tokens(new) - _studied_tokens(base))
-    grows = tokens or growth > holdings.past_bytes(new) - holdings.past_bytes(base)
+    grows = tokens or growth > refs.past_bytes(new) - refs.past_bytes(base)
     return Plan(old, new, receipt, max(1, growth + tokens) if grows else 0)
 
 
@@ -146,9 +146,13 @@ def _next(
         header,
         version=header.version + is_version,
         revision=revision,
-        support=revision if refits else header.fit + revision if relabels else header.support,
-        holdout=revision if "holdout" in changed else header.holdout,
-        pool=revision if "pool" in changed else header.pool,
+        labels_revision=revision
+        if refits
+        else header.fit_revision + revision
+        if relabels
+        else header.labels_revision,
+        holdout_revision=revision if "holdout" in changed else header.holdout_revision,
+        pool_revision=revision if "pool" in changed else header.pool_revision,
         class_count=len(contents["support"]),
         image_count=len(images_of(contents["support"])),
         reject_count=len(images_of(contents["reject"])),
@@ -160,10 +164,10 @@ def _next(
     )
     undo = {base.header.version: history.undo_of(base.contents, contents)} if is_version else {}
     new = StoredEpisode(header, contents, metadata, labels, versions)
-    return holdings.sized(
+    return refs.sized(
         replace(
             new,
-            holdings=holdings.held(base.holdings, versions.parts, new.parts),
+            refs=refs.held(base.refs, versions.parts, new.parts),
             undo=history.undo_for(versions, {**base.undo, **undo}),
         )
     )

@@ -58,7 +58,7 @@ class Stager:
 
     async def open(self, tenant: str, name: str, listed: FileList) -> tuple[FileList, list[int], str]:
         """Begin or resume. Give the list with its kinds, the places still wanted, images last, and the token."""
-        header = listed.episode and await self._store.truth.header(Address(tenant, listed.episode))
+        header = listed.episode and await self._store.episodes.header(Address(tenant, listed.episode))
         listed = await asyncio.to_thread(self._with_kinds, listed)
         listed = replace(listed, detailed=listed.detailed or bool(header and header.normal))
         settings = self._settings

@@ -11,7 +11,7 @@ from fewsight.datasets.listing import Entry, digest_of
 from fewsight.errors import DeviceError
 from fewsight.images import Decoder, is_detailed, picture_size
 from fewsight.results import Notice
-from fewsight_service.episodes.features import Gathered, SupportFeatures, View, view_of
+from fewsight_service.episodes.loading.features import Gathered, SupportFeatures, View, view_of
 from fewsight_service.problems import ServiceError
 from fewsight_service.records import Address, Header, StoredImage, new_image_id, now
 from fewsight_service.settings import Settings
@@ -104,7 +104,7 @@ class Keeper:
         size = sum(image.size + self._features.bytes_per_image for image, _ in queries)
         unsettled = sum(each for other, each in self._unsettled.items() if other.tenant == address.tenant)
         await self._store.ledger.check(address.tenant, size + unsettled, self._settings.quota(address.tenant))
-        ids = await self._store.truth.keep(
+        ids = await self._store.episodes.keep(
             address, header.created_at, [(image, read()) for image, read in queries], self._settings.max_pool
         )
         if new := [image.id for (image, _), id_ in zip(queries, ids, strict=True) if id_ == image.id]:

@@ -22,8 +22,8 @@ from fewsight_service.records import (
 from fewsight_service.store import codec, commits
 from fewsight_service.store.commits import Note
 from fewsight_service.store.connection import Connection
-from fewsight_service.store.holdings import image_bytes, is_text_id
 from fewsight_service.store.migrations import migrated
+from fewsight_service.store.refs import image_bytes, is_text_id
 from fewsight_service.tasks import chunks
 
 KEYS_PER_CALL = 256
@@ -53,7 +53,7 @@ end
 _READ_EPISODE = """#!lua flags=no-writes
 local values = redis.call('HMGET', KEYS[1], 'head', 'kept_queries', 'kept_bytes', unpack(ARGV))
 if values[1] then
-  table.insert(values, redis.call('HGET', KEYS[1], 'support-' .. tostring(cjson.decode(values[1]).support)))
+  table.insert(values, redis.call('HGET', KEYS[1], 'support-' .. tostring(cjson.decode(values[1]).labels_revision)))
   table.insert(values, redis.call('HVALS', KEYS[2]))
 end
 return values
@@ -116,7 +116,7 @@ class VanishedError(UnavailableError):
         self.image_id = image_id
 
 
-class Truth:
+class EpisodeStore:
     """An episode of an older format is migrated when it is first opened."""
 
     def __init__(self, redis: Connection) -> None:
@@ -144,7 +144,7 @@ class Truth:
         command = "EVAL", _READ_EPISODE, 2, address.key, address.pool_key, *codec.EPISODE_FIELDS
         while found := await self._opened(address, *command):
             header, (*values, support, pool) = found
-            if part := await self._part(address, part_name("support", header.support), support):
+            if part := await self._part(address, part_name("support", header.labels_revision), support):
                 fields = dict(zip(codec.EPISODE_FIELDS, values, strict=True))
                 return await asyncio.to_thread(codec.episode_from_fields, header, fields, part, pool)
         return None

@@ -25,7 +25,7 @@ _OF_A_VERSION = (
     "normal",
     "detail",
     "version",
-    "support",
+    "labels_revision",
     "class_count",
     "image_count",
     "reject_count",
@@ -50,8 +50,12 @@ def header_at(today: Header, versions: Versions, wanted: str) -> Header:
     header = replace(today, **{name: getattr(then, name) for name in _OF_A_VERSION})
     if not (tag := versions.tags.get(wanted)):
         return header
-    header = replace(header, pool=tag.pool, pool_count=tag.pool_count)
-    return replace(header, holdout=tag.holdout, holdout_count=tag.holdout_count) if tag.holdout else header
+    header = replace(header, pool_revision=tag.pool, pool_count=tag.pool_count)
+    return (
+        replace(header, holdout_revision=tag.holdout, holdout_count=tag.holdout_count)
+        if tag.holdout
+        else header
+    )
 
 
 def version_not_found(number: int, latest: int) -> NotFoundError:

@@ -1,0 +1,1 @@
+"""Queries, and what is measured of them and of the holdout."""

@@ -1,0 +1,1 @@
+"""Changes, from their files to their commit."""

@@ -1,0 +1,1 @@
+"""Episodes from the store, with their features and their fitted states."""

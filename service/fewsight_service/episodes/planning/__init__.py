@@ -1,0 +1,1 @@
+"""What a change would make of an episode, as pure functions."""
