@@ -157,6 +157,7 @@ def test_activity_sums_replicas_and_strangers_raise_drift(service, real):
     path = create(service.client, files(SHAPES, range(4)))
     classify(service.client, path, files(SHAPES, [10]))
     wait_until(lambda: real.client.get(f"{path}/activity").json()["days"])
+    wait_until(lambda: real.client.get(path).status_code != 503)  # it has another checkpoint, so it rebuilds
     classify(real.client, path, files(SHAPES, [11]))
     activity = ok(real.client.get(f"{path}/activity"))
     [day] = activity["days"]
