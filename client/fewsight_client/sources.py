@@ -4,6 +4,7 @@ import hashlib
 import io
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -28,6 +29,12 @@ class Source(NamedTuple):
             return self.content.read_bytes() if isinstance(self.content, Path) else self.content()
         except OSError as error:
             raise unreadable(self.path, error) from None
+
+    def digest(self, most_bytes: int) -> str | None:
+        """By which the server knows an image that it already holds. None for a file that can be no such image."""
+        with suppress(ImageError):
+            return hashlib.sha256(self.read()).hexdigest() if self.size <= most_bytes else None
+        return None
 
     def open(self) -> IO[bytes]:
         """Only a large file, which is a part by itself, is streamed: a process may open few at once."""

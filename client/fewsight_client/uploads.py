@@ -89,7 +89,11 @@ class Uploader:
 
     def _staged(self, sources: list[Source], listing: dict[str, Any]) -> EpisodeInfo:
         """Its name and its key follow from what is sent, so another process resumes it, or joins its commit."""
-        files = [{"path": each.path, "label": each.label, "metadata": each.metadata} for each in sources]
+        most = self.transport.limits["max_image_bytes"]
+        files = [
+            {"path": each.path, "digest": each.digest(most), "label": each.label, "metadata": each.metadata}
+            for each in sources
+        ]
         listing.update(files=files, episode=self.episode, zip_encoding=self.params.get("zip_encoding"))
         listing["inspects"] = self.params.get("normal") is not None
         name, attempts = _digest(self.role, listing, [each.stamp for each in sources]), itertools.count()

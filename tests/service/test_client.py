@@ -537,7 +537,8 @@ def test_a_second_process_joins_the_commit_of_one_that_died(service, folder):
     with behind(hold_the_commit, retries=0) as client:
         assert client.create(folder, id="joined").info().version == 1
         assert len({request.headers["idempotency-key"] for request in held}) == 1
-        assert client.create(folder, id="joined").info().version == 2  # a later push is a change of its own
+        client.episode("joined").update(name="Renamed")
+        assert client.create(folder, id="joined").info().name is None  # a later push is a change of its own
 
 
 @pytest.mark.usefixtures("hurried")

@@ -1,5 +1,6 @@
 """Uploads in parts, which commit as one change."""
 
+import hashlib
 import io
 import secrets
 import zipfile
@@ -62,6 +63,35 @@ def test_parts_go_to_any_replica_are_resumed_and_land_as_one_version(client, rea
     assert keys_of(valkey, f"/~{upload[9:]}") == []
     refused(client.put(commit), 404, "upload_not_found")
     assert ok(client.post(f"{path}/versions/1/restore"))["holdout_count"] == 0
+
+
+def test_images_that_the_episode_holds_are_not_sent_again_and_dropped_ones_are_named(client):
+    path, upload = (
+        client.post("/episodes", content=make_zip(DATA_SET)).headers["location"],
+        secrets.token_hex(4),
+    )
+    before, data = contents(client, path), dict(DATA_SET)
+
+    def push():
+        listed = [{"path": name, "digest": hashlib.sha256(each).hexdigest()} for name, each in data.items()]
+        return ok(client.put(f"/uploads/{upload}", json={"files": listed, "episode": path[10:]}))["wanted"]
+
+    assert push() == []
+    assert (ok(client.put(f"{path}?upload={upload}"))["version"], contents(client, path)) == (1, before)
+
+    data["set/val/cross/0.png"] = data.pop("set/val/circle/10.png")
+    data["set/val/circle/11.png"] = png("circle", 11, 48)
+    ok(client.post(f"{path}/holdout", files=files(["circle"], [12])))
+    send(client, f"/uploads/{upload}", list(data.values()), wanted := push())
+    episode = ok(client.put(f"{path}?upload={upload}"))
+    assert (wanted, episode["version"], episode["holdout_count"]) == ([len(data) - 1], 2, 3)
+    assert "1 of" in next(each["message"] for each in episode["warnings"] if each["code"] == "images_removed")
+
+    assert push() == []
+    ok(client.delete(f"{path}/holdout"))
+    ok(client.delete(f"{path}/versions"))
+    refused(client.put(f"{path}?upload={upload}"), 409, "upload_incomplete")
+    assert len(push()) == 3
 
 
 def test_a_folder_and_its_zip_give_the_same_pictures_staged_or_not(client):

@@ -211,6 +211,11 @@ class FileList(Body):
 
 class UploadFile(Body):
     path: str = Field(min_length=1, description="With / between folders.")
+    digest: str | None = Field(
+        None,
+        pattern="^[0-9a-f]{64}$",
+        description="Its SHA-256. An image that `episode` holds needn't be sent.",
+    )
     label: Label | None = Field(None, description="Only where `source` is `images`.")
     metadata: Metadata | None = Field(None, description=f"{_METADATA} Only where `source` is `images`.")
 

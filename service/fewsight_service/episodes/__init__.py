@@ -35,7 +35,7 @@ class UseCases:
         self.reader = Reader(store, engine, features, settings)
         self.writer = Writer(store, features, self.reader, settings, model.methods)
         self.importer = Importer(engine, features, self.reader, self.writer, settings)
-        self.stager = Stager(store, engine, settings)
+        self.stager = Stager(store, engine, self.reader, settings)
         self.exporter = Exporter(store, self.reader)
         stages = Stages(store, engine, features)
         self.measurer = Measurer(engine, stages, self.reader, settings)

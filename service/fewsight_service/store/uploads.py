@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from fewsight.datasets.export import MANIFEST
 from fewsight.datasets.selection import Kind
 from fewsight_service.problems import NotFoundError, TooLargeError
 from fewsight_service.records import Address, new_token
@@ -47,6 +48,7 @@ class Listed(NamedTuple):
     kind: Kind | None  # None if it isn't wanted
     label: str | None = None
     metadata: str = ""
+    digest: str | None = None
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,10 @@ class FileList:
     episode: str | None
     detailed: bool  # whether its pictures are made for an episode with `normal`
 
+    @property
+    def is_export(self) -> bool:
+        return any(file.kind == "text" and file.path.rpartition("/")[2] == MANIFEST for file in self.files)
+
 
 class Arrived(NamedTuple):
     """A file that was sent, or one in a zip that was."""
@@ -72,6 +78,7 @@ class Arrived(NamedTuple):
     checksum: str | None = None
     is_plain: bool = False  # whether its picture is smaller than an inspection would have made it
     error: tuple[str, str] | None = None  # why it can't be read: a code and a message
+    held_as: str = ""  # the id of the episode's image with the same bytes, whose picture stands in for it
 
 
 class Upload(NamedTuple):

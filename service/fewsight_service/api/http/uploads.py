@@ -59,7 +59,9 @@ async def receive_upload(
         terms.staged_bytes = staged.upload.size
         async with call.service.parsing.turn():
             listing = await asyncio.to_thread(upload.from_staged, staged)
-        return Sent(_with_images(listing, parameters), parameters.skip_unreadable, staged.are_plain)
+        return Sent(
+            _with_images(listing, parameters), parameters.skip_unreadable, staged.are_plain, is_staged=True
+        )
 
     async def from_the_body(_: Terms) -> Sent:
         return Sent(listing, parameters.skip_unreadable)
@@ -86,7 +88,7 @@ def staged_listing(staged: Staged, reader: DataSetReader) -> Listing:
         raise too_many_images(reader.max_files)
     entries = [
         Entry(label, path, path, file.size, file.read, metadata=metadata, checksum=file.checksum)
-        for (path, _, label, metadata), file in zip(listed.files, staged.files, strict=True)
+        for (path, _, label, metadata, _), file in zip(listed.files, staged.files, strict=True)
     ]
     return Listing(entries, [])
 

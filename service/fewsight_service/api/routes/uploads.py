@@ -45,7 +45,13 @@ async def open_upload(call: ChangeCall, name: Name, _: NoParameters) -> Upload:
 
     def listed() -> FileList:
         files = [
-            Listed(file.path, None, file.label and call.label(file.label), clean_metadata(file.metadata))
+            Listed(
+                file.path,
+                None,
+                file.label and call.label(file.label),
+                clean_metadata(file.metadata),
+                file.digest,
+            )
             for file in body.files
         ]
         labels = None if body.labels is None else [file.path for file in files].index(body.labels)

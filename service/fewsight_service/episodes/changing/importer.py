@@ -43,6 +43,7 @@ class Sent(NamedTuple):
     listing: Listing
     skip_unreadable: bool = False
     are_plain: bool = False  # whether they have been reduced already, for an episode without `normal`
+    is_staged: bool = False
 
 
 class Importer:
@@ -77,8 +78,9 @@ class Importer:
             "Uploaded",
             options=options,
             may_create=True,
+            replaces=True,
             metadata={} if listing.options is None else of_its_classes,
-            always_a_version=True,
+            always_a_version=not sent.is_staged,  # a folder that is pushed every night must not use up the versions
             notices=notices,
         )
         entries["support"] = listing.entries
@@ -89,7 +91,10 @@ class Importer:
     async def add(
         self, address: Address, sent: Sent, role: Role, terms: Terms, *, replacing: bool = False
     ) -> Changed:
-        change = Change("Replaced classes with" if replacing else "Rejected" if role == "reject" else "Added")
+        change = Change(
+            "Replaced classes with" if replacing else "Rejected" if role == "reject" else "Added",
+            replaces=replacing,
+        )
         edit, header = edits.replace_classes if replacing else edits.add, await self._reader.header(address)
         entries = sent.listing.adding_to(role)
         return await self._apply(address, sent, entries, edit, change, terms, inspects=bool(header.normal))

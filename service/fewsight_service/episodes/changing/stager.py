@@ -16,8 +16,9 @@ from fewsight.datasets.text import MAX_TEXT_BYTES, check_limit
 from fewsight.errors import ImageError
 from fewsight.images import picture_size
 from fewsight_service.compute.engine import Engine
+from fewsight_service.episodes.loading.reader import Reader
 from fewsight_service.problems import BadImage, ConflictError, InvalidError
-from fewsight_service.records import ROLES, Address
+from fewsight_service.records import ROLES, Address, images_of
 from fewsight_service.settings import Limits, Settings
 from fewsight_service.spool import Read, Spool
 from fewsight_service.store import Store
@@ -51,9 +52,10 @@ def data_set_reader(limits: Limits, most: int | None = None) -> DataSetReader:
 
 
 class Stager:
-    def __init__(self, store: Store, engine: Engine, settings: Settings) -> None:
+    def __init__(self, store: Store, engine: Engine, reader: Reader, settings: Settings) -> None:
         self._store = store
         self._engine = engine
+        self._reader = reader
         self._settings = settings
 
     async def open(self, tenant: str, name: str, listed: FileList) -> tuple[FileList, list[int], str]:
@@ -65,7 +67,7 @@ class Stager:
         upload = await self._store.uploads.open(
             tenant, name, listed, settings.quota(tenant), settings.upload_seconds
         )
-        wanted = _lacking(listed, await self._store.uploads.arrived(upload))
+        wanted = _lacking(listed, await self._arrived(upload))
         return listed, wanted, await self._store.uploads.token(upload)
 
     async def add(self, tenant: str, name: str, sent: Mapping[int, File]) -> list[BadImage]:
@@ -76,8 +78,7 @@ class Stager:
             raise InvalidError("invalid_body", f"The upload doesn't want a file {stray[0]}.")
         kinds = {place: listed[place].kind for place in sent}
         plain = {place: file for place, file in sent.items() if kinds[place] != "zip"}
-        is_export = any(file.kind == "text" and file.path.rpartition("/")[2] == MANIFEST for file in listed)
-        images = sum(file.kind == "image" for file in listed)
+        is_export, images = upload.list.is_export, sum(file.kind == "image" for file in listed)
         files = [(f"data-{place}", listed[place].path, kinds[place], file) for place, file in plain.items()]
         arrived = {
             place: [file]
@@ -96,7 +97,7 @@ class Stager:
     async def staged(self, tenant: str, name: str, spool: Spool, *, with_images: bool) -> Staged:
         """The files can be read for as long as `spool` is open. Without the images, they needn't have arrived."""
         upload = await self._store.uploads.get(tenant, name)
-        listed, arrived = upload.list, await self._store.uploads.arrived(upload)
+        listed, arrived = upload.list, await self._arrived(upload)
         if lacking := [
             at for at in _lacking(listed, arrived) if with_images or listed.files[at].kind != "image"
         ]:
@@ -106,13 +107,20 @@ class Stager:
                 f"such as {listed.files[lacking[0]].path[-200:]}.",
             )
         contents: dict[str, Read] = {}
-        kept = [file for files in arrived.values() for file in files if file.field]
-        texts, images = ([file.field for file in kept if file.kind == kind] for kind in ("text", "image"))
+        kept = [file for files in arrived.values() for file in files if file.field or file.held_as]
+        texts, images = (
+            [file.field for file in kept if file.field and file.kind == kind] for kind in ("text", "image")
+        )
         for fields in chunks(texts, 1) + chunks(images if with_images else [], 2 * _IMAGES_AT_ONCE):
             values = await self._store.uploads.contents(upload, fields)
             contents.update(
                 zip(fields, await asyncio.to_thread(list, map(spool.append, values)), strict=True)
             )
+        for ids in chunks(
+            [file.held_as for file in kept if file.held_as and with_images], 2 * _IMAGES_AT_ONCE
+        ):
+            values = await self._store.episodes.pictures(Address(tenant, listed.episode or ""), ids)
+            contents.update(zip(ids, await asyncio.to_thread(list, map(spool.append, values)), strict=True))
 
         def build() -> Staged:
             files = {
@@ -131,6 +139,24 @@ class Stager:
 
     async def discard(self, tenant: str, name: str) -> None:
         await self._store.uploads.discard(tenant, name)
+
+    async def _arrived(self, upload: Upload) -> dict[int, list[Arrived]]:
+        """By place in the list. An image that the episode holds, with a picture that is large enough, counts too."""
+        listed, arrived = upload.list, await self._store.uploads.arrived(upload)
+        if not listed.episode or listed.is_export or not any(file.digest for file in listed.files):
+            return arrived
+        episode = await self._reader.find(Address(upload.address.tenant, listed.episode))
+        images = images_of(*episode.contents.values()) if episode else []
+        held = {image.digest: image for image in images if image.detailed or not listed.detailed}
+        return {
+            place: [
+                Arrived(
+                    file.path, "image", checksum=file.digest, is_plain=not image.detailed, held_as=image.id
+                )
+            ]
+            for place, file in enumerate(listed.files)
+            if file.kind == "image" and (image := held.get(file.digest or ""))
+        } | arrived
 
     def _with_kinds(self, listed: FileList) -> FileList:
         kinds: list[Kind | None] = ["image"] * len(listed.files)
@@ -207,6 +233,6 @@ def _file(arrived: Arrived, contents: Mapping[str, Read]) -> File:
     def refuse() -> NoReturn:
         raise ImageError(*arrived.error or ("unreadable_file", "Its content was not sent"))
 
-    stored = contents.get(arrived.field, refuse)
+    stored = contents.get(arrived.field or arrived.held_as, refuse)
     read = (lambda: zlib.decompress(stored())) if arrived.kind == "text" else stored
     return File.at(arrived.path, arrived.size, read, checksum=arrived.checksum)

@@ -16,6 +16,7 @@ from fewsight_service.records import (
     StoredEpisode,
     StoredImage,
     grouped,
+    images_of,
     rows_of,
 )
 
@@ -68,6 +69,15 @@ def upload(episode: StoredEpisode, images: Mapping[Role, Sequence[Incoming]], ed
     if "holdout" in images:
         contents["holdout"], corrections = _corrected(contents["holdout"], images["holdout"])
         notices += corrections
+    for role in sorted(images.keys() - {"support"}):  # it may have been added to since the last upload
+        staying = {image.digest for image in images_of(*contents.values())}
+        before = images_of(episode.contents[role])
+        if gone := sum(image.digest not in staying for image in before):
+            message = (
+                f"{gone:,} of the {len(before):,} {role} images were not in the upload, and were removed. "
+                f"Restore version {episode.header.version} to get them back."
+            )
+            notices.append(Notice("images_removed", None, message))
     return contents, notices
 
 

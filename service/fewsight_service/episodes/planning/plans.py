@@ -59,6 +59,9 @@ class Change:
     edit_versions: Callable[[StoredEpisode], Versions] = lambda episode: episode.versions
     may_create: bool = False
     always_a_version: bool = False
+    replaces: bool = (
+        False  # so it is a version, and can be undone, even if only the holdout or the pool changes
+    )
     forgets: bool = False  # the receipts of earlier changes
     notices: Sequence[Notice] = ()  # from before it was planned
     added: Callable[[Contents], list[str]] | None = None  # finds an upload's ids in the new episode
@@ -137,6 +140,7 @@ def _next(
     refits = is_first or fit_inputs(header, contents) != fit_inputs(base.header, base.contents)
     relabels = bool(changed & {"support", "reject"}) or metadata != base.metadata or labels != base.labels
     is_version = refits or relabels or header != base.header or change.always_a_version
+    is_version |= change.replaces and bool(changed)
     if not (is_version or changed or versions != base.versions):
         return base
 
