@@ -14,6 +14,7 @@ serve: install
 
 test: .venv/.installed-dev
 	$(BIN)/python -m tests.programs
+	$(BIN)/python -m compileall -q client core service training
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.installed-dev

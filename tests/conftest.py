@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import torch
 from hypothesis import settings
 
 from tests import programs
+from tests.servers import Service
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["PATH"] += f"{os.pathsep}{programs.BIN}"
@@ -17,7 +19,17 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+# Their servers start in new interpreters: the start and the exit are the point, or each replica's own hash seed is.
+_WITHOUT_FORKS = {"test_docker", "test_embedded", "test_replicas", "test_startup"}
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or else each full collection walks all of torch and transformers
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
+    Service.forks = item.path.stem not in _WITHOUT_FORKS
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
 

@@ -70,13 +70,15 @@ async def _check_redis(url: str, timeout: float) -> None:
 def _serve(settings: Settings, listener: socket.socket, redis_url: str) -> None:
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages for torch's tensors: far fewer faults
     Image.MAX_IMAGE_PIXELS = None  # this process is ours, and the settings' limits are the only ones
-    # These import torch, which takes seconds.
+    gc.disable()  # these import torch, which takes seconds, and collections would add a quarter to that
     from fewsight.model import Model
     from fewsight_service.api.app import create_app
     from fewsight_service.api.http.protocol import ImpatientProtocol
     from fewsight_service.compute.forks import fork_server
     from fewsight_service.episodes import UseCases
 
+    gc.freeze()
+    gc.enable()
     if sys.platform == "linux":  # macOS's own libraries don't survive a fork
         fork_server.start_as_a_copy()
     model = Model.load(settings.checkpoint, device=settings.device)
