@@ -87,7 +87,7 @@ def test_renaming_onto_another_class_asks_before_it_merges(page, episode):
     expect(page.locator(".class .tile")).to_have_count(4)
 
 
-def test_a_stale_removal_is_refused_and_the_view_refreshed(page, service, episode):
+def test_a_stale_removal_is_refused_until_the_user_has_seen_the_change(page, service, episode):
     service.client.post(f"{path_of(page)}/support", files=shapes(["cross"], [7])).raise_for_status()
     press(page, "Remove cross")
     expect(page.locator("dialog")).to_contain_text("its 2 images")
@@ -95,6 +95,8 @@ def test_a_stale_removal_is_refused_and_the_view_refreshed(page, service, episod
     expect(page.locator("dialog").get_by_role("alert")).to_contain_text("changed elsewhere")
     expect(region(page, "cross").locator(".tile")).to_have_count(3)
     assert stored(page, service)["image_count"] == 5
+    press(page, "Remove class")
+    expect(labels(page)).to_have_text(["circle"])
 
 
 def test_nothing_offers_to_cancel_what_has_been_sent(page, episode):

@@ -100,6 +100,7 @@ def test_an_upload_outlasts_every_loss_as_one_version_while_the_user_works(page,
     page.unroute("**/uploads/*")
     settled(page, "4 classes · 29 examples")
     expect(page.locator(".warning")).to_contain_text("zigzag/gone.png was left out. The file was moved")
+    expect(page.locator(".warning summary")).to_contain_text("1 file was left out")
     assert stored(page, service)["version"] == 4
     assert keys[0] != keys[1] == keys[2] == keys[3]
 

@@ -50,7 +50,9 @@ export class Notices {
       "ul",
       texts.slice(0, MOST_SHOWN).map((text) => h("li", text)),
     );
-    const details = h("details", { open: texts.length <= 5 }, h("summary", count(texts.length, "warning")), list);
+    const lost = new Set(warnings.filter(({ code }) => code === "unreadable_image").map(({ message }) => message)).size;
+    const summary = [count(texts.length, "warning"), lost > 0 && `: ${count(lost, "file was", "files were")} left out`];
+    const details = h("details", { open: texts.length <= 5 }, h("summary", summary), list);
     refill(this.#warnings, () => texts.length > 0 && h("div.warning", details, button("quiet", "Dismiss", dismiss)));
   }
 }

@@ -24,7 +24,7 @@ export class ShipPanel {
       this.#versions.element,
       card(
         "Call it",
-        "A tag keeps its version, and the holdout that it was set with, until you set it again.",
+        "A tag keeps its version, and any holdout that it was set with, until you set it again.",
         this.#code,
       ),
       card("Activity", "Queries in the last 30 days, from every caller.", this.#activity),

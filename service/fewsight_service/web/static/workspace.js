@@ -10,7 +10,9 @@ import { count } from "./words.js";
 
 const ROUTES = { support: "support", holdout: "holdout", pool: "pool", reject: "rejects" };
 const VERSIONED = ["support", "reject"];
-const STALE = "The episode was changed elsewhere, so nothing was done. The page now shows it as it is.";
+const STALE =
+  "The episode was changed elsewhere, or by an upload, so nothing was done. " +
+  "The page now shows it as it is. Try again if you still want this.";
 const FORGOTTEN = "That can't be undone: the version before it is no longer kept.";
 const opened = new Map();
 addEventListener("keychange", () => opened.clear());
@@ -24,6 +26,7 @@ export class Workspace extends EventTarget {
   #key = currentKey();
   #changes = Promise.resolve();
   #unanswered = null; // the last change, if it may or may not have been made
+  #shownSince = new Map(); // for each ETag that was refused, the one that the user was then shown
   #undo;
 
   /** `episode` is fresh from the service. */
@@ -94,7 +97,7 @@ export class Workspace extends EventTarget {
   }
 
   /**
-   * One with `seen`, an ETag, is refused if the episode is no longer as it was then.
+   * One with `seen`, an ETag, is refused if the episode is no longer as it was then. The user may then repeat it.
    * `step(episode)` gives what undoes it, if anything does.
    */
   change(method, rest, options, step) {
@@ -198,7 +201,7 @@ export class Workspace extends EventTarget {
     try {
       const answer = await change(method, this.path(...rest), {
         ...options,
-        ifMatch: seen,
+        ifMatch: this.#shownSince.get(seen) ?? seen,
         idempotencyKey,
         key: this.#key,
       });
@@ -213,6 +216,7 @@ export class Workspace extends EventTarget {
       if (error.code !== "stale_version") throw error;
       this.#undo.clear();
       this.#show(await this.request("GET", []));
+      this.#shownSince.set(seen, this.episode.etag);
       throw Object.assign(error, { message: STALE });
     }
   }
