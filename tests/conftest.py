@@ -2,7 +2,8 @@ import gc
 import os
 from pathlib import Path
 
-# Read as torch loads. Its idle threads would spin on the cores that the other worker and the servers need.
+# Read as torch loads. More threads, or idle ones that spin, only take the cores that the other worker needs.
+os.environ["OMP_NUM_THREADS"] = "1"
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 import pytest
@@ -29,6 +30,7 @@ def pytest_collection_finish():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
+    torch.set_num_threads(1)  # an engine that ran in this process has chosen its own
     Service.forks = item.path.stem not in _WITHOUT_FORKS
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")

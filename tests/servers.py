@@ -125,6 +125,7 @@ class Service(Process):
             for name, value in os.environ.items()
             if not name.startswith("FEWSIGHT_") or name == "FEWSIGHT_CACHE_DIR"
         }
+        environment.pop("OMP_NUM_THREADS", None)  # with one, a fork after OpenMP's start would not hang
         environment |= {f"FEWSIGHT_{name.upper()}": str(value) for name, value in settings.items()}
         super().__init__(folder, _SERVE, environment)
         self.url = None
