@@ -183,3 +183,20 @@ def test_too_few_replicas_is_an_outage_and_says_so(client, redis):
     finally:
         redis.client.config_set("min-replicas-to-write", 0)
     assert "NOREPLICAS" in refused(response, 503, "store_unavailable")["detail"]
+
+
+@pytest.mark.parametrize("pipelined", [False, True])
+def test_a_call_that_is_cancelled_at_any_step_does_not_return(redis, pipelined):
+    async def run():
+        store = Connection(redis.url, 60)
+        for steps in range(12):
+            await store.call("PING")
+            task = asyncio.create_task(store.pipeline([("PING",)]) if pipelined else store.call("PING"))
+            for _ in range(steps):
+                await asyncio.sleep(0)
+            was_cancelled = task.cancel()
+            await asyncio.wait([task])
+            assert task.cancelled() == was_cancelled, steps
+        await store.close()
+
+    asyncio.run(run())

@@ -1,6 +1,8 @@
 """The way to Redis, and the check that episodes can be entrusted to it."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from redis import exceptions
@@ -27,7 +29,7 @@ class Connection:
         self._client, self._sentinel = open_url(url, timeout)
 
     async def call(self, *command: Any) -> Any:
-        with _TIME(), translated():
+        with _calling():
             return await self._client.execute_command(*command)
 
     async def run(self, script: str, keys: Sequence[str], *arguments: bytes | str | int) -> Any:
@@ -35,7 +37,7 @@ class Connection:
 
     async def pipeline(self, commands: Sequence[tuple[Any, ...]]) -> list[Any]:
         """Commands on unrelated keys, in one round trip to each node."""
-        with _TIME(), translated():
+        with _calling():
             async with self._client.pipeline(transaction=False) as pipeline:
                 for command in commands:
                     pipeline.execute_command(*command)
@@ -47,7 +49,7 @@ class Connection:
         Don't cancel it: the client moves on from a node that hangs only when its own timeout runs out.
         """
         try:
-            with _TIME(), translated():
+            with _calling():
                 servers = await self._servers()
             self._check_settings(servers)
             await self.run("#!lua flags=no-writes\nreturn redis.call('EXISTS', KEYS[1])", ["fewsight:{}"])
@@ -93,3 +95,20 @@ class Connection:
         if self._sentinel:  # a deposed primary takes writes until it is told, so keep asking who leads
             await client.connection_pool.get_master_address()
         return [await client.info()]
+
+
+@contextmanager
+def _calling() -> Iterator[None]:
+    """Times a call, translates its errors, and raises a cancellation that the call has swallowed.
+
+    redis-py sends under `asyncio.wait_for`, which on Python 3.11 drops a cancellation that comes as the send ends.
+    """
+    task = asyncio.current_task()
+    assert task
+    cancellations = task.cancelling()
+    try:
+        with _TIME(), translated():
+            yield
+    finally:
+        if task.cancelling() > cancellations:
+            raise asyncio.CancelledError
