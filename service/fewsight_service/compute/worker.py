@@ -27,7 +27,7 @@ from fewsight.tasks import Task
 Inputs = Callable[[], tuple[Tensor, Sequence[str], Tensor, Task | None, Tensor | None, Tensor | None]]
 """Gives the arguments of a fit. It is called in the worker, so it must pickle."""
 
-_SHORT_SECONDS = 0.5  # of processor time, after which a fit gives way to queries
+_SHORT_SECONDS = 0.5  # of processor time, after which a fit takes all its threads, and gives way to queries
 _NICENESS = 10
 
 
@@ -40,7 +40,7 @@ class Setup(NamedTuple):
 
 class Request(NamedTuple):
     inputs: Inputs
-    threads: int
+    threads: int  # if it proves long
 
 
 class Reply(NamedTuple):
@@ -68,6 +68,7 @@ def serve(channel: socket.socket) -> NoReturn:
         threading.Thread(target=end_with_the_channel, daemon=True).start()
         stream: Any = channel.makefile("rwb")
         setup: Setup = pickle.load(stream)
+        torch.set_num_threads(1)  # a short fit gains little from a team, which spins when cores are scarce
         _limit_memory(setup.max_bytes)
         while stream.peek(1):
             send(stream, reply := _answer(stream, setup.heads))
@@ -87,18 +88,17 @@ def _answer(stream: BinaryIO, heads: Heads) -> Reply:
     def give_way(*_: object) -> None:
         nonlocal is_long
         is_long = True
+        torch.set_num_threads(request.threads)
         os.setpriority(os.PRIO_PGRP, 0, max(_NICENESS, os.getpriority(os.PRIO_PROCESS, 0)))
 
     signal.signal(signal.SIGPROF, give_way)
     try:
         request: Request = pickle.load(stream)
         signal.setitimer(signal.ITIMER_PROF, _SHORT_SECONDS)
-        torch.set_num_threads(request.threads)
         state = fit(heads, *request.inputs()).to_bytes()
     except Exception as error:
-        is_out = isinstance(error, MemoryError) or "DefaultCPUAllocator" in str(
-            error
-        )  # torch has no type for it
+        # Torch has no type for a failed allocation on the CPU.
+        is_out = isinstance(error, MemoryError) or "DefaultCPUAllocator" in str(error)
         return Reply("out_of_memory" if is_out else "raised", traceback.format_exc().encode())
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
