@@ -1,12 +1,12 @@
 """From features to answers: fit, answer, score and explain, each written once.
 
 Nothing here does I/O. Each function is a generator that yields what it needs, and is sent the tensors. Callers differ
-only in how they fetch those, and `run` serves any that can fetch without waiting.
+only in how they fetch those. `run` serves any that can fetch without waiting, and `advance` those that must wait.
 """
 
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict, TypeVar, Unpack
+from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypedDict, TypeVar, Unpack
 
 from torch import Tensor
 
@@ -32,7 +32,9 @@ Result = TypeVar("Result")
 Queries: TypeAlias = tuple[Features, Sequence[PatchScores]]
 """Some images' features and, if the task has a reader, what it makes of each one's patch tokens."""
 
-_SCORED_AT_ONCE = 64
+_AT_ONCE = (
+    64  # queries that are scored, or whose close calls are decided: it bounds the patches that are held
+)
 
 
 class Fetchers(TypedDict, total=False):
@@ -42,20 +44,25 @@ class Fetchers(TypedDict, total=False):
     patches: Callable[[list[int]], Mapping[int, Tensor]]
     glances: Callable[[list[int]], Tensor]
     queries: Callable[[list[int]], Queries]
+    query_patches: Callable[[list[int]], Mapping[int, Tensor]]  # of `queries` that were sent without any
 
 
 class Need(NamedTuple):
     """A key of `Fetchers`, and the argument for that fetcher."""
 
-    view: Literal["tokens", "patches", "glances", "queries"]
+    view: Literal["tokens", "patches", "glances", "queries", "query_patches"]
     images: Any
 
 
 Steps: TypeAlias = Generator[Need, Any, Result]
 
 
+class Done(NamedTuple, Generic[Result]):
+    result: Result
+
+
 class Decided(NamedTuple):
-    """The queries that were decided with one effort."""
+    """Some queries that were decided together, with one effort."""
 
     images: list[int]
     effort: Effort
@@ -64,24 +71,39 @@ class Decided(NamedTuple):
 
 
 @inference()
-def run(steps: Steps[Result], **fetchers: Unpack[Fetchers]) -> Result:
-    """Drive the steps to their result."""
-    fetched = None
+def advance(steps: Steps[Result], fetched: Any, fetchers: Fetchers) -> Need | Done[Result]:
+    """Send what the steps last needed, or None at first. Go on to their end, or to a need that has no fetcher."""
     while True:
         try:
             need = steps.send(fetched)
         except StopIteration as stop:
-            result: Result = stop.value
-            return result
+            return Done(stop.value)
+        if need.view not in fetchers:
+            return need
         fetched = fetchers[need.view](need.images)
+
+
+def run(steps: Steps[Result], **fetchers: Unpack[Fetchers]) -> Result:
+    """Drive the steps to their result."""
+    if isinstance(reached := advance(steps, None, fetchers), Need):
+        raise TypeError(f"The steps need a fetcher of {reached.view}.")
+    return reached.result
+
+
+def with_tokens(
+    task: Task, embeddings: Tensor, labels: Sequence[str], dct_hashes: Tensor | None
+) -> Steps[Task]:
+    """Give the task the support's `tokens`, if it needs any. The rest of a fit can then run in another process."""
+    if scans := task.scans(embeddings, labels, dct_hashes):
+        return replace(task, tokens=(yield Need("tokens", scans)))
+    return task
 
 
 def fit(
     heads: Heads, task: Task, support: Features, labels: Sequence[str], rejects: Tensor | None = None
 ) -> Steps[FittedState]:
     """Fit an episode. It needs `tokens` if the task does, and never reads `support.patches`."""
-    if scans := task.scans(support.embeddings, labels, support.dct_hashes):
-        task = replace(task, tokens=(yield Need("tokens", scans)))
+    task = yield from with_tokens(task, support.embeddings, labels, support.dct_hashes)
     return fit_episode(heads, support.embeddings, labels, support.dct_hashes, task, rejects, support.glances)
 
 
@@ -96,10 +118,27 @@ def decide(heads: Heads, state: FittedState, images: list[int], options: Options
     if images:
         features, scores = yield Need("queries", images)
         decision = global_stage(heads, state, features.to(heads.device), options, scores)
-        if wanted := decision.wanted:
-            decision = local_stage(heads, state, decision, (yield Need("patches", wanted)), options)
-        parts.append(Decided(images, "full", state, decision))
+        for start in range(0, len(images), _AT_ONCE):
+            some, part = images[start : start + _AT_ONCE], decision[start : start + _AT_ONCE]
+            parts.append(
+                Decided(some, "full", state, (yield from _locally(heads, state, some, part, options)))
+            )
     return parts
+
+
+def _locally(
+    heads: Heads, state: FittedState, images: list[int], decision: Decision, options: Options
+) -> Steps[Decision]:
+    """Run the local stage on the queries that have a comparison. Only they need patches of their own."""
+    if not (compared := {row: images[row] for row, each in enumerate(decision.comparisons) if each}):
+        return decision
+    own = dict(zip(images, decision.patches, strict=True))
+    if not decision.patches.numel():
+        own = yield Need("query_patches", list(compared.values()))
+    support = yield Need("patches", decision.wanted)
+    return local_stage(
+        heads, state, decision, {row: own[at] for row, at in compared.items()}, support, options
+    )
 
 
 def answer(
@@ -118,8 +157,8 @@ def outcomes(
 ) -> Steps[Outcomes]:
     """Give what full looks come to, for images with these labels, in memory that doesn't grow with their patches."""
     parts = []
-    for start in range(0, len(images), _SCORED_AT_ONCE):
-        span = slice(start, start + _SCORED_AT_ONCE)
+    for start in range(0, len(images), _AT_ONCE):
+        span = slice(start, start + _AT_ONCE)
         (part,) = yield from decide(heads, state, images[span], replace(options, effort="full"))
         parts.append(Outcomes.of(state, part.decision, labels[span]))
     return Outcomes.join(parts)

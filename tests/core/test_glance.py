@@ -4,11 +4,12 @@ import pytest
 import torch
 
 from fewsight.encoder.features import Features
-from fewsight.episode.glance import at_a_glance, glance_for
+from fewsight.episode.glance import glance_for
 from fewsight.episode.state import FittedState
 from fewsight.images import Decoder
 from fewsight.results import Options
 from tests.drawing import png
+from tests.fixtures.pinned import at_a_glance
 
 SHAPES = ("circle", "cross", "stripes", "triangle")
 LABELS = [shape for shape in SHAPES for _ in range(7)]

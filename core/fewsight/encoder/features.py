@@ -27,6 +27,10 @@ class Features:
         None  # [image, channel], float16: a stored image's embedding at the glance's size
     )
 
+    @classmethod
+    def without_patches(cls, embeddings: Tensor) -> Self:
+        return cls(embeddings, embeddings.new_zeros(len(embeddings), 0, 0))
+
     def __len__(self) -> int:
         return len(self.embeddings)
 

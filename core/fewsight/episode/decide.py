@@ -1,7 +1,7 @@
 """The two stages of an answer. The global one names its close calls, and the local one is handed their patches."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, NamedTuple, Self
@@ -36,7 +36,7 @@ class Comparison(NamedTuple):
 
 @dataclass(frozen=True)
 class Decision:
-    queries: Features
+    patches: Tensor  # [query, patch, channel]: with no patch, for queries that came without any
     projected: Tensor  # [query, channel]
     probabilities: Tensor  # [query, class]
     reliability: Tensor  # [query]
@@ -51,25 +51,15 @@ class Decision:
         """The support images whose patches the local stage reads."""
         return sorted({at for each in self.comparisons if each for places in each.support for at in places})
 
-    def with_patches(self, rows: list[int], patches: Sequence[Tensor]) -> Self:
-        """Give these rows their own patches, for queries that came without any."""
-        own = torch.stack(list(patches)).to(self.projected.device)
-        everyone = own.new_zeros(len(self.queries), *own.shape[1:]).index_copy(
-            0, own.new_tensor(rows, dtype=torch.long), own
-        )
-        return replace(self, queries=replace(self.queries, patches=everyone))
-
-    def __getitem__(self, rows: list[int]) -> Self:
+    def __getitem__(self, rows: list[int] | slice) -> Self:
+        everyone = list(range(len(self.close)))
+        if (kept := everyone[rows] if isinstance(rows, slice) else rows) == everyone:
+            return self
         parts: dict[str, Any] = {
-            name: [part[row] for row in rows if part] if isinstance(part, list) else part[rows]
+            name: [part[row] for row in kept if part] if isinstance(part, list) else part[rows]
             for name, part in vars(self).items()
         }
         return type(self)(**parts)
-
-    def split(self, size: int) -> Iterator[Self]:
-        """Split into runs of queries, each of which wants only so many patches."""
-        for start in range(0, len(self.queries), size):
-            yield type(self)(**{name: rows[start : start + size] for name, rows in vars(self).items()})
 
 
 @inference()
@@ -108,7 +98,7 @@ def global_stage(
         pair = contenders[query].tolist()
         comparisons[query] = Comparison(pair, margin[query], list(map(top_support, pair)))
     return Decision(
-        queries,
+        queries.patches,
         projected,
         logits.softmax(1),
         reliability,
@@ -122,14 +112,22 @@ def global_stage(
 
 @inference()
 def local_stage(
-    heads: Heads, state: FittedState, decision: Decision, patches: Mapping[int, Tensor], options: Options
+    heads: Heads,
+    state: FittedState,
+    decision: Decision,
+    queries: Mapping[int, Tensor],
+    patches: Mapping[int, Tensor],
+    options: Options,
 ) -> Decision:
-    """Share out each close call's probability anew. `patches` holds those of `decision.wanted`."""
+    """Share out each close call's probability anew.
+
+    `queries` holds the patches of the rows that have a comparison, and `patches` those of `decision.wanted`.
+    """
     probabilities, favours = decision.probabilities.clone(), list(decision.favour)
     for query, comparison in enumerate(decision.comparisons):
         if not comparison:
             continue
-        own, (pair, margin, support) = decision.queries.patches[query], comparison
+        own, (pair, margin, support) = queries[query].to(probabilities.device), comparison
         sides = [torch.stack([patches[at] for at in side]).to(own.device) for side in support]
         if options.regions:
             favours[query] = favour(own, sides)

@@ -8,14 +8,13 @@ from torch import Tensor
 
 from fewsight.encoder.features import Features
 from fewsight.episode.decide import Decision, global_stage
-from fewsight.episode.predict import predictions
 from fewsight.episode.state import FittedState, Glance
 from fewsight.inference import inference
 from fewsight.nn import Heads
 from fewsight.nn.cosine import Prototypes
 from fewsight.nn.grouping import Grouping
 from fewsight.nn.space import ClassSpace
-from fewsight.results import Options, Prediction
+from fewsight.results import Options
 
 MOST_IMAGES = 1000
 """With more, a second fit would slow each change too much."""
@@ -61,18 +60,8 @@ def decide_at_a_glance(
     heads: Heads, state: FittedState, glances: Tensor, options: Options
 ) -> tuple[list[int], Decision]:
     """Give the rows of the queries that a glance is enough for, and the decision on those."""
-    queries = Features(glances, glances.new_zeros(len(glances), 0, 0))
-    decision = global_stage(heads, state.at_a_glance(), queries, options)
+    decision = global_stage(heads, state.at_a_glance(), Features.without_patches(glances), options)
     assert state.glance
     is_sure = (decision.probabilities.amax(1) > state.glance.sure_from) & ~decision.close
     rows = (is_sure & (decision.familiarity >= _LEAST_FAMILIAR)).nonzero()[:, 0].tolist()
     return rows, decision[rows]
-
-
-def at_a_glance(
-    heads: Heads, state: FittedState, glances: Tensor, options: Options
-) -> list[Prediction | None]:
-    """Answer each query, or give None if it needs the full look."""
-    rows, decision = decide_at_a_glance(heads, state, glances, options)
-    made = predictions(state.at_a_glance(), decision, options, effort="glance") if rows else []
-    return list(map(dict(zip(rows, made, strict=True)).get, range(len(glances))))

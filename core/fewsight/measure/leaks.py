@@ -19,6 +19,9 @@ class Identified(NamedTuple):
     dct_hashes: Tensor
 
     def subset(self, places: list[int]) -> "Identified":
+        """Keep these places, which ascend."""
+        if len(places) == len(self.images):
+            return self
         images, digests = [self.images[at] for at in places], [self.digests[at] for at in places]
         return Identified(images, digests, self.embeddings[places], self.dct_hashes[places])
 

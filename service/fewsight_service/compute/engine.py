@@ -4,10 +4,10 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -17,14 +17,11 @@ from torch import Tensor
 from fewsight.encoder.devices import is_lost, is_out_of_memory
 from fewsight.encoder.features import Features
 from fewsight.encoder.scanning import look
-from fewsight.episode.decide import Decision, global_stage, local_stage
-from fewsight.episode.glance import at_a_glance
 from fewsight.episode.state import FittedState
 from fewsight.errors import DeviceError
 from fewsight.images import DETAILED, Decoder, ImageLimits, Pixels
 from fewsight.model import Model
 from fewsight.model.embedding import Query
-from fewsight.results import Options, Prediction
 from fewsight.system import cpu_count
 from fewsight.tasks import PatchReader
 from fewsight_service.compute.batcher import Batcher, CallQueue
@@ -41,9 +38,13 @@ Result = TypeVar("Result")
 Purpose = Literal["query", "glance", "support", "rebuild", "study"]
 Job = Pixels | Callable[[], Any]  # squares, which are batched, or other work for the encoder
 
-_CLOSE_CALLS_AT_ONCE = 64  # which bounds the patches that a request holds
 _FITS_AT_ONCE = 2
 _DETAILED_PICTURE = partial(Decoder.as_stored, size=DETAILED)
+
+
+class Glanced(NamedTuple):
+    pixels: Pixels  # for the full look, so that a query is decoded once
+    embedding: Tensor  # [1, channel]
 
 
 class Engine:
@@ -113,16 +114,14 @@ class Engine:
         features: Features = await self._submit(job, purpose, urgent=urgent)
         return features
 
-    async def glance(
-        self, read: Read, state: FittedState, options: Options, *, urgent: bool
-    ) -> Prediction | Query:
-        """A query's answer if a glance is enough, and otherwise its full look."""
+    async def glance(self, read: Read, *, urgent: bool) -> Glanced:
         pixels = await self.decode(lambda: self.decoder.pixels(read(), self.encoder.size), urgent=urgent)
-        glances = await self._submit(partial(self.encoder.glance, [pixels]), "glance", urgent=urgent)
-        (answer,) = await self.predict(
-            partial(at_a_glance, self.model.heads, state, glances, options), urgent=urgent
+        return Glanced(
+            pixels, await self._submit(partial(self.encoder.glance, [pixels]), "glance", urgent=urgent)
         )
-        return answer or Query(await self._submit(pixels, "query", urgent=urgent))
+
+    async def look_closer(self, glanced: Glanced, *, urgent: bool) -> Query:
+        return Query(await self._submit(glanced.pixels, "query", urgent=urgent))
 
     async def scan(
         self,
@@ -190,40 +189,6 @@ class Engine:
                 return FittedState.from_bytes(shared, self.model.device)
 
         return await asyncio.to_thread(load)
-
-    async def global_stage(
-        self,
-        state: FittedState,
-        queries: Sequence[Query],
-        options: Options,
-        conclude: Callable[[Decision], Result],
-        *,
-        urgent: bool,
-    ) -> list[Result | Decision]:
-        """For each run of queries, what `conclude` makes of it or, if it wants patches, what `local_stage` takes."""
-
-        def run() -> list[Result | Decision]:
-            features, patch_scores = Query.join(queries)
-            decision = global_stage(
-                self.model.heads, state, features.to(self.model.device), options, patch_scores
-            )
-            return [part if part.wanted else conclude(part) for part in decision.split(_CLOSE_CALLS_AT_ONCE)]
-
-        return await self.predict(run, urgent=urgent)
-
-    async def local_stage(
-        self,
-        state: FittedState,
-        decision: Decision,
-        patches: Mapping[int, Tensor],
-        options: Options,
-        conclude: Callable[[Decision], Result],
-        *,
-        urgent: bool,
-    ) -> Result:
-        return await self.predict(
-            lambda: conclude(local_stage(self.model.heads, state, decision, patches, options)), urgent=urgent
-        )
 
     def _on_device(self, step: str, call: Callable[[], Result]) -> Callable[[], Result]:
         return _timed(step, self._device_faults()(call))

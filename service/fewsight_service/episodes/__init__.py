@@ -9,7 +9,7 @@ from fewsight_service.compute.engine import Engine
 from fewsight_service.episodes.answering.keeper import Keeper
 from fewsight_service.episodes.answering.measurer import Measurer
 from fewsight_service.episodes.answering.predictor import Predictor
-from fewsight_service.episodes.answering.stages import Stages
+from fewsight_service.episodes.answering.stored import StoredViews
 from fewsight_service.episodes.answering.watcher import Watcher
 from fewsight_service.episodes.changing.importer import Importer
 from fewsight_service.episodes.changing.jobs import Jobs
@@ -37,11 +37,11 @@ class UseCases:
         self.importer = Importer(engine, features, self.reader, self.writer, settings)
         self.stager = Stager(store, engine, self.reader, settings)
         self.exporter = Exporter(store, self.reader)
-        stages = Stages(store, engine, features)
-        self.measurer = Measurer(engine, stages, self.reader, settings)
+        stored = StoredViews(store, engine, features)
+        self.measurer = Measurer(engine, stored, self.reader, settings)
         self.watcher = Watcher(store, self.reader)
         self._keeper = keeper = Keeper(store, features, settings)
-        self.predictor = Predictor(engine, self.reader, stages, self.measurer, keeper, self.watcher, settings)
+        self.predictor = Predictor(engine, self.reader, stored, self.measurer, keeper, self.watcher, settings)
         self.jobs = Jobs(store, settings)
         self.health = Health(self._redis, engine)
 

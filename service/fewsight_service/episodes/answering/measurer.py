@@ -8,17 +8,19 @@ from typing import Any, NamedTuple, TypeVar
 
 from cachetools import LRUCache
 
+from fewsight import pipeline
 from fewsight.datasets.listing import LayoutError, metadata_of
 from fewsight.episode.fit import with_pool
 from fewsight.episode.state import FittedState
 from fewsight.measure.advice import labelling_order
-from fewsight.measure.evaluation import Labelled, Scored, evaluation, measured_by
-from fewsight.measure.leaks import Identified, find_leaks
+from fewsight.measure.evaluation import Labelled, Scored, evaluation
+from fewsight.measure.leaks import Identified
 from fewsight.measure.promise import Promise, promise
 from fewsight.nn.transduction import Refined
 from fewsight.results import Evaluation, Notice, Options, PoolImage
 from fewsight_service.compute.engine import Engine
-from fewsight_service.episodes.answering.stages import Stages
+from fewsight_service.compute.runner import drive
+from fewsight_service.episodes.answering.stored import StoredViews
 from fewsight_service.episodes.loading.consistency import consistently
 from fewsight_service.episodes.loading.features import Gathered
 from fewsight_service.episodes.loading.lru import lru
@@ -51,9 +53,9 @@ class _Kept(NamedTuple):
 
 
 class Measurer:
-    def __init__(self, engine: Engine, stages: Stages, reader: Reader, settings: Settings) -> None:
+    def __init__(self, engine: Engine, stored: StoredViews, reader: Reader, settings: Settings) -> None:
         self._engine = engine
-        self._stages = stages
+        self._stored = stored
         self._reader = reader
         self._kept: LRUCache[Hashable, _Kept] = lru(
             "measures", settings.cache_bytes // 16, lambda kept: kept.size
@@ -72,7 +74,7 @@ class Measurer:
                 episode.header, holdout_revision=today.holdout_revision, holdout_count=today.holdout_count
             )
             episode = episode._replace(header=header)
-        options = self._stages.options_for(episode, options)
+        options = episode.options(options, self._engine.model.methods)
         scored = await self._scored(address, episode, options)
         scores = await self._engine.predict(
             partial(evaluation, episode.state, scored, options.unknown_below), urgent=False
@@ -107,7 +109,7 @@ class Measurer:
         async def refine(part: Part) -> Refined | None:
             if not (pool := images_of(part.manifest)):
                 return None
-            embeddings, _ = await self._stages.whole(address, header, pool)
+            embeddings, _ = await self._stored.whole(address, header, pool)
             return (await self._engine.run_in_fit_pool(partial(with_pool, state, embeddings))).refined
 
         work = partial(
@@ -141,9 +143,18 @@ class Measurer:
                     PoolImage(image.id, image.name, None, None, metadata_of(image.metadata))
                     for image in images
                 ], len(pool)
-            embeddings, _ = await self._stages.whole(address, header, images)
-            guessed = await self._stages.outcomes(
-                address, episode, state, images, (), embeddings, self._stages.options_for(episode, Options())
+            embeddings, _ = await self._stored.whole(address, header, images)
+            model = self._engine.model
+            guessed = await drive(
+                pipeline.outcomes(
+                    model.heads,
+                    state,
+                    list(range(len(images))),
+                    (),
+                    episode.options(Options(), model.methods),
+                ),
+                self._engine.run_in_fit_pool,
+                self._stored.loaders(address, episode, images, embeddings),
             )
             numbers, confidences = await self._engine.predict(
                 lambda: (guessed.predicted.tolist(), guessed.confidence.tolist()), urgent=False
@@ -163,7 +174,7 @@ class Measurer:
 
     async def _order(self, address: Address, episode: LoadedEpisode, pool: list[StoredImage]) -> list[int]:
         labelled = images_of(episode.manifest, episode.support.snapshot.rejects)
-        embeddings, _ = await self._stages.whole(address, episode.header, pool + labelled)
+        embeddings, _ = await self._stored.whole(address, episode.header, pool + labelled)
         heads, state, size = self._engine.model.heads, episode.support.state, len(pool)
         return await self._engine.run_in_fit_pool(
             lambda: labelling_order(heads, embeddings[:size], embeddings[size:], state)
@@ -171,20 +182,18 @@ class Measurer:
 
     async def _scored(self, address: Address, episode: LoadedEpisode, options: Options) -> Scored:
         async def score(part: Part) -> Scored:
-            holdout = await asyncio.to_thread(_to_measure, part.manifest, episode, options)
+            holdout = await asyncio.to_thread(_labelled, part.manifest, episode)
             tested = await self._identified(address, episode.header, holdout)
             known = await self._identified(address, episode.header, episode.manifest)
-            leaks = await self._engine.run_in_fit_pool(partial(find_leaks, episode.state, tested, known))
-            state, labels = (
-                await self.state(address, episode, options),
-                [image.label for image in tested.images],
-            )
-            outcomes = await self._stages.outcomes(
-                address, episode, state, images_of(holdout), labels, tested.embeddings, options
-            )
-            return await self._engine.predict(
-                partial(Scored.without, leaks, tested.images, outcomes), urgent=False
-            )
+            state = await self.state(address, episode, options)
+            try:
+                return await drive(
+                    pipeline.score(self._engine.model.heads, state, tested, known, options),
+                    self._engine.run_in_fit_pool,
+                    self._stored.loaders(address, episode, images_of(holdout), tested.embeddings),
+                )
+            except LayoutError as error:  # it has no image of the classes that compete
+                raise ConflictError(error.code, error.message) from None
 
         async def work() -> Scored:
             async with self._scoring.turn():
@@ -205,7 +214,7 @@ class Measurer:
             for image, label in zip(images, labels_of(manifest), strict=True)
         ]
         return Identified(
-            labelled, [image.digest for image in images], *await self._stages.whole(address, header, images)
+            labelled, [image.digest for image in images], *await self._stored.whole(address, header, images)
         )
 
     async def _once(
@@ -220,21 +229,13 @@ class Measurer:
         return result
 
 
-def _to_measure(holdout: Manifest, episode: LoadedEpisode, options: Options) -> Manifest:
-    """The images that stand for its queries, under the labels that their classes have in its version."""
+def _labelled(holdout: Manifest, episode: LoadedEpisode) -> Manifest:
+    """Put the images under the labels that their classes have in the episode's version."""
     if not holdout:
         raise ConflictError(
             "no_holdout", "The episode has no holdout to measure by. Add labelled images with POST …/holdout."
         )
-    groups = list(
-        classes.labelled((image for _, image in rows_of(holdout)), episode.support.snapshot.labels).items()
-    )
-    try:
-        return dict(
-            groups[at] for at in measured_by([label for label, _ in groups], episode.state, options.classes)
-        )
-    except LayoutError as error:
-        raise ConflictError(error.code, error.message) from None
+    return classes.labelled((image for _, image in rows_of(holdout)), episode.support.snapshot.labels)
 
 
 def _scoring_key(header: Header, options: Options) -> Hashable:

@@ -4,22 +4,18 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from functools import partial
-from itertools import chain
 from typing import Literal, NamedTuple
 
+from fewsight import pipeline
 from fewsight.datasets.listing import Entry
-from fewsight.episode import explain
-from fewsight.episode.glance import glance_for
-from fewsight.episode.predict import predictions
 from fewsight.errors import ImageError
-from fewsight.model.embedding import Query
 from fewsight.results import Highlights, Notice, Options, Prediction
-from fewsight.tasks import PatchReader
-from fewsight.tasks.highlights import of_boxes
 from fewsight_service.compute.engine import Engine
+from fewsight_service.compute.runner import drive
 from fewsight_service.episodes.answering.keeper import Keeper, QueryPictures
 from fewsight_service.episodes.answering.measurer import Measurer
-from fewsight_service.episodes.answering.stages import Stages
+from fewsight_service.episodes.answering.stored import StoredViews
+from fewsight_service.episodes.answering.uploaded import UploadedQueries
 from fewsight_service.episodes.answering.watcher import Watcher
 from fewsight_service.episodes.loading.consistency import consistently
 from fewsight_service.episodes.loading.reader import LoadedEpisode, Reader
@@ -27,7 +23,7 @@ from fewsight_service.episodes.planning.edits import find
 from fewsight_service.problems import TooLargeError, unreadable
 from fewsight_service.records import Address
 from fewsight_service.settings import Limits
-from fewsight_service.spool import Read, Spool
+from fewsight_service.spool import Spool
 from fewsight_service.tasks import Shares, each
 
 _INTERACTIVE = 8  # a request with more images than this is bulk work
@@ -51,7 +47,7 @@ class Predictor:
         self,
         engine: Engine,
         reader: Reader,
-        stages: Stages,
+        stored: StoredViews,
         measurer: Measurer,
         keeper: Keeper,
         watcher: Watcher,
@@ -59,7 +55,7 @@ class Predictor:
     ) -> None:
         self._engine = engine
         self._reader = reader
-        self._stages = stages
+        self._stored = stored
         self._measurer = measurer
         self._keeper = keeper
         self._max_scores = limits.max_scores
@@ -81,7 +77,14 @@ class Predictor:
             async with self._large.turn() if len(entries) > _LARGE else nullcontext():
                 done = await consistently(
                     partial(self._reader.loaded, address, version),
-                    partial(self._answer, address, entries, options, pictures, {}),
+                    partial(
+                        self._answer,
+                        address,
+                        entries,
+                        options,
+                        pictures,
+                        UploadedQueries(self._engine, urgent=len(entries) <= _INTERACTIVE),
+                    ),
                 )
             header = done.episode.header
             answered = {
@@ -105,11 +108,11 @@ class Predictor:
         urgent = len(entries) <= _INTERACTIVE
 
         async def vector(entry: Entry) -> list[float] | ImageError:
-            if isinstance(query := await self._embed(None, urgent, entry.read), ImageError):
-                return query
-            return await self._engine.predict(
-                partial(self._engine.model.vector, query.features), urgent=urgent
-            )
+            try:
+                features = await self._engine.embed(entry.read, "query", urgent=urgent)
+            except ImageError as error:
+                return error.detached()
+            return await self._engine.predict(partial(self._engine.model.vector, features), urgent=urgent)
 
         async with self._large.turn() if len(entries) > _LARGE else nullcontext():
             vectors = await each(entries, vector, self._engine.window)
@@ -122,19 +125,11 @@ class Predictor:
 
         async def highlight(episode: LoadedEpisode) -> Highlights:
             _, image = find(episode.manifest, image_id)
-            if image.boxes:
-                return of_boxes(image.boxes)
-            state, place = episode.state, episode.support.images.index(image)
-            if state.task.reader:
-                picture = await self._reader.picture(address, image_id, "support")
-                _, scores = await self._engine.query(lambda: picture, state.task.reader, "study", urgent=True)
-                return await self._engine.predict(
-                    partial(explain.by_reader, state, place, scores), urgent=True
-                )
-            sides = await self._engine.predict(partial(explain.sides_for, state, place), urgent=True)
-            patches = await self._stages.patches(address, episode, sorted({place}.union(*sides)))
-            return await self._engine.predict(
-                partial(explain.against_rival, place, sides, patches), urgent=True
+            support = episode.support.images
+            return await drive(
+                pipeline.explain(episode.state, support.index(image), image.boxes),
+                partial(self._engine.predict, urgent=True),
+                self._stored.loaders(address, episode, support, urgent=True),
             )
 
         return await consistently(partial(self._reader.loaded, address), highlight)
@@ -145,11 +140,10 @@ class Predictor:
         entries: Sequence[Entry],
         options: Options,
         pictures: QueryPictures | None,
-        embedded: dict[str, list[Prediction | Query | ImageError]],
+        queries: UploadedQueries,
         episode: LoadedEpisode,
     ) -> Classified:
-        """`embedded` is kept for a next attempt, unless it is of one revision."""
-        options, urgent = self._stages.options_for(episode, options), len(entries) <= _INTERACTIVE
+        options = episode.options(options, self._engine.model.methods)
         if (scores := len(entries) * min(options.top_k, episode.header.class_count)) > self._max_scores:
             raise TooLargeError(
                 "too_many_scores",
@@ -158,38 +152,15 @@ class Predictor:
             )
         state = await self._measurer.state(address, episode, options)
         promise = await self._measurer.promise(address, episode, options) if options.promises else None
-        glances = glance_for(state, options)
-
-        async def look(place: int) -> Prediction | Query | ImageError:
-            entry, inspects = entries[place], bool(episode.header.normal)
-            read = partial(pictures.make, place, entry, inspects=inspects) if pictures else entry.read
-            if not glances:
-                return await self._embed(state.task.reader, urgent, read)
-            try:
-                return await self._engine.glance(read, state, options, urgent=urgent)
-            except ImageError as error:
-                return error.detached()
-
-        if (
-            key := episode.header.labels_revision + options.method if state.task.reader or glances else ""
-        ) not in embedded:
-            embedded.clear()
-            embedded[key] = await each(range(len(entries)), look, self._engine.window)
-        if all(isinstance(item, ImageError) for item in embedded[key]):
-            raise unreadable(entries, embedded[key])
-        queries = [item for item in embedded[key] if isinstance(item, Query)]
-        conclude = partial(predictions, state, options=options, promise=promise)
-        remaining = chain.from_iterable(
-            await self._stages.run(address, episode, state, queries, options, conclude, urgent=urgent)
-        )
-        answers = [next(remaining) if isinstance(item, Query) else item for item in embedded[key]]
+        inspects = bool(episode.header.normal)
+        reads = [
+            partial(pictures.make, place, entry, inspects=inspects) if pictures else entry.read
+            for place, entry in enumerate(entries)
+        ]
+        answers = await queries.answer(reads, state, options, promise, self._stored.loaders(address, episode))
+        if all(isinstance(item, ImageError) for item in answers):
+            raise unreadable(entries, answers)
         return Classified(episode, answers, list(promise.warnings) if promise else [], {}, {})
-
-    async def _embed(self, reader: PatchReader | None, urgent: bool, read: Read) -> Query | ImageError:
-        try:
-            return await self._engine.query(read, reader, urgent=urgent)
-        except ImageError as error:
-            return error.detached()
 
 
 def _is_unsure(prediction: Prediction) -> bool:

@@ -13,7 +13,6 @@ from fewsight_service.episodes.changing.pending import PendingChange
 from fewsight_service.episodes.changing.terms import Terms
 from fewsight_service.episodes.loading.consistency import consistently
 from fewsight_service.episodes.loading.features import SupportFeatures, View, view_of
-from fewsight_service.episodes.loading.inputs import FitInputs
 from fewsight_service.episodes.loading.reader import Fitted, LoadedEpisode, Reader, not_found
 from fewsight_service.episodes.planning.plans import Change, Plan, fit_inputs, plan, restoring
 from fewsight_service.problems import InvalidError, ServiceError, UnavailableError
@@ -152,10 +151,8 @@ class Writer:
         if (depends_on := fit_inputs(new.header, new.contents)) != pending.fitted[0]:
             joining = set(new.snapshot.image_ids).difference(old.snapshot.image_ids if old else ())
             patient = len(joining) > _WORTH_WAITING or bool(new.header.normal or (old and old.header.normal))
-            inputs = await FitInputs.gather(
-                self._features, address, new.snapshot, pending.gathered, patient=patient
-            )
-            pending.fitted = depends_on, await self._reader.fit(inputs)
+            fitted = await self._reader.fit(address, new.snapshot, pending.gathered, patient=patient)
+            pending.fitted = depends_on, fitted
         return pending.fitted[1]
 
     @asynccontextmanager

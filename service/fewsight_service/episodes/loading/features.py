@@ -43,9 +43,6 @@ class Gathered(defaultdict[View, dict[str, bytes]]):
     def __init__(self) -> None:
         super().__init__(dict)
 
-    def __reduce__(self) -> tuple[object, ...]:
-        return Gathered, (), None, None, iter(self.items())
-
 
 def view_of(header: Header) -> View:
     return "framed" if header.normal else "square"

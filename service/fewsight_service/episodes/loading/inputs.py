@@ -1,85 +1,93 @@
 """All that a fit reads from the store. It is gathered first, so that the fit itself can't fail for the store's sake."""
 
-import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import partial
+from typing import Self, get_args
 
 from torch import Tensor
 
-from fewsight.encoder.features import Scan, scans_for
+from fewsight import pipeline
+from fewsight.encoder.features import PatchTokens, Scan
 from fewsight.encoder.scanning import joined
 from fewsight.episode.glance import MOST_IMAGES
-from fewsight.results import Box
 from fewsight.tasks import Task, task_for
+from fewsight_service.compute.runner import Compute, drive
 from fewsight_service.episodes.loading.features import Gathered, SupportFeatures, view_of
-from fewsight_service.records import Address, Manifest, Snapshot, ids_of, images_of, labels_of
+from fewsight_service.records import Address, Snapshot, ids_of, images_of, labels_of
 from fewsight_service.store import tensors
 
 
 @dataclass(frozen=True)
+class _PackedTokens(Mapping[int, PatchTokens]):
+    """Patch tokens as the store keeps them. They can be hundreds of megabytes, so only the fit unpacks them."""
+
+    blobs: dict[int, dict[Scan, bytes]]
+
+    def __getitem__(self, place: int) -> PatchTokens:
+        pixels, plain = tensors.unpack(self.blobs[place]["upright"], "picture").tolist()
+        scans = {kind: tensors.unpack(blob) for kind, blob in self.blobs[place].items()}
+        return joined(scans, pixels, is_plain_jpeg=bool(plain))
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.blobs)
+
+    def __len__(self) -> int:
+        return len(self.blobs)
+
+
+@dataclass(frozen=True)
 class FitInputs:
-    episode: Snapshot
-    gathered: Gathered
-    scans: dict[int, list[Scan]]  # by place in the support
+    """Plain data, which is pickled for the fit's process."""
+
+    task: Task
+    labels: list[str]
+    support: list[bytes]
+    rejects: list[bytes]
 
     @classmethod
     async def gather(
         cls,
         features: SupportFeatures,
+        compute: Compute,
         address: Address,
         episode: Snapshot,
         into: Gathered,
         *,
-        patient: bool = False,
+        patient: bool,
     ) -> Self:
-        image_ids, inputs = ids_of(episode.manifest), cls(episode, into, {})
-        await features.gather(address, episode.image_ids, view_of(episode.header), into, patient=patient)
-        if episode.header.normal:
-            inputs.scans.update(await asyncio.to_thread(inputs._scans))
-            for kind in scans_for(episode.header.detail, turned=True):
-                wanted = [image_ids[place] for place, kinds in inputs.scans.items() if kind in kinds]
-                await features.gather(address, wanted, kind, into, patient=patient)
-        return inputs
+        image_ids, labels, view = (
+            ids_of(episode.manifest),
+            labels_of(episode.manifest),
+            view_of(episode.header),
+        )
+        gather = partial(features.gather, address, into=into, patient=patient)
+
+        async def tokens(scans: Mapping[int, list[Scan]]) -> Callable[[], _PackedTokens]:
+            for kind in get_args(Scan):
+                await gather([image_ids[place] for place, kinds in scans.items() if kind in kinds], kind)
+            blobs = {at: {kind: into[kind][image_ids[at]] for kind in kinds} for at, kinds in scans.items()}
+            return partial(_PackedTokens, blobs)
+
+        await gather(episode.image_ids, view)
+        support, rejects = (
+            [into[view][image_id] for image_id in some] for some in (image_ids, ids_of(episode.rejects))
+        )
+        boxes = {place: image.boxes for place, image in enumerate(images_of(episode.manifest)) if image.boxes}
+        task = task_for(episode.header.normal, episode.header.detail, boxes)
+        if task.framed:  # no other has scans, so its embeddings can stay packed too
+            embeddings, dct_hashes = await compute(partial(tensors.embeddings_and_hashes, support))
+            steps = pipeline.with_tokens(task, embeddings, labels, dct_hashes)
+            task = await drive(steps, compute, {"tokens": tokens})
+        return cls(task, labels, support, rejects)
 
     def unpack(self) -> tuple[Tensor, Sequence[str], Tensor, Task, Tensor | None, Tensor | None]:
-        (embeddings, dct_hashes), image_ids = (
-            self._whole(self.episode.manifest),
-            ids_of(self.episode.manifest),
-        )
-        tokens = {}
-        for place, kinds in self.scans.items():
-            blobs = {kind: self.gathered[kind][image_ids[place]] for kind in kinds}
-            pixels, plain = tensors.unpack(blobs["upright"], "picture").tolist()
-            tokens[place] = joined(
-                {kind: tensors.unpack(blob) for kind, blob in blobs.items()},
-                pixels,
-                is_plain_jpeg=bool(plain),
-            )
-        task = replace(self._task(), tokens=tokens)
+        embeddings, dct_hashes = tensors.embeddings_and_hashes(self.support)
         return (
             embeddings,
-            labels_of(self.episode.manifest),
+            self.labels,
             dct_hashes,
-            task,
-            self._whole(self.episode.rejects)[0] if self.episode.rejects else None,
-            None
-            if task.framed or len(image_ids) > MOST_IMAGES
-            else tensors.glances([self.gathered["square"][id_] for id_ in image_ids]),
+            replace(self.task, tokens=dict(self.task.tokens)),
+            tensors.embeddings_and_hashes(self.rejects)[0] if self.rejects else None,
+            tensors.glances(self.support) if len(self.support) <= MOST_IMAGES else None,
         )
-
-    def _scans(self) -> dict[int, list[Scan]]:
-        embeddings, dct_hashes = self._whole(self.episode.manifest)
-        return self._task().scans(embeddings, labels_of(self.episode.manifest), dct_hashes)
-
-    def _task(self) -> Task:
-        return task_for(self.episode.header.normal, self.episode.header.detail, self._boxes())
-
-    def _whole(self, manifest: Manifest) -> tuple[Tensor, Tensor]:
-        blobs = self.gathered[view_of(self.episode.header)]
-        return tensors.embeddings_and_hashes([blobs[image_id] for image_id in ids_of(manifest)])
-
-    def _boxes(self) -> dict[int, Sequence[Box]]:
-        return {
-            place: image.boxes for place, image in enumerate(images_of(self.episode.manifest)) if image.boxes
-        }

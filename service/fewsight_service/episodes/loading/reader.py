@@ -3,13 +3,14 @@
 import asyncio
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
 from fewsight.episode.state import FittedState
+from fewsight.errors import FewsightError
 from fewsight.measure.report import report
-from fewsight.results import Report, Role
+from fewsight.results import Method, Options, Report, Role
 from fewsight_service.compute.engine import Engine
 from fewsight_service.episodes.loading.consistency import consistently
 from fewsight_service.episodes.loading.features import Gathered, SupportFeatures
@@ -17,7 +18,7 @@ from fewsight_service.episodes.loading.inputs import FitInputs
 from fewsight_service.episodes.loading.lru import lru
 from fewsight_service.episodes.planning.edits import find, image_not_found
 from fewsight_service.episodes.planning.history import header_at, version_not_found
-from fewsight_service.problems import ConflictError, NotFoundError, ServiceError
+from fewsight_service.problems import ConflictError, InvalidError, NotFoundError, ServiceError
 from fewsight_service.records import (
     Address,
     ClassMetadata,
@@ -76,6 +77,20 @@ class LoadedEpisode(NamedTuple):
         if self.support.state is None:
             raise ConflictError("empty_episode", "The episode has no support images. Add some first.")
         return self.support.state
+
+    def options(self, asked: Options, methods: tuple[Method, ...]) -> Options:
+        """Put the options under its method. Raises if it can't answer with them, or with a model of these `methods`."""
+        state, method = self.state, self.header.method
+        if method not in methods:
+            raise ConflictError(
+                "method_unavailable", f"This checkpoint has no heads for the method {method}."
+            )
+        if asked.classes:
+            state.check_classes(asked.classes)  # an unknown one is told before any image is read
+        try:
+            return replace(asked, method=method)
+        except FewsightError as error:
+            raise InvalidError("invalid_parameter", str(error)) from None
 
 
 class Fitted(NamedTuple):
@@ -219,7 +234,7 @@ class Reader:
             metrics.CACHE_LOOKUPS.labels("stored_state", "hit" if shared else "miss").inc()
             if shared:
                 return await self._engine.load_state(shared)
-            if fitted := await self.fit(await FitInputs.gather(self._features, address, episode, gathered)):
+            if fitted := await self.fit(address, episode, gathered):
                 await self.share(address, episode.header, fitted)
             return fitted.state if fitted else None
 
@@ -231,10 +246,15 @@ class Reader:
             episode.header, self._warm(address, episode.header) or await self._loads.join(key, load)
         )
 
-    async def fit(self, inputs: FitInputs) -> Fitted | None:
+    async def fit(
+        self, address: Address, episode: Snapshot, gathered: Gathered, *, patient: bool = False
+    ) -> Fitted | None:
         """None for a support with no images."""
-        if not inputs.episode.manifest:
+        if not episode.manifest:
             return None
+        inputs = await FitInputs.gather(
+            self._features, self._engine.run_in_fit_pool, address, episode, gathered, patient=patient
+        )
         shared = await self._engine.fit(inputs.unpack)
         return Fitted(shared, await self._engine.load_state(shared))
 
