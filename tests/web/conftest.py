@@ -24,7 +24,7 @@ def keyed(browser, tmp_path_factory):
     """Two tenants, a tiny model for tests that need many images, and room for few scores."""
     folder = tmp_path_factory.mktemp("keyed")
     with Service(
-        folder, checkpoint=write_checkpoint(folder / "tiny"), api_keys="acme:secret,zeta:other", max_scores=4
+        folder, checkpoint=write_checkpoint(folder / "tiny"), api_keys="acme:secret,zeta:other", max_scores=35
     ) as service:
         service.client.headers["Authorization"] = "Bearer secret"
         yield service

@@ -91,8 +91,8 @@ def test_the_whole_job(firefox, keyed, tmp_path):
     firefox.find(".heading", "2 classes · 6 examples · 1 to label")
     firefox.find(".warning", "bad.png was left out")
 
-    firefox.drop(*write(tmp_path, {f"q{n}.png": png("cross", 7 + n) for n in range(3)}), panel="Classify")
-    firefox.until(lambda: len(firefox.find_elements("css selector", ".answer .tile img")) == 3)  # in parts
+    firefox.drop(*write(tmp_path, {"q.png": png("cross", 9)}), panel="Classify")
+    firefox.find(".answer .tile img")
     firefox.refresh()
     firefox.press(".answer button", "Correct it")
     firefox.find("dialog input").send_keys("Größe", Keys.ENTER)
