@@ -10,6 +10,7 @@ from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, Self
 
 from fewsight.results import Box, Detail, Method, Notice, Role
+from fewsight.tasks import Task, task_for
 
 ROLES: tuple[Role, ...] = ("support", "reject", "holdout", "pool")
 UNLABELLED = ""
@@ -77,6 +78,10 @@ class Header:
     pool_revision: str = (
         ""  # that last changed the pool, and then `kept_queries`, if a query has joined it since
     )
+
+    def task(self, boxes: Mapping[int, Sequence[Box]] | None = None) -> Task:
+        """Give the task that its settings call for. It says which pictures, views and tokens the episode needs."""
+        return task_for(self.normal, self.detail, boxes)
 
     @property
     def fit_revision(self) -> str:

@@ -1,4 +1,4 @@
-"""The pipeline asks only for what it needs, and a fitted task is a module that can be exported."""
+"""The pipeline asks only for what it needs, and the global stage is a module that can be exported."""
 
 import subprocess
 import sys
@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from fewsight import pipeline
+from fewsight.episode.global_stage import GlobalStage
 from fewsight.episode.state import FittedState
 from fewsight.results import Options
 from fewsight.tasks import task_for
@@ -44,22 +45,29 @@ def test_a_query_is_looked_at_closer_only_while_it_is_unsure(model):
     assert (answer([]), asked) == ([], [])
 
 
-@pytest.mark.parametrize("task", ["classify", "inspect"])
-def test_a_stored_task_exports_to_a_graph_that_answers_as_it_is_served(model, task):
+@pytest.mark.parametrize(("task", "method"), [("classify", "ipn"), ("inspect", "icrl")])
+def test_a_stored_task_exports_to_a_graph_that_answers_as_it_is_served(model, task, method):
+    options = {"method": method, "tau0": 1}
     if task == "classify":
-        state, answers = pinned.classified(model, pinned.features("shapes"), pinned.SHAPE_LABELS, tau0=1)
+        rejects = pinned.features("queries").embeddings[:1]
+        state, answers = pinned.classified(
+            model, pinned.features("shapes"), pinned.SHAPE_LABELS, rejects=rejects, **options
+        )
+        assert [each.unknown for each in answers[:2]] == [True, False]
         inputs = [(each[None],) for each in pinned.features("queries").embeddings]
     else:
-        state, answers = pinned.inspected(model, pinned.features("plates"), detail="high", tau0=1)
+        state, answers = pinned.inspected(model, pinned.features("plates"), detail="high", **options)
         inputs = [
             (each[None], *(scale.contiguous() for scale in pinned.tokens("plate queries", at, "high").scales))
             for at, each in enumerate(pinned.features("plate queries").embeddings)
         ]
-    exported = torch.export.export(FittedState.from_bytes(state.to_bytes()).task, inputs[0])
-    assert "space.prototypes" in exported.state_dict
+    stage = GlobalStage.of(model.heads, FittedState.from_bytes(state.to_bytes()), Options(**options))
+    exported = torch.export.export(stage, inputs[0])
+    assert "task.space.prototypes" in exported.state_dict
     graph = exported.module()
     for tensors, answer in zip(inputs, answers, strict=True):
-        probabilities, familiarity = graph(*tensors)
+        with torch.no_grad():
+            _, probabilities, familiarity, *_ = graph(*tensors)
         assert state.classes[probabilities.argmax()] == answer.label
         assert (float(probabilities.max()), float(familiarity)) == pytest.approx(
             (answer.confidence, answer.familiarity), abs=1e-5

@@ -10,20 +10,15 @@ import torch
 from torch import Tensor
 
 from fewsight.encoder.features import Features
+from fewsight.episode.global_stage import GlobalStage
 from fewsight.episode.state import FittedState
-from fewsight.errors import FewsightError
 from fewsight.inference import inference
 from fewsight.nn import Heads
 from fewsight.nn.dn4 import favour
-from fewsight.nn.space import ClassSpace
-from fewsight.nn.transduction import transduce
 from fewsight.results import Options
 from fewsight.tasks.base import PatchScores
 
-SHORTLIST = 8
-"""CCMNet reads this many classes for a query, the nearest by cosine."""
 MOST_RELIABLE = 1e6
-_CHUNK = 16
 
 
 class Comparison(NamedTuple):
@@ -41,6 +36,7 @@ class Decision:
     probabilities: Tensor  # [query, class]
     reliability: Tensor  # [query]
     familiarity: Tensor  # [query]
+    whole_familiarity: Tensor  # [query]
     close: Tensor  # [query]: whether the local stage decides
     comparisons: list[Comparison | None]  # [query]: for a close call, and where a heat map needs one
     patch_scores: list[PatchScores]  # [query], or none if the task has no reader
@@ -71,26 +67,13 @@ def global_stage(
     patch_scores: Sequence[PatchScores] = (),
 ) -> Decision:
     """Decide from the whole images and, if the task has a reader, from its scores of each query's patches."""
-    space, excluded = state.space, state.excluded(options.classes)
-    competing = len(set(options.classes)) if options.classes else len(state.classes)
-    projected = space.project(queries.embeddings)
-    scores = space.scores(projected)
-    familiarity = space.calibration.familiarity(scores.masked_fill(excluded, -math.inf).amax(1))
-    logits = state.refined.logits(projected) if state.refined else space.calibration.scale * scores
-    if options.transductive:
-        mass = space.grouping.sum(space.votes)
-        logits = transduce(projected, space.prototypes, mass, space.calibration)
-    if options.method == "ipn":
-        chunks = zip(
-            projected.split(_CHUNK), logits.masked_fill(excluded, -math.inf).split(_CHUNK), strict=True
-        )
-        logits = torch.cat([_ipn_logits(heads, space, *chunk, competing) for chunk in chunks])
-
-    logits = state.task.logits(logits, patch_scores).masked_fill(excluded, -math.inf)
-
-    top, contenders = logits.topk(min(2, competing))
+    stage = GlobalStage.of(heads, state, options)
+    logits, probabilities, familiarity, whole_familiarity, projected = stage(
+        queries.embeddings, scores=patch_scores
+    )
+    top, contenders = logits.topk(min(2, stage.competing))
     margin = top[:, 0] - top[:, -1]
-    reliability = margin.double().exp().clamp_max(MOST_RELIABLE) if competing > 1 else margin + math.inf
+    reliability = margin.double().exp().clamp_max(MOST_RELIABLE) if stage.competing > 1 else margin + math.inf
     close = reliability < options.tau0
     top_support = cache(partial(top_support_places, state))
     comparisons: list[Comparison | None] = [None] * len(queries)
@@ -100,9 +83,10 @@ def global_stage(
     return Decision(
         queries.patches,
         projected,
-        logits.softmax(1),
+        probabilities,
         reliability,
         familiarity,
+        whole_familiarity,
         close,
         comparisons,
         list(patch_scores),
@@ -138,29 +122,13 @@ def local_stage(
             probabilities[query, pair] = (
                 probabilities[query, pair].sum() * torch.stack([odds, -odds]).sigmoid()
             )
-    return replace(decision, probabilities=probabilities, favour=favours)
+    familiarity = GlobalStage.of(heads, state, options).familiarity(  # the other class may have won
+        probabilities, decision.whole_familiarity, decision.projected, decision.patch_scores
+    )
+    return replace(decision, probabilities=probabilities, familiarity=familiarity, favour=favours)
 
 
 def top_support_places(state: FittedState, number: int) -> list[int]:
     """List the images that stand for a class in the local stage, by their places in the support as given."""
     places: list[int] = state.order[state.space.trusted_top_support(number)].tolist()
     return places
-
-
-def _ipn_logits(
-    heads: Heads, space: ClassSpace, queries: Tensor, cosine_logits: Tensor, competing: int
-) -> Tensor:
-    if heads.ccmnet is None:
-        raise FewsightError("This checkpoint has no head for the ipn method; `fewsight-train ipn` adds one.")
-    if heads.ccmnet.config.variant == "general" and space.top_support.shape[1] == 1:
-        return (
-            cosine_logits  # no image has a context to be read in, and its correction would only flatten them
-        )
-    nearest, shortlist = cosine_logits.topk(min(SHORTLIST, competing))
-    classes, places = shortlist.unique(return_inverse=True)
-    memory = space.memory(classes)
-    pairs = heads.ccmnet(queries, memory, space.calibration.scale)
-    read = heads.ccmnet.class_logits(pairs, memory, cosine_logits[:, classes]).gather(1, places)
-    # The other classes stay behind the shortlist, by as much as their cosines are.
-    behind = cosine_logits - nearest[:, -1:] + read.amin(1, keepdim=True)
-    return behind.scatter(1, shortlist, read)

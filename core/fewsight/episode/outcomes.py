@@ -32,7 +32,7 @@ class Outcomes:
     @inference()
     def of(cls, state: FittedState, decision: Decision, labels: Sequence[str] | None = None) -> Self:
         confidence, predicted = decision.probabilities.max(1)
-        familiarity, odds = _familiarity(state, decision, predicted), log_odds(decision.probabilities)
+        familiarity, odds = decision.familiarity, log_odds(decision.probabilities)
         sureness = odds.amax(1) + _FAMILIARITY_WEIGHT * familiarity.clamp_min(_TINY).log()
         numbers = {label: number for number, label in enumerate(state.classes)} if labels else {}
         truth = predicted.new_tensor([numbers.get(label, -1) for label in labels]) if labels else predicted
@@ -67,11 +67,3 @@ def log_odds(probabilities: Tensor) -> Tensor:  # [query, class]
     top = probabilities.argmax(1, keepdim=True)
     rest = (1 - probabilities).scatter(1, top, probabilities.scatter(1, top, 0).sum(1, keepdim=True))
     return probabilities.clamp_min(_TINY).log() - rest.clamp_min(_TINY).log()
-
-
-def _familiarity(state: FittedState, decision: Decision, predicted: Tensor) -> Tensor:
-    familiarity = state.task.familiarity(decision.familiarity, predicted, decision.patch_scores)
-    if state.rejects:
-        nearest = state.space.nearest_member(decision.projected, predicted)
-        familiarity = familiarity.minimum(state.rejects.familiarity(decision.projected, nearest))
-    return familiarity

@@ -26,9 +26,9 @@ _PLAIN_INFO = {"jfif", "jfif_version", "jfif_unit", "jfif_density", "dpi"}
 _ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
 
 
-def picture_size(*, inspects: bool, exported: bool) -> PictureSize:
-    """An export's pictures are kept as they are, even if its episode no longer inspects."""
-    return DETAILED if inspects or exported else PLAIN
+def picture_size(*, framed: bool, exported: bool) -> PictureSize:
+    """An export's pictures are kept as they are, even if its episode's task is no longer `framed`."""
+    return DETAILED if framed or exported else PLAIN
 
 
 def reduced(size: tuple[int, int], pixels: int) -> tuple[int, int]:

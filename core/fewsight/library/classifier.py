@@ -61,7 +61,6 @@ from fewsight.results import (
 )
 from fewsight.system import replacing
 from fewsight.tasks import task_for
-from fewsight.tasks.inspect.selection import check_normal
 
 _LABELLED = ("support", "holdout")
 
@@ -104,8 +103,8 @@ class Classifier:
         if self.detail not in PATCHES:
             raise FewsightError(f"The detail must be standard or high, not {detail!r}.")
         labels = {str(entry.label) for entry in listing.entries}
-        if self.normal:
-            check_normal(self.normal, labels)
+        task = task_for(self.normal, self.detail)
+        task.check(labels)
         own = {clean_label(str(label)): clean_metadata(value) for label, value in (metadata or {}).items()}
         if unknown := own.keys() - labels:
             raise LayoutError(
@@ -131,7 +130,7 @@ class Classifier:
             self._read = partial(
                 ImageSet.read,
                 self._embedder,
-                framed=task_for(self.normal).framed,
+                framed=task.framed,
                 skip_unreadable=skip_unreadable,
             )
             self._learn(

@@ -80,7 +80,7 @@ class Embedder:
 
     def support(self, entries: Iterable[Entry]) -> Iterator[Embedded | ImageError]:
         def prepare(entry: Entry) -> tuple[str, str, bytes, Tensors | Pixels]:
-            data, size = entry.read(), picture_size(inspects=False, exported=bool(entry.digest))
+            data, size = entry.read(), picture_size(framed=False, exported=bool(entry.digest))
             key = f"{(digest := digest_of(data))}-{size.pixels}-pictured"
             if found := self._cache.get(key):
                 return digest, key, found.pop("picture").numpy().tobytes(), found

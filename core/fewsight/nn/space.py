@@ -58,13 +58,20 @@ class ClassSpace(Fitted):
         self, projected: Tensor, classes: Tensor, but: Tensor | None = None
     ) -> Tensor:  # [query]
         """Each query's cosine to the nearest image of its class, other than the row `but`."""
-        nearest = torch.empty_like(projected[:, 0])
-        for number in classes.unique().tolist():
-            rows, asking = (self.grouping.index == number).nonzero()[:, 0], classes == number
+        # Not `grouping.index`, which an export would find assigned to the module as it runs.
+        index = torch.repeat_interleave(self.grouping.sizes, output_size=len(self.support))
+
+        def within(number: Tensor, asking: Tensor | slice) -> Tensor:
+            rows = (index == number).nonzero()[:, 0]
             cosines = projected[asking] @ self.support[rows].float().T
-            nearest[asking] = (
-                cosines if but is None else cosines.masked_fill(but[asking, None] == rows, -1)
-            ).amax(1)
+            cosines = cosines if but is None else cosines.masked_fill(but[asking, None] == rows, -1)
+            return F.pad(cosines, (0, 1), value=-1).amax(1)  # an export can't know that a class has a row
+
+        if len(classes) == 1:  # with no loop that depends on the data, so that it exports
+            return within(classes, slice(None))
+        nearest = torch.empty_like(projected[:, 0])
+        for number in classes.unique():
+            nearest[classes == number] = within(number, classes == number)
         return nearest
 
     def trusted_top_support(self, number: int) -> Tensor:

@@ -1,7 +1,7 @@
 """The interface of a task: it says which views of the support it needs, fits, and gives a module that answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
@@ -47,18 +47,7 @@ class FittedTask(Fitted):
         """The number of the class whose images pass, if there is one."""
         return None
 
-    def forward(self, embeddings: Tensor, *tokens: Tensor) -> tuple[Tensor, Tensor]:
-        """Give probabilities [query, class] and familiarities [query]: the global stage of `icrl`, without rejects.
-
-        A reader takes one query, and its `PatchTokens`' tensors as `tokens`.
-        """
-        scores = [self.reader.score(*tokens)] if self.reader else []
-        cosines = self.space.scores(self.space.project(embeddings))
-        logits = self.logits(self.space.calibration.scale * cosines, scores)
-        familiarity = self.space.calibration.familiarity(cosines.amax(1))
-        return logits.softmax(1), self.familiarity(familiarity, logits.argmax(1), scores)
-
-    def logits(self, whole: Tensor, scores: Sequence[PatchScores]) -> Tensor:  # [query, class]
+    def forward(self, whole: Tensor, scores: Sequence[PatchScores]) -> Tensor:  # [query, class]
         """Give the task's logits, from the whole images' and each query's patch scores."""
         return self.logit_scale * whole
 
@@ -125,9 +114,24 @@ class Task(ABC):
     """A task with an episode's settings, before the fit. Images go by their places in the support as given."""
 
     framed: ClassVar[bool] = False
-    """Whether images are embedded in their own proportions, from detailed pictures, rather than as squares."""
+    """Whether images are embedded in their own proportions, from detailed pictures, rather than as squares.
+
+    Only such a task can have `scans`.
+    """
     tokens: Mapping[int, PatchTokens] = field(default_factory=dict)
     """Of the images that `scans` names, in that order."""
+
+    @property
+    def named_classes(self) -> tuple[str, ...]:
+        """The classes that its settings name, each for a part of its own. No other label matters to a fit."""
+        return ()
+
+    def check(self, classes: Collection[str]) -> None:  # noqa: B027
+        """Raise LayoutError if it can't be fitted to a support with these classes."""
+
+    def token_count(self, sizes: Mapping[str, int]) -> int:
+        """Estimate how many patch tokens its `scans` hold, for a support with so many images in each class."""
+        return 0
 
     def order(self, embeddings: Tensor, labels: Sequence[str], dct_hashes: Tensor | None) -> SupportOrder:
         return SupportOrder.of(embeddings, labels, dct_hashes)

@@ -31,7 +31,7 @@ from fewsight.model.embedding import Embedded, Embedder, Query
 from fewsight.results import PATCHES, Detail, Options, Prediction
 from fewsight.tasks import PatchReader, Task, task_for
 from fewsight.tasks.inspect.normality import peak
-from fewsight.tasks.inspect.selection import MOST_CLASSES
+from fewsight.tasks.inspect.task import MOST_CLASSES
 from fewsight_training.data.folders import DataError, read_classes
 from fewsight_training.evaluation.evaluate import Scores
 from fewsight_training.evaluation.measures import auroc, over_episodes

@@ -114,7 +114,7 @@ class Inspector(PatchReader):
             scales.append((patches, rarity, find(scale.defects, patches, scale.usual_patch(rarity))))
         return ImageScores.of(drift(scales[0][0].mean, self.means), scales)
 
-    def logits(self, whole: Tensor, scores: Sequence[ImageScores]) -> Tensor:
+    def forward(self, whole: Tensor, scores: Sequence[ImageScores]) -> Tensor:
         if self.fusion is None:
             return whole
         return self.fusion(self.levels.z_scores(scores, whole[:, self.classes]))[:, self.classes.argsort()]

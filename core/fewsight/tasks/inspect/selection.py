@@ -6,10 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fewsight.datasets.listing import LayoutError, LayoutLimitError
 from fewsight.support.order import SupportOrder
 
-MOST_CLASSES = 100
 SAMPLED_NORMAL = 40
 """A fair sample, by which the false alarms are set."""
 _ODD_NORMAL = 24  # the least like those, so that a rare but normal look is remembered too
@@ -17,17 +15,7 @@ _DEFECTIVE = 200
 _OF_A_DEFECT = 12
 
 
-def check_normal(normal: str, classes: Collection[str]) -> None:
-    if normal not in classes:
-        raise LayoutError("class_not_found", f"`normal` is {normal!r}, and there is no such class.")
-    if len(classes) > MOST_CLASSES:
-        raise LayoutLimitError(
-            "too_many_classes",
-            f"There are {len(classes):,} classes; with `normal` the limit is {MOST_CLASSES}.",
-        )
-
-
-def studied_of(images: int, classes: int, *, is_normal: bool) -> int:
+def scanned_count(images: int, classes: int, *, is_normal: bool) -> int:
     """How many of a class's images are read."""
     return min(
         images, SAMPLED_NORMAL + _ODD_NORMAL if is_normal else min(_OF_A_DEFECT, _DEFECTIVE // (classes - 1))
@@ -51,7 +39,7 @@ def select(ordered: SupportOrder, embeddings: Tensor, normal: str, boxed: Collec
             key=lambda row: (order[row] not in marked, first_duplicate[row] != row),
         )
         places = [order[row] for row in rows]
-        count = studied_of(size, grouping.way, is_normal=label == normal)
+        count = scanned_count(size, grouping.way, is_normal=label == normal)
         selected += _sample_and_oddest(places, embeddings, count) if label == normal else places[:count]
     return selected
 

@@ -1,12 +1,13 @@
 """Inspection as a task: what it needs, and what its fit says of the support."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
 import torch
 from torch import Tensor
 
+from fewsight.datasets.listing import LayoutError, LayoutLimitError
 from fewsight.encoder.features import Scan, scans_for
 from fewsight.inference import inference
 from fewsight.nn import Heads
@@ -14,8 +15,9 @@ from fewsight.results import PATCHES, Box, Detail
 from fewsight.support.order import SupportOrder
 from fewsight.tasks.base import NOT_APART, Task, TaskFit, WholeImageFit
 from fewsight.tasks.inspect.fit import SUSPECT_BELOW, PatchSupport, fit_inspector
-from fewsight.tasks.inspect.selection import check_normal, select
+from fewsight.tasks.inspect.selection import scanned_count, select
 
+MOST_CLASSES = 100
 _WEAK = (
     "weak_episode",
     f"{NOT_APART} Check the labels, add images, mark the defects with `boxes`, or set `detail` to high.",
@@ -35,6 +37,28 @@ class Inspection(Task):
     detail: Detail
     boxes: Mapping[int, Sequence[Box]]
 
+    @property
+    def named_classes(self) -> tuple[str, ...]:
+        return (self.normal,)
+
+    def check(self, classes: Collection[str]) -> None:
+        if self.normal not in classes:
+            raise LayoutError("class_not_found", f"`normal` is {self.normal!r}, and there is no such class.")
+        if len(classes) > MOST_CLASSES:
+            raise LayoutLimitError(
+                "too_many_classes",
+                f"There are {len(classes):,} classes; with `normal` the limit is {MOST_CLASSES}.",
+            )
+
+    def token_count(self, sizes: Mapping[str, int]) -> int:
+        """A defect's are kept from four sides."""
+        fine = PATCHES["high"] if self.detail == "high" else 0
+        return sum(
+            scanned_count(size, len(sizes), is_normal=label == self.normal)
+            * (PATCHES["standard"] * (1 if label == self.normal else 4) + fine)
+            for label, size in sizes.items()
+        )
+
     def order(self, embeddings: Tensor, labels: Sequence[str], dct_hashes: Tensor | None) -> SupportOrder:
         return SupportOrder.of(embeddings, labels, dct_hashes, uniform=self.normal)
 
@@ -42,7 +66,7 @@ class Inspection(Task):
     def scans(
         self, embeddings: Tensor, labels: Sequence[str], dct_hashes: Tensor | None
     ) -> dict[int, list[Scan]]:
-        check_normal(self.normal, set(labels))
+        self.check(set(labels))
         places = select(self.order(embeddings, labels, dct_hashes), embeddings, self.normal, self.boxes)
         return {place: scans_for(self.detail, turned=labels[place] != self.normal) for place in places}
 

@@ -40,15 +40,15 @@ class QueryPictures:
     def __getitem__(self, place: int) -> Pictured:
         return self._made[place]
 
-    def make(self, place: int, entry: Entry, *, inspects: bool) -> bytes:
+    def make(self, place: int, entry: Entry, *, framed: bool) -> bytes:
         data = entry.read()
-        picture = self._decoder.picture(data, picture_size(inspects=inspects, exported=False))
+        picture = self._decoder.picture(data, picture_size(framed=framed, exported=False))
         image = StoredImage(
             new_image_id(),
             entry.name,
             entry.digest or digest_of(data),
             len(picture),
-            detailed=inspects and is_detailed(picture),
+            detailed=framed and is_detailed(picture),
             metadata=entry.metadata,
             joined=1000 * now() + place,
         )

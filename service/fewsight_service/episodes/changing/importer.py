@@ -10,7 +10,7 @@ from fewsight.datasets.listing import Entry, Listing, digest_of
 from fewsight.errors import ImageError
 from fewsight.images import is_detailed, picture_size
 from fewsight.results import Notice, Role
-from fewsight.tasks.inspect.selection import check_normal
+from fewsight.tasks import task_for
 from fewsight_service.compute.engine import Engine
 from fewsight_service.episodes.changing.terms import Terms
 from fewsight_service.episodes.changing.writer import Changed, Writer
@@ -65,8 +65,8 @@ class Importer:
             message = "The exported episode has expired since, so this one is kept until it is deleted."
             notices.append(Notice("expiry_passed", None, message))
         self._writer.check(options)  # fail before the work
-        if normal := options["normal"]:
-            check_normal(normal, {str(entry.label) for entry in listing.entries})
+        task = task_for(options["normal"], options["detail"])
+        task.check({str(entry.label) for entry in listing.entries})
         entries = {
             role: listing.others.get(role, [])
             for role in (listing.others if listing.options is None else ROLES)
@@ -84,9 +84,7 @@ class Importer:
             notices=notices,
         )
         entries["support"] = listing.entries
-        return await self._apply(
-            address, sent, entries, edits.replace_all, change, terms, inspects=bool(normal)
-        )
+        return await self._apply(address, sent, entries, edits.replace_all, change, terms, framed=task.framed)
 
     async def add(
         self, address: Address, sent: Sent, role: Role, terms: Terms, *, replacing: bool = False
@@ -97,7 +95,7 @@ class Importer:
         )
         edit, header = edits.replace_classes if replacing else edits.add, await self._reader.header(address)
         entries = sent.listing.adding_to(role)
-        return await self._apply(address, sent, entries, edit, change, terms, inspects=bool(header.normal))
+        return await self._apply(address, sent, entries, edit, change, terms, framed=header.task().framed)
 
     async def _apply(
         self,
@@ -108,10 +106,10 @@ class Importer:
         change: Change,
         terms: Terms,
         *,
-        inspects: bool,
+        framed: bool,
     ) -> Changed:
         """The change's summary is a verb, which this completes."""
-        if inspects and sent.are_plain:
+        if framed and sent.are_plain:
             raise ConflictError(
                 "upload_too_small",
                 'An episode with `normal` needs larger pictures. Stage the upload again, with "inspects": true.',
@@ -122,7 +120,7 @@ class Importer:
         placed = [(role, entry) for role, some in entries.items() for entry in some]
         terms.total = len(placed)
         with closing(Spool()) as spool:
-            reduce = partial(self._reduce, spool, terms, inspects=inspects)
+            reduce = partial(self._reduce, spool, terms, framed=framed)
             results = await each(files := [entry for _, entry in placed], reduce, self._engine.window)
             images: dict[Role, list[Incoming]] = {role: [] for role in entries}
             pictures, skipped = dict[str, Read](), []
@@ -149,7 +147,7 @@ class Importer:
             return await self._writer.apply(address, change, terms)
 
     async def _reduce(
-        self, spool: Spool, terms: Terms, entry: Entry, *, inspects: bool
+        self, spool: Spool, terms: Terms, entry: Entry, *, framed: bool
     ) -> tuple[Incoming, Read] | ImageError:
         """The picture waits in `spool`."""
 
@@ -157,7 +155,7 @@ class Importer:
             try:
                 data = entry.read()
                 picture = self._engine.decoder.picture(
-                    data, picture_size(inspects=inspects, exported=bool(entry.digest))
+                    data, picture_size(framed=framed, exported=bool(entry.digest))
                 )
             except ImageError as error:
                 return error.detached()
@@ -167,7 +165,7 @@ class Importer:
                 entry.digest or entry.checksum or digest_of(data),
                 len(picture) + self._features.bytes_per_image,
                 entry.boxes,
-                inspects and is_detailed(picture),
+                framed and is_detailed(picture),
                 entry.metadata,
             )
             return Incoming(entry.label or UNLABELLED, image, entry.id), spool.append(picture)

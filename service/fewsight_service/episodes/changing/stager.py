@@ -62,7 +62,7 @@ class Stager:
         """Begin or resume. Give the list with its kinds, the places still wanted, images last, and the token."""
         header = listed.episode and await self._store.episodes.header(Address(tenant, listed.episode))
         listed = await asyncio.to_thread(self._with_kinds, listed)
-        listed = replace(listed, detailed=listed.detailed or bool(header and header.normal))
+        listed = replace(listed, detailed=listed.detailed or bool(header and header.task().framed))
         settings = self._settings
         upload = await self._store.uploads.open(
             tenant, name, listed, settings.quota(tenant), settings.upload_seconds
@@ -191,7 +191,7 @@ class Stager:
         images: int,
     ) -> list[Arrived]:
         """Store each file's picture or text under its field. `images` is how many its data set has."""
-        size = picture_size(inspects=upload.list.detailed, exported=is_export)
+        size = picture_size(framed=upload.list.detailed, exported=is_export)
         is_plain = not (upload.list.detailed or is_export)
 
         def reduce(field: str, path: str, kind: Kind | None, file: File) -> tuple[Arrived, bytes]:

@@ -150,7 +150,9 @@ class Writer:
         """A change that has lost a race fits again only if the winner changed what the fit depends on."""
         if (depends_on := fit_inputs(new.header, new.contents)) != pending.fitted[0]:
             joining = set(new.snapshot.image_ids).difference(old.snapshot.image_ids if old else ())
-            patient = len(joining) > _WORTH_WAITING or bool(new.header.normal or (old and old.header.normal))
+            patient = len(joining) > _WORTH_WAITING or any(
+                each.header.task().framed for each in (old, new) if each
+            )
             fitted = await self._reader.fit(address, new.snapshot, pending.gathered, patient=patient)
             pending.fitted = depends_on, fitted
         return pending.fitted[1]

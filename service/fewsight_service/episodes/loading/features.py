@@ -45,7 +45,7 @@ class Gathered(defaultdict[View, dict[str, bytes]]):
 
 
 def view_of(header: Header) -> View:
-    return "framed" if header.normal else "square"
+    return "framed" if header.task().framed else "square"
 
 
 class SupportFeatures:

@@ -11,7 +11,7 @@ from fewsight import pipeline
 from fewsight.encoder.features import PatchTokens, Scan
 from fewsight.encoder.scanning import joined
 from fewsight.episode.glance import MOST_IMAGES
-from fewsight.tasks import Task, task_for
+from fewsight.tasks import Task
 from fewsight_service.compute.runner import Compute, drive
 from fewsight_service.episodes.loading.features import Gathered, SupportFeatures, view_of
 from fewsight_service.records import Address, Snapshot, ids_of, images_of, labels_of
@@ -74,7 +74,7 @@ class FitInputs:
             [into[view][image_id] for image_id in some] for some in (image_ids, ids_of(episode.rejects))
         )
         boxes = {place: image.boxes for place, image in enumerate(images_of(episode.manifest)) if image.boxes}
-        task = task_for(episode.header.normal, episode.header.detail, boxes)
+        task = episode.header.task(boxes)
         if task.framed:  # no other has scans, so its embeddings can stay packed too
             embeddings, dct_hashes = await compute(partial(tensors.embeddings_and_hashes, support))
             steps = pipeline.with_tokens(task, embeddings, labels, dct_hashes)

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from fewsight.datasets.listing import EpisodeOptions
-from fewsight.results import PATCHES, Notice, Role
-from fewsight.tasks.inspect.selection import check_normal, studied_of
+from fewsight.results import Notice, Role
 from fewsight_service.episodes.planning import classes, history, moves
 from fewsight_service.episodes.planning.edits import check_count
 from fewsight_service.problems import ConflictError
@@ -120,7 +119,7 @@ def plan(old: StoredEpisode | None, change: Change, limits: Limits, bytes_per_to
         new.versions.numbers,
     )
     growth = new.header.size - base.header.size
-    tokens = bytes_per_token * max(0, _studied_tokens(new) - _studied_tokens(base))
+    tokens = bytes_per_token * max(0, _token_count(new) - _token_count(base))
     grows = tokens or growth > refs.past_bytes(new) - refs.past_bytes(base)
     return Plan(old, new, receipt, max(1, growth + tokens) if grows else 0)
 
@@ -188,8 +187,9 @@ def _arranged(base: StoredEpisode, contents: Contents, labels: ClassLabels) -> C
 
 def fit_inputs(header: Header, contents: Contents) -> object:
     """All that a fit depends on, which no label is."""
+    named = header.task().named_classes
     support = [
-        (label == header.normal, [(image.id, image.digest, image.boxes) for image in images])
+        ([label == each for each in named], [(image.id, image.digest, image.boxes) for image in images])
         for label, images in contents["support"].items()
     ]
     return support, [(image.id, image.digest) for image in images_of(contents["reject"])], header.detail
@@ -214,14 +214,14 @@ def _with_options(header: Header, change: Change, support: Manifest) -> Header:
     if "ttl_seconds" in options:
         seconds = options.pop("ttl_seconds")
         options["expires_at"] = seconds and now() + 1000 * seconds
-    if normal := options["normal"]:
-        if normal not in support and "normal" not in change.options:
-            raise ConflictError(
-                "normal_class_needed",
-                f"This would remove {normal!r}, the episode's normal class. First clear or change `normal`.",
-            )
-        check_normal(normal, support)
-    return replace(header, **options)
+    if (normal := options["normal"]) and normal not in support and "normal" not in change.options:
+        raise ConflictError(
+            "normal_class_needed",
+            f"This would remove {normal!r}, the episode's normal class. First clear or change `normal`.",
+        )
+    header = replace(header, **options)
+    header.task().check(support)
+    return header
 
 
 def _check_growth(before: Contents, after: Contents, limits: Limits) -> None:
@@ -233,12 +233,6 @@ def _check_growth(before: Contents, after: Contents, limits: Limits) -> None:
             check_count(what, count, limits.most(role))
 
 
-def _studied_tokens(episode: StoredEpisode) -> int:
-    """About how many an inspection keeps. A defect's are kept from four sides."""
-    header, support = episode.header, episode.contents["support"]
-    fine = PATCHES["high"] if header.detail == "high" else 0
-    return sum(
-        studied_of(len(images), len(support), is_normal=label == header.normal)
-        * (PATCHES["standard"] * (1 if label == header.normal else 4) + fine)
-        for label, images in (support.items() if header.normal else ())
-    )
+def _token_count(episode: StoredEpisode) -> int:
+    sizes = {label: len(images) for label, images in episode.contents["support"].items()}
+    return episode.header.task().token_count(sizes)
