@@ -2,16 +2,19 @@
 
 import subprocess
 import sys
+from dataclasses import asdict
 
 import pytest
 import torch
 
 from fewsight import pipeline
+from fewsight.encoder.features import Features
 from fewsight.episode.global_stage import GlobalStage
 from fewsight.episode.state import FittedState
 from fewsight.results import Options
 from fewsight.tasks import task_for
 from tests.fixtures import pinned
+from tests.rounding import close
 
 
 def test_a_query_is_looked_at_closer_only_while_it_is_unsure(model):
@@ -43,6 +46,21 @@ def test_a_query_is_looked_at_closer_only_while_it_is_unsure(model):
     assert {pinned.SHAPE_LABELS[at] for at in asked[2][1]} == {"circle", "ring"}
     assert (len(answer([0, 1])), asked) == (2, [("glances", [0, 1])])
     assert (answer([]), asked) == ([], [])
+
+
+def test_close_calls_are_decided_a_few_at_a_time_and_fetch_the_patches_that_they_lack(model, monkeypatch):
+    support, queries, asked = pinned.features("shapes"), pinned.features("queries"), []
+    options = {"tau0": 1e9, "transductive": True}
+    state, expected = pinned.classified(model, support, pinned.SHAPE_LABELS, **options)
+    monkeypatch.setattr(pipeline, "_AT_ONCE", 3)
+    answers = pipeline.run(
+        pipeline.answer(model.heads, state, list(range(len(queries))), Options(**options)),
+        queries=lambda rows: (Features.without_patches(queries.embeddings[rows]), []),
+        query_patches=lambda rows: asked.append(rows) or {row: queries.patches[row] for row in rows},
+        patches=lambda places: {at: support.patches[at] for at in places},
+    )
+    assert asked[:2] == [[0, 1, 2], [3, 4, 5]]
+    assert list(map(asdict, answers)) == close(list(map(asdict, expected)))
 
 
 @pytest.mark.parametrize(("task", "method"), [("classify", "ipn"), ("inspect", "icrl")])

@@ -17,9 +17,9 @@ def first_in_class(images: Iterable[Identity]) -> tuple[list[int], list[Notice]]
     first: dict[tuple[str, str], tuple[int, str]] = {}
     notices = []
     for place, (label, name, digest) in enumerate(images):
-        kept, twin = first.setdefault((label, digest), (place, name))
+        kept, original = first.setdefault((label, digest), (place, name))
         if kept != place:
-            message = f"{name} was skipped: {label} already holds the same bytes, as {twin}."
+            message = f"{name} was skipped: {label} already holds the same bytes, as {original}."
             notices.append(Notice("duplicate_image", name, message))
     return [place for place, _ in first.values()], notices
 
@@ -28,8 +28,10 @@ def across_classes(images: Iterable[Identity]) -> list[Notice]:
     first: dict[str, Identity] = {}
     notices = []
     for image in images:
-        if (twin := first.setdefault(image.digest, image)).label != image.label:
-            message = f"{image.name} in {image.label} has the same bytes as {twin.name} in {twin.label}."
+        if (original := first.setdefault(image.digest, image)).label != image.label:
+            message = (
+                f"{image.name} in {image.label} has the same bytes as {original.name} in {original.label}."
+            )
             notices.append(Notice("duplicate_across_classes", image.name, message))
     return notices
 

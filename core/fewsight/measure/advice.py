@@ -38,10 +38,10 @@ def labelling_order(heads: Heads, pool: Tensor, labelled: Tensor, state: FittedS
     gains = (likeness - covered).relu().sum(1)
     order: list[int] = []
     while len(order) < min(_RANKED, len(pool)):
-        # Gains only fall, so it is enough to bring the leaders' up to date, until one of those still leads.
-        leaders = gains.topk(min(_SHORTLIST, len(pool) - len(order))).indices
-        gains[leaders] = (likeness[leaders] - covered).relu().sum(1)
-        if (best := int(gains.argmax())) in leaders:
+        # Gains only fall, so it is enough to bring the highest up to date, until one of those still leads.
+        highest = gains.topk(min(_SHORTLIST, len(pool) - len(order))).indices
+        gains[highest] = (likeness[highest] - covered).relu().sum(1)
+        if (best := int(gains.argmax())) in highest:
             order.append(best)
             covered, gains[best] = covered.maximum(likeness[best]), -1
     chosen = set(order)

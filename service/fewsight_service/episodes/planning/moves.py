@@ -108,14 +108,14 @@ def move(episode: StoredEpisode, moves: Sequence[Move]) -> Moved:
     notices = [
         Notice(
             "duplicate_image",
-            twin.name,
-            f"{twin.name} has the same bytes as {image.name}, and is set aside while that is in its class.",
+            covered.name,
+            f"{covered.name} has the same bytes as {image.name}, and is set aside while that is in its class.",
         )
         for manifest in moved.values()
         for images in manifest.values()
         for image in images
         if image.id in arrived
-        for twin in image.covers[-1:]
+        for covered in image.covers[-1:]
     ]
     return episode.contents | moved, notices
 
