@@ -9,6 +9,7 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, Self
 
+from fewsight.datasets.words import effective_descriptions
 from fewsight.results import Box, Detail, Method, Notice, Role
 from fewsight.tasks import Task, task_for
 
@@ -60,6 +61,7 @@ class Header:
     expires_at: int | None
     normal: str | None = None
     detail: Detail = "standard"
+    words: bool = False
     version: int = 0  # grows with each change of the support, the rejects or the options
     class_count: int = 0
     image_count: int = 0
@@ -85,7 +87,7 @@ class Header:
 
     @property
     def fit_revision(self) -> str:
-        """The revision that last changed what a fit depends on: the support, the rejects, `normal` or `detail`."""
+        """The revision that last changed what a fit depends on: its images, its words, `normal` or `detail`."""
         return self.labels_revision[: 2 * _TOKEN_BYTES]
 
     @property
@@ -125,6 +127,8 @@ Manifest = dict[str, list[StoredImage]]  # by label, in order; no class is empty
 Contents = dict[Role, Manifest]  # every role is there, and an id is in only one
 Row = tuple[str, StoredImage]  # a label, and an image that covers none
 ClassMetadata = Mapping[str, str]  # JSON, by label
+Described = Mapping[str, str]
+"""By label, each class's own description. It is empty for a class that has no image, and goes by its label."""
 ClassLabels = Mapping[str, str]  # by class id, for the classes that have been renamed or merged
 Undo = Mapping[str, tuple[Role, StoredImage] | None]
 """By id, where each image that a change touched had been: in the holdout, in the pool, or in neither."""
@@ -178,6 +182,7 @@ class Part(NamedTuple):
     rejects: Manifest = {}  # noqa: RUF012
     metadata: ClassMetadata = _NOTHING
     labels: ClassLabels = _NOTHING
+    described: Described = _NOTHING
 
     @property
     def image_ids(self) -> list[str]:
@@ -196,10 +201,21 @@ class Snapshot(NamedTuple):
     rejects: Manifest
     metadata: ClassMetadata = _NOTHING
     labels: ClassLabels = _NOTHING
+    described: Described = _NOTHING
 
     @property
     def image_ids(self) -> list[str]:
         return ids_of(self.manifest, self.rejects)
+
+    @property
+    def classes(self) -> dict[str, str]:
+        """Every class, with its own description if it has one. Those without images come last."""
+        return {**dict.fromkeys(self.manifest, ""), **self.described}
+
+    @property
+    def descriptions(self) -> dict[str, str]:
+        """The text that the fit reads for each class that has one, by label."""
+        return effective_descriptions(self.classes, words=self.header.words)
 
 
 class Version(NamedTuple):
@@ -271,6 +287,7 @@ class StoredEpisode:
     contents: Contents
     metadata: ClassMetadata = field(default_factory=dict)
     labels: ClassLabels = field(default_factory=dict)
+    described: Described = field(default_factory=dict)
     versions: Versions = Versions()
     refs: VersionRefs = VersionRefs()
     undo: Mapping[int, Undo] = field(default_factory=dict)  # by kept version, for the changes up to the next
@@ -278,7 +295,12 @@ class StoredEpisode:
     @property
     def snapshot(self) -> Snapshot:
         return Snapshot(
-            self.header, self.contents["support"], self.contents["reject"], self.metadata, self.labels
+            self.header,
+            self.contents["support"],
+            self.contents["reject"],
+            self.metadata,
+            self.labels,
+            self.described,
         )
 
     @property

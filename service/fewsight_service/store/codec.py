@@ -113,6 +113,7 @@ def episode_from_fields(
         },
         support.metadata,
         support.labels,
+        support.described,
         versions_from_json(stored["versions"]),
         VersionRefs(
             {name: tuple(entry[:2]) for name, entry in parts.items()},
@@ -126,9 +127,10 @@ def episode_from_fields(
 
 
 def part_from_field(data: bytes, texts: Texts) -> Part:
-    manifest, rejects, metadata, labels, *_ = _unpacked(data)
+    manifest, rejects, metadata, labels, *more = _unpacked(data)
     metadata = {label: texts(text) for label, text in metadata.items()}
-    return Part(_manifest(manifest, texts), _manifest(rejects, texts), metadata, labels)
+    described = more[0] if more else {}
+    return Part(_manifest(manifest, texts), _manifest(rejects, texts), metadata, labels, described)
 
 
 def receipt_to_field(receipt: Receipt) -> bytes:
@@ -143,7 +145,8 @@ def receipt_from_field(data: bytes) -> Receipt:
 
 def _part_to_field(part: Part) -> bytes:
     metadata = {label: text_id(text) for label, text in part.metadata.items()}
-    return _packed([_rows(part.manifest, text_id), _rows(part.rejects, text_id), metadata, dict(part.labels)])
+    sets = _rows(part.manifest, text_id), _rows(part.rejects, text_id)
+    return _packed([*sets, metadata, dict(part.labels), dict(part.described)])
 
 
 def _rows(manifest: Manifest, texts: Texts = str) -> list[object]:

@@ -100,6 +100,7 @@ def _rows_bytes(images: Iterable[StoredImage]) -> int:
 
 def _part_bytes(part: Part) -> int:
     words = [*part.manifest, *part.rejects, *part.labels, *part.labels.values()]
+    words += [label + text for label, text in part.described.items()]
     words += [label + text_id(text) for label, text in part.metadata.items()]
     images = (image for _, image in rows_of(part.manifest, part.rejects))
     return len("".join(words).encode()) + _rows_bytes(

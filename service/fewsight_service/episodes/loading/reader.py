@@ -249,8 +249,8 @@ class Reader:
     async def fit(
         self, address: Address, episode: Snapshot, gathered: Gathered, *, patient: bool = False
     ) -> Fitted | None:
-        """None for a support with no images."""
-        if not episode.manifest:
+        """None where there is neither an image nor a description."""
+        if not (episode.manifest or episode.descriptions):
             return None
         inputs = await FitInputs.gather(
             self._features, self._engine.run_in_fit_pool, address, episode, gathered, patient=patient

@@ -24,6 +24,7 @@ _OF_A_VERSION = (
     "method",
     "normal",
     "detail",
+    "words",
     "version",
     "labels_revision",
     "class_count",

@@ -166,7 +166,7 @@ def _next(
         versions, limits.max_versions, Version(header, now(), change.summary) if is_version else None
     )
     undo = {base.header.version: history.undo_of(base.contents, contents)} if is_version else {}
-    new = StoredEpisode(header, contents, metadata, labels, versions)
+    new = StoredEpisode(header, contents, metadata, labels, versions=versions)
     return refs.sized(
         replace(
             new,
