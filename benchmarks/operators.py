@@ -11,9 +11,9 @@ from pathlib import Path
 
 import torch
 
-from fewsight.encoder.cpu import onnxruntime
-from fewsight.encoder.graph import Graph, int8_graphs
+from fewsight.encoder.graph import Graph, image_graphs
 from fewsight.encoder.outliers import calibrate
+from fewsight.encoder.sessions import onnxruntime
 from fewsight.model.checkpoint import load_checkpoint
 
 RUNS = 40
@@ -44,7 +44,7 @@ def main() -> None:
     )
     seconds, spent = {name: [] for name in products}, Counter()
     with tempfile.TemporaryDirectory() as folder:
-        graphs = int8_graphs(backbone, reference.outliers)
+        graphs = image_graphs(backbone, reference.outliers)
         first, second = (session(graph, Path(folder, str(n))) for n, graph in enumerate(graphs))
         for _ in range(RUNS):
             second.run(None, {"stream": first.run(None, inputs)[-1]})

@@ -16,12 +16,12 @@ from fewsight.backbones import load_backbone
 from fewsight.backbones.hub import fetch
 from fewsight.config import BackboneConfig, ModelConfig
 from fewsight.encoder import Encoder, make_encoder
-from fewsight.encoder.cpu import onnxruntime
 from fewsight.encoder.cuda import CudaEncoder
 from fewsight.encoder.features import Features
 from fewsight.encoder.graph import Graph
 from fewsight.encoder.lanes import Lane
 from fewsight.encoder.scanning import scan
+from fewsight.encoder.sessions import onnxruntime
 from fewsight.episode.state import FittedState
 from fewsight.errors import BackboneError, DeviceError
 from fewsight.images import resized, square

@@ -22,18 +22,18 @@ Grid = tuple[int, int]  # rows, columns
 _GELU_APPROXIMATIONS = {"gelu": "none", "gelu_pytorch_tanh": "tanh"}
 
 
-def _affine(weights: Published, name: str) -> tuple[Tensor, Tensor]:
+def read_affine(weights: Published, name: str) -> tuple[Tensor, Tensor]:
     return weights[f"{name}.weight"].float(), weights[f"{name}.bias"].float()
 
 
-def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:
+def linear_layer(weight: Tensor, bias: Tensor) -> nn.Linear:
     layer = nn.Linear(weight.shape[1], weight.shape[0], device="meta")
     layer.load_state_dict({"weight": weight, "bias": bias}, assign=True)
     return layer
 
 
-def _norm(weights: Published, name: str, settings: Settings) -> nn.LayerNorm:
-    weight, bias = _affine(weights, name)
+def read_norm(weights: Published, name: str, settings: Settings) -> nn.LayerNorm:
+    weight, bias = read_affine(weights, name)
     layer = nn.LayerNorm(len(weight), settings["layer_norm_eps"])
     layer.load_state_dict({"weight": weight, "bias": bias})
     return layer
@@ -55,18 +55,18 @@ class Block(nn.Module):
         super().__init__()
 
         def linear(part: str, layer_scale: str = "") -> nn.Linear:
-            weight, bias = _affine(weights, names[part])
+            weight, bias = read_affine(weights, names[part])
             if layer_scale not in names:
-                return _linear(weight, bias)
+                return linear_layer(weight, bias)
             gain = weights[names[layer_scale]]
-            return _linear(gain[:, None] * weight, gain * bias)
+            return linear_layer(gain[:, None] * weight, gain * bias)
 
-        qkv = (_affine(weights, names[part]) for part in ("query", "key", "value"))
+        qkv = (read_affine(weights, names[part]) for part in ("query", "key", "value"))
         self.heads = settings["num_attention_heads"]
-        self.norm1 = _norm(weights, names["norm1"], settings)
-        self.qkv = _linear(*map(torch.cat, zip(*qkv, strict=True)))
+        self.norm1 = read_norm(weights, names["norm1"], settings)
+        self.qkv = linear_layer(*map(torch.cat, zip(*qkv, strict=True)))
         self.proj = linear("proj", "ls1")
-        self.norm2 = _norm(weights, names["norm2"], settings)
+        self.norm2 = read_norm(weights, names["norm2"], settings)
         self.mlp = Mlp(linear("fc1"), linear("fc2", "ls2"), settings)
 
     def forward(self, x: Tensor) -> Tensor:  # [image, token, channel]
@@ -75,6 +75,13 @@ class Block(nn.Module):
         x = x + self.proj(F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2))
         y: Tensor = x + self.mlp(self.norm2(x))
         return y
+
+
+def read_blocks(weights: Published, names: Mapping[str, str], settings: Settings) -> nn.ModuleList:
+    return nn.ModuleList(
+        Block(weights, {part: name.format(index) for part, name in names.items()}, settings)
+        for index in range(settings["num_hidden_layers"])
+    )
 
 
 class AttentionPool(nn.Module):
@@ -88,12 +95,12 @@ class AttentionPool(nn.Module):
         width, self.heads = weight.shape[1], settings["num_attention_heads"]
         query = F.linear(weights[f"{name}.probe"].float(), weight[:width], bias[:width])
         self.register_buffer("query", query.view(1, self.heads, 1, -1))
-        self.kv = _linear(weight[width:], bias[width:])
+        self.kv = linear_layer(weight[width:], bias[width:])
         self.proj, fc1, fc2 = (
-            _linear(*_affine(weights, f"{name}.{part}"))
+            linear_layer(*read_affine(weights, f"{name}.{part}"))
             for part in ("attention.out_proj", "mlp.fc1", "mlp.fc2")
         )
-        self.norm = _norm(weights, f"{name}.layernorm", settings)
+        self.norm = read_norm(weights, f"{name}.layernorm", settings)
         self.mlp = Mlp(fc1, fc2, settings)
 
     def forward(self, tokens: Tensor) -> Tensor:  # [image, channel]
@@ -114,13 +121,13 @@ class VisionTransformer(Backbone):
     ) -> None:
         super().__init__(architecture.mean, architecture.std)
         names, settings = architecture.names, architecture.settings(config)
-        kernel, bias = _affine(weights, names["patch_embed"])
+        kernel, bias = read_affine(weights, names["patch_embed"])
         self.channels, _, self.patch_size, _ = kernel.shape
         self.side = image_size // self.patch_size
         self.taps = tapped(settings["num_hidden_layers"])
         self.widths = (self.channels,) * (1 + len(self.taps))
 
-        self.patch_embed = _linear(kernel.permute(0, 2, 3, 1).flatten(1), bias)
+        self.patch_embed = linear_layer(kernel.permute(0, 2, 3, 1).flatten(1), bias)
         positions = weights[names["pos_embed"]].float().view(1, -1, self.channels)
         cls_token = (
             weights[names["cls_token"]] + positions[:, :1] if "cls_token" in names else positions[:, :0]
@@ -130,11 +137,8 @@ class VisionTransformer(Backbone):
         self.register_buffer("trained_positions", trained.permute(0, 3, 1, 2).clone(), persistent=False)
         self.register_buffer("positions", self._interpolated((self.side, self.side)))
         self.register_buffer("cls_token", cls_token)
-        self.blocks = nn.ModuleList(
-            Block(weights, {part: name.format(index) for part, name in names.items()}, settings)
-            for index in range(settings["num_hidden_layers"])
-        )
-        self.norm = _norm(weights, names["norm"], settings)
+        self.blocks = read_blocks(weights, names, settings)
+        self.norm = read_norm(weights, names["norm"], settings)
         self.pool = (
             None if "cls_token" in names else AttentionPool(weights, names["attention_pool"], settings)
         )

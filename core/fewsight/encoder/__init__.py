@@ -4,12 +4,11 @@ import torch
 
 from fewsight.backbones.vit import VisionTransformer
 from fewsight.encoder.base import Encoder, Weights
+from fewsight.encoder.cores import LEAST_AGREEMENT, precisions
 from fewsight.encoder.cuda import CudaEncoder
 from fewsight.encoder.devices import find_device
 
 __all__ = ["Encoder", "find_device", "make_encoder"]
-
-_LEAST_AGREEMENT = 0.97
 
 
 def make_encoder(network: Weights, device: torch.device) -> Encoder:
@@ -21,8 +20,9 @@ def make_encoder(network: Weights, device: torch.device) -> Encoder:
         )
     from fewsight.encoder.cpu import CpuEncoder  # loads ONNX Runtime
 
-    tuned = CpuEncoder(network)
-    if tuned.agreement >= _LEAST_AGREEMENT:
-        return tuned
-    reason = f"int8 would change this backbone's features too much (cosine {tuned.agreement:.2f})"
+    for precision in precisions():
+        tuned = CpuEncoder(network, precision)
+        if tuned.agreement >= LEAST_AGREEMENT:
+            return tuned
+    reason = f"{precision} would change this backbone's features too much (cosine {tuned.agreement:.2f})"
     return Encoder(network, device, f"reference (float32): {reason}")

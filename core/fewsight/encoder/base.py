@@ -33,14 +33,35 @@ class Weights(Protocol):
     def encoder_fingerprint(self) -> str: ...
 
 
-class Encoder:
-    """Pixels to features. Calls block, and may come from several threads."""
+class Streaming:
+    """What takes batches of pixels. Calls block, and may come from several threads."""
 
     streams = 1
     """How many calls to keep in flight."""
     max_batch = 8
     """The most images that a call should get."""
     precision = "float32"
+
+    def on_one_core(self) -> AbstractContextManager[None]:
+        """Keeps calls within the block from spreading over the cores, as a lone call may."""
+        return nullcontext()
+
+    def stream(self, run: Callable[[Sequence[Pixels]], Result], pixels: Iterable[Pixels]) -> Iterator[Result]:
+        """One of its methods over any number of images: in order, in flat memory, with every stream busy."""
+        remaining = iter(pixels)
+        pending: deque[Future[Result]] = deque()
+        with ThreadPoolExecutor(self.streams) as pool:
+            while batch := list(islice(remaining, self.max_batch)):
+                pending.append(pool.submit(run, batch))
+                if len(pending) > 2 * self.streams:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+
+
+class Encoder(Streaming):
+    """Pixels to features."""
+
     glance_size: int | None = None
     """The side of a smaller picture that it can read for much less, if there is one."""
 
@@ -73,10 +94,6 @@ class Encoder:
                 raise
         half = len(pixels) // 2  # out here, where the traceback no longer holds the failed batch's memory
         return Features.join([self.encode(pixels[:half]), self.encode(pixels[half:])])
-
-    def on_one_core(self) -> AbstractContextManager[None]:
-        """Keeps calls within the block from spreading over the cores, as a lone call may."""
-        return nullcontext()
 
     def activate_glance(self, pixels: Sequence[Pixels]) -> Activations:
         """`activate` at `glance_size`, for a path that has one."""
@@ -115,15 +132,3 @@ class Encoder:
 
     def _dct_hashes(self, pixels: Sequence[Pixels]) -> Tensor:
         return torch.stack(list(map(dct_hash, pixels))).to(self.device)
-
-    def stream(self, run: Callable[[Sequence[Pixels]], Result], pixels: Iterable[Pixels]) -> Iterator[Result]:
-        """`encode` or `activate` over any number of images: in order, in flat memory, with every stream busy."""
-        remaining = iter(pixels)
-        pending: deque[Future[Result]] = deque()
-        with ThreadPoolExecutor(self.streams) as pool:
-            while batch := list(islice(remaining, self.max_batch)):
-                pending.append(pool.submit(run, batch))
-                if len(pending) > 2 * self.streams:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()

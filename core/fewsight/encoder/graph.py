@@ -1,16 +1,17 @@
-"""A vision transformer as ONNX graphs for one image of any shape, with int8 matrix products and fused attention.
+"""A transformer as ONNX graphs for one image of any shape, or for one text.
 
 Writing the graph takes a fraction of a second, so there is nothing to cache.
 """
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
+from fewsight.backbones.text import TextTransformer
 from fewsight.backbones.vit import Block, Mlp, VisionTransformer
 
 _FUSED = "com.microsoft"
@@ -19,6 +20,10 @@ _WEIGHT_LEVELS = 63
 
 
 class Graph:
+    """With int8 matrix products and fused attention, which are ONNX Runtime's own operators."""
+
+    opsets: ClassVar = {"": 17, _FUSED: 1}
+
     def __init__(self) -> None:
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
@@ -51,15 +56,20 @@ class Graph:
         rounded = (weight.T / scale).round().to(torch.int8)
         return self.apply("DynamicQuantizeMatMul", x, rounded, scale, "", bias, domain=_FUSED)
 
+    def gelu(self, x: str, approximate: str) -> str:
+        return self.apply("FastGelu" if approximate == "tanh" else "Gelu", x, domain=_FUSED)
+
+    def attention(self, qkv: str, block: Block) -> str:
+        roles = self.add("Split", qkv, outputs=3, axis=-1)
+        return self.apply("MultiHeadAttention", *roles, num_heads=block.heads, domain=_FUSED)
+
     def mlp(self, x: str, mlp: Mlp, neurons: Tensor, bias: Tensor, *, exact: bool) -> str:
         hidden = self.linear(x, mlp.fc1.weight[neurons], mlp.fc1.bias[neurons], exact=exact)
-        hidden = self.apply("FastGelu" if mlp.approximate == "tanh" else "Gelu", hidden, domain=_FUSED)
-        return self.linear(hidden, mlp.fc2.weight[:, neurons], bias, exact=exact)
+        return self.linear(self.gelu(hidden, mlp.approximate), mlp.fc2.weight[:, neurons], bias, exact=exact)
 
     def block(self, x: str, block: Block, outliers: Tensor, *, exact: bool) -> str:
         qkv = self.linear(self.norm(x, block.norm1), block.qkv.weight, block.qkv.bias, exact=exact)
-        roles = self.add("Split", qkv, outputs=3, axis=-1)
-        attended = self.apply("MultiHeadAttention", *roles, num_heads=block.heads, domain=_FUSED)
+        attended = self.attention(qkv, block)
         x = self.apply("Add", x, self.linear(attended, block.proj.weight, block.proj.bias, exact=exact))
 
         normed, bias = self.norm(x, block.norm2), block.mlp.fc2.bias
@@ -69,6 +79,14 @@ class Graph:
             x = self.apply(
                 "Add", x, self.mlp(normed, block.mlp, outliers, torch.zeros_like(bias), exact=True)
             )
+        return x
+
+    def blocks(self, x: str, blocks: nn.ModuleList, outliers: Sequence[Tensor], indices: range) -> str:
+        for index in indices:
+            block = blocks[index]
+            assert isinstance(block, Block)
+            # The first block stays in float32: in int8 it moves a line drawing's features thirty times as far.
+            x = self.block(x, block, outliers[index], exact=index == 0)
         return x
 
     def serialise(self, input_widths: dict[str, int], outputs: list[str]) -> bytes:
@@ -82,36 +100,36 @@ class Graph:
             [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs],
             self.constants,
         )
-        opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)]
+        opsets = [helper.make_opsetid(*opset) for opset in self.opsets.items()]
         return bytes(helper.make_model(proto, opset_imports=opsets, ir_version=9).SerializeToString())
 
 
-def int8_graphs(backbone: VisionTransformer, outliers: Sequence[Tensor]) -> tuple[bytes, bytes]:
+def image_graphs(
+    backbone: VisionTransformer, outliers: Sequence[Tensor], kind: type[Graph] = Graph
+) -> tuple[bytes, bytes]:
     """`VisionTransformer.layers` in two halves, so that the second can be skipped.
 
     The first takes `patches` and `positions`, and gives the tapped layers and then `stream`, which the second takes.
     """
-
-    def blocks(graph: Graph, x: str, numbers: range) -> str:
-        for number in numbers:
-            block = backbone.blocks[number - 1]
-            assert isinstance(block, Block)
-            # The first block stays in float32: in int8 it moves a line drawing's features thirty times as far.
-            x = graph.block(x, block, outliers[number - 1], exact=number == 1)
-        return x
-
-    first, second, outputs = Graph(), Graph(), []
+    first, second, outputs = kind(), kind(), []
     x = first.linear("patches", backbone.patch_embed.weight, backbone.patch_embed.bias, exact=True)
     x = first.apply("Add", x, "positions")
     if backbone.cls_token.numel():
         x = first.apply("Concat", backbone.cls_token, x, axis=1)
     for start, stop in pairwise((0, *backbone.taps)):
-        x = blocks(first, x, range(start + 1, stop + 1))
+        x = first.blocks(x, backbone.blocks, outliers, range(start, stop))
         outputs.append(first.norm(x, backbone.norm))
-    final = blocks(second, "stream", range(backbone.taps[-1] + 1, len(backbone.blocks) + 1))
+    final = second.blocks("stream", backbone.blocks, outliers, range(backbone.taps[-1], len(backbone.blocks)))
     return (
         first.serialise(
             {"patches": backbone.patch_embed.in_features, "positions": backbone.channels}, [*outputs, x]
         ),
         second.serialise({"stream": backbone.channels}, [second.norm(final, backbone.norm)]),
     )
+
+
+def text_graph(tower: TextTransformer, outliers: Sequence[Tensor], kind: type[Graph] = Graph) -> bytes:
+    """`TextTransformer.transform`, of `stream`."""
+    graph = kind()
+    final = graph.blocks("stream", tower.blocks, outliers, range(len(tower.blocks)))
+    return graph.serialise({"stream": tower.channels}, [final])

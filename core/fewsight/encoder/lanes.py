@@ -32,7 +32,7 @@ class Lane:
         with self._queue():
             self._input[:count].copy_(self._host[:count], non_blocking=True)
             padded = self._replays[min(batch for batch in self._replays if batch >= count)]()
-            return Features(self._keep(padded.embeddings[:count]), self._keep(padded.patches[:count]))
+            return Features(**{name: self._keep(part[:count]) for name, part in padded.tensors().items()})
 
     def _prepare(self, forward: Forward, pixels: Tensor) -> Replay:
         forward(pixels)  # lets the libraries choose their kernels

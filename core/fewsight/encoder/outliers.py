@@ -1,5 +1,7 @@
 """Calibration for int8: a transformer's activation outliers, and its float32 output, on two made-up pictures."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import torch
@@ -28,6 +30,14 @@ class Calibration(NamedTuple):
 
 @torch.no_grad()
 def calibrate(backbone: VisionTransformer, size: int) -> Calibration:
+    pixels = _pictures(size)
+    with watching(backbone.blocks) as outliers:
+        return Calibration(pixels, backbone(pixels), outliers)
+
+
+@contextmanager
+def watching(blocks: nn.ModuleList) -> Iterator[list[Tensor]]:
+    """Gathers each block's outlier neurons from one pass."""
     outliers = []
 
     def watch(_: nn.Module, inputs: tuple[Tensor]) -> None:
@@ -36,12 +46,12 @@ def calibrate(backbone: VisionTransformer, size: int) -> Calibration:
         stands_out = highest.values[0] > _OUTLIER_RATIO * highest.values[-1]
         outliers.append(highest.indices if stands_out else highest.indices[:0])
 
-    hooks = [block.get_submodule("mlp.fc2").register_forward_pre_hook(watch) for block in backbone.blocks]
-    pixels = _pictures(size)
-    activations = backbone(pixels)
-    for hook in hooks:
-        hook.remove()
-    return Calibration(pixels, activations, outliers)
+    hooks = [block.get_submodule("mlp.fc2").register_forward_pre_hook(watch) for block in blocks]
+    try:
+        yield outliers
+    finally:
+        for hook in hooks:
+            hook.remove()
 
 
 def _pictures(size: int) -> Tensor:

@@ -1,0 +1,58 @@
+"""What the tuned CPU paths of a process share: the processor's precisions, its cores and its memory."""
+
+import ctypes
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from torch import nn
+
+PATHS = {"int8": "tuned CPU (int8, ONNX Runtime)"}
+LEAST_AGREEMENT = 0.97
+"""The cosine to the reference's output under which an image tower's tuned path is refused."""
+
+
+def precisions() -> tuple[str, ...]:
+    """The keys of `PATHS` that are worth trying here, the fastest first."""
+    return ("int8",)
+
+
+class Cores:
+    """Counts the calls under way, since only a lone one should spread over the cores."""
+
+    def __init__(self) -> None:
+        self._running = 0
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def claim(self) -> Iterator[bool]:
+        """Yields whether nothing else is running."""
+        with self._lock:
+            is_alone = not self._running
+            self._running += 1
+        try:
+            yield is_alone
+        finally:
+            with self._lock:
+                self._running -= 1
+
+    @contextmanager
+    def shared(self) -> Iterator[None]:
+        """No call is alone while the block lasts."""
+        with self.claim():
+            yield
+
+
+CORES = Cores()
+
+
+def drop_blocks(tower: nn.Module) -> None:
+    """Frees the float32 blocks that a graph has replaced, and the file that the other weights are views of."""
+    tower.blocks = nn.ModuleList()
+    tower.load_state_dict({name: weight.clone() for name, weight in tower.state_dict().items()}, assign=True)
+
+
+def trim_heap() -> None:
+    """Returns freed memory to the system. glibc would keep the hundreds of megabytes that loading has used."""
+    with suppress(AttributeError, OSError, TypeError):  # another C library
+        ctypes.CDLL(None).malloc_trim(0)
