@@ -1,5 +1,6 @@
 """The backbones, and each tuned path against the reference. `pytest -m gpu` runs the ones that need CUDA."""
 
+import copy
 import json
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -16,12 +17,12 @@ from fewsight.backbones import load_backbone
 from fewsight.backbones.hub import fetch
 from fewsight.config import BackboneConfig, ModelConfig
 from fewsight.encoder import Encoder, make_encoder
+from fewsight.encoder.cpu import CpuEncoder
 from fewsight.encoder.cuda import CudaEncoder
 from fewsight.encoder.features import Features
-from fewsight.encoder.graph import Graph
 from fewsight.encoder.lanes import Lane
 from fewsight.encoder.scanning import scan
-from fewsight.encoder.sessions import onnxruntime
+from fewsight.encoder.sessions import RUNTIMES, Session
 from fewsight.episode.state import FittedState
 from fewsight.errors import BackboneError, DeviceError
 from fewsight.images import resized, square
@@ -29,6 +30,7 @@ from fewsight.model import Model
 from fewsight.model.checkpoint import load_checkpoint
 from fewsight.model.network import Network
 from fewsight.results import Options
+from tests.core.runtimes import CPU_PRECISIONS
 from tests.cuda_errors import OUT_OF_MEMORY, illegal_address
 from tests.drawing import SHAPES, draw
 
@@ -142,7 +144,7 @@ def test_a_second_architecture_gets_both_tuned_paths(siglip, monkeypatch):
     monkeypatch.setattr("fewsight.encoder.cuda.BATCH_SIZES", (2,))
     _, network = siglip
     pixels, wide = drawn(224, 2), resized(draw("ring"), (112, 48))
-    plain, int8, half = Encoder(network, CPU), make_encoder(network, CPU), CudaEncoder(network, CPU, Lane)
+    plain, int8, half = Encoder(network, CPU), CpuEncoder(network), CudaEncoder(network, CPU, Lane)
     assert (int8.precision, int8.glance_size) == ("int8", 144)
     expected, (tokens, _) = plain.encode(pixels), plain.scan(wide, whole=False)
     assert tokens.shape == (3, 7, 2, 48)
@@ -152,12 +154,14 @@ def test_a_second_architecture_gets_both_tuned_paths(siglip, monkeypatch):
         assert F.cosine_similarity(scanned.float(), tokens.float(), dim=-1).min() > 0.995
 
 
-def test_the_graph_computes_the_second_architectures_gelu(siglip):
-    """The two kinds of GELU differ by less than int8 does, so this compares a block in float32."""
-    block, graph, x = siglip[1].backbone.blocks[0], Graph(), torch.randn(1, 9, 48)
+@pytest.mark.parametrize("precision", CPU_PRECISIONS)
+def test_the_graph_computes_the_second_architectures_gelu(siglip, precision):
+    """The two kinds of GELU differ by less than rounding does, so this compares a block in float32."""
+    block, x = copy.deepcopy(siglip[1].backbone.blocks[0]).bfloat16().float(), torch.randn(1, 9, 48)
+    graph = RUNTIMES[precision].graph()
     output = graph.block("x", block, torch.tensor([3, 5]), exact=True)
-    session = onnxruntime.InferenceSession(graph.serialise({"x": 48}, [output]))
-    assert_close(torch.from_numpy(session.run(None, {"x": x.numpy()})[0]), block(x), atol=2e-5, rtol=0)
+    (y,) = Session(graph.serialise({"x": 48}, [output]), RUNTIMES["int8"]).run(x=x)
+    assert_close(y, block(x), atol=2e-5, rtol=0)
 
 
 def test_a_checkpoint_that_names_no_architecture_keeps_its_features(siglip):
@@ -180,6 +184,7 @@ def test_a_wrong_architecture_is_refused(siglip, architecture, message):
 
 @torch.no_grad()
 def test_outlier_neurons_stay_out_of_int8_or_else_the_reference_path_says_why(tmp_path, monkeypatch):
+    monkeypatch.setenv("FEWSIGHT_DISABLE_AMX", "1")
     torch.manual_seed(0)
     config = transformers.Dinov2Config(
         hidden_size=32, num_hidden_layers=4, num_attention_heads=2, image_size=56

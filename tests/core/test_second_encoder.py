@@ -28,6 +28,7 @@ from fewsight.encoder.text import TEMPLATES, TextEncoder, has_text
 from fewsight.errors import BackboneError
 from fewsight.images import square
 from fewsight.model.network import Network
+from tests.core.runtimes import CPU_PRECISIONS
 from tests.drawing import SHAPES, draw
 
 CPU = torch.device("cpu")
@@ -79,7 +80,7 @@ def their_text(theirs, *sentences):
     return F.normalize(F.normalize(theirs.text_model(torch.tensor(tokens)).pooler_output).mean(0), dim=0)
 
 
-@pytest.mark.parametrize("precision", ["float32", "float16", *PATHS])
+@pytest.mark.parametrize("precision", ["float32", "float16", *CPU_PRECISIONS])
 def test_every_path_gives_the_views_that_transformers_does(tiny, precision):
     (theirs, config), pixels = tiny, drawn(64)
     tower, batch = theirs.vision_model, torch.stack(list(map(torch.tensor, pixels)))
@@ -154,7 +155,7 @@ def test_the_two_encoders_share_the_cores(config, monkeypatch):
         assert spread == [False, False, True, True]
 
 
-@pytest.mark.parametrize("precision", ["float32", *PATHS])
+@pytest.mark.parametrize("precision", ["float32", *CPU_PRECISIONS])
 def test_every_path_reads_text_as_transformers_does(tiny, precision):
     theirs, config = tiny
     texts = {"Red Fox": "red fox", " a\n {b}  {} ": "a {b} {}", "x<eos><pad>": "x<eos><pad>", "": ""}

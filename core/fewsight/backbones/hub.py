@@ -29,7 +29,8 @@ def fetch(name: str, revision: str | None, files: Sequence[str] = IMAGE_FILES) -
     try:
         paths = [try_to_load_from_cache(name, file, revision=revision) for file in files]
         if not all(isinstance(path, str) for path in paths):
-            print(f"Downloading {name}; later starts need no network.", file=sys.stderr)
+            if WEIGHTS in files:
+                print(f"Downloading {name}; later starts need no network.", file=sys.stderr)
             paths = [hf_hub_download(name, file, revision=revision) for file in files]
     except Exception as error:  # the Hub's own errors, its HTTP client's, and the disk's
         cause = str(error).partition("\n")[0].rstrip(".")

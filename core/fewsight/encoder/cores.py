@@ -1,20 +1,39 @@
 """What the tuned CPU paths of a process share: the processor's precisions, its cores and its memory."""
 
 import ctypes
+import logging
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from torch import nn
 
-PATHS = {"int8": "tuned CPU (int8, ONNX Runtime)"}
+logger = logging.getLogger(__name__)
+
+_PROCESSOR = Path("/proc/cpuinfo")
+
+PATHS = {"int8": "tuned CPU (int8, ONNX Runtime)", "bfloat16": "tuned CPU (bfloat16, OpenVINO)"}
 LEAST_AGREEMENT = 0.97
 """The cosine to the reference's output under which an image tower's tuned path is refused."""
 
 
 def precisions() -> tuple[str, ...]:
     """The keys of `PATHS` that are worth trying here, the fastest first."""
-    return ("int8",)
+    return ("bfloat16", "int8") if os.environ.get("FEWSIGHT_DISABLE_AMX") != "1" and _has_amx() else ("int8",)
+
+
+def _has_amx() -> bool:
+    """Other processors' bfloat16 is no faster than their int8."""
+    if not _PROCESSOR.exists() or "amx_bf16" not in _PROCESSOR.read_text().split():
+        return False
+    try:
+        from fewsight.encoder.amx import has_bfloat16
+    except ImportError as error:
+        logger.warning("This processor's AMX goes unused, because OpenVINO can't be imported: %s", error)
+        return False
+    return has_bfloat16()
 
 
 class Cores:

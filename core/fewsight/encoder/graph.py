@@ -40,7 +40,12 @@ class Graph:
         if isinstance(value, str):
             return value
         name = f"constant_{len(self.constants)}"
-        self.constants.append(numpy_helper.from_array(value.detach().contiguous().numpy(), name))
+        value = value.detach().contiguous()
+        if value.dtype == torch.bfloat16:  # which NumPy lacks
+            data = value.view(torch.int16).numpy().tobytes()
+            self.constants.append(helper.make_tensor(name, TensorProto.BFLOAT16, value.shape, data, raw=True))
+        else:
+            self.constants.append(numpy_helper.from_array(value.numpy(), name))
         return name
 
     def norm(self, x: str, layer: nn.LayerNorm) -> str:
@@ -102,6 +107,35 @@ class Graph:
         )
         opsets = [helper.make_opsetid(*opset) for opset in self.opsets.items()]
         return bytes(helper.make_model(proto, opset_imports=opsets, ir_version=9).SerializeToString())
+
+
+class StandardGraph(Graph):
+    """With standard operators and bfloat16 weights, for a runtime that does its own fusing and rounding."""
+
+    opsets: ClassVar = {"": 20}
+
+    def linear(self, x: str, weight: Tensor, bias: Tensor, *, exact: bool) -> str:
+        rounded = self.apply("Cast", weight.bfloat16(), to=TensorProto.FLOAT)
+        return self.apply("Add", self.apply("MatMul", x, self.apply("Transpose", rounded, perm=[1, 0])), bias)
+
+    def gelu(self, x: str, approximate: str) -> str:
+        return self.apply("Gelu", x, approximate=approximate)
+
+    def attention(self, qkv: str, block: Block) -> str:
+        width = block.proj.in_features // block.heads
+        heads = (
+            self.apply("Reshape", role, torch.tensor([0, 0, block.heads, width]))
+            for role in self.add("Split", qkv, outputs=3, axis=2, num_outputs=3)
+        )
+        query, key, value = (self.apply("Transpose", role, perm=[0, 2, 1, 3]) for role in heads)
+        scores = self.apply("MatMul", query, self.apply("Transpose", key, perm=[0, 1, 3, 2]))
+        weights = self.apply("Softmax", self.apply("Mul", scores, torch.tensor(width**-0.5)), axis=3)
+        attended = self.apply("Transpose", self.apply("MatMul", weights, value), perm=[0, 2, 1, 3])
+        return self.apply("Reshape", attended, torch.tensor([0, 0, block.proj.in_features]))
+
+    def block(self, x: str, block: Block, outliers: Tensor, *, exact: bool) -> str:
+        """Floating point shares no scale between neurons, so the outliers stay with the rest."""
+        return super().block(x, block, outliers[:0], exact=exact)
 
 
 def image_graphs(

@@ -112,9 +112,11 @@ class SecondEncoder(Streaming):
         assert isinstance(backbone, VisionTransformer)
         tower = CpuTower(backbone, self.size, self.precision)
         if not tower.agreement >= LEAST_AGREEMENT:
+            is_amx = self.precision == "bfloat16"
+            remedy = "Set FEWSIGHT_DISABLE_AMX=1" if is_amx else "Use a GPU, or a checkpoint without it"
             raise BackboneError(
                 f"{self._config.name} can't be a second encoder on this processor: {self.precision} would change "
-                f"its features too much (cosine {tower.agreement:.2f}). Use a GPU, or a checkpoint without it."
+                f"its features too much (cosine {tower.agreement:.2f}). {remedy}."
             )
         drop_blocks(backbone)
         return _Loaded(tower.activate)

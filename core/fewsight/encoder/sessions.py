@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fewsight.encoder.graph import Graph
+from fewsight.encoder.graph import Graph, StandardGraph
 from fewsight.system import cpu_count
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read once, on import
@@ -24,8 +24,8 @@ Run = Callable[[Mapping[str, NDArray[np.float32]]], list[NDArray[np.float32]]]
 
 class Runtime(NamedTuple):
     graph: type[Graph]
-    compile: Callable[[bytes, int], Run]
-    """Takes a graph, and the threads of each call."""
+    read: Callable[[bytes], Callable[[int], Run]]
+    """Gives what compiles the graph for calls of so many threads."""
 
 
 def _onnx_runtime(graph: bytes, threads: int) -> Run:
@@ -38,15 +38,25 @@ def _onnx_runtime(graph: bytes, threads: int) -> Run:
     return partial(session.run, None)
 
 
-RUNTIMES = {"int8": Runtime(Graph, _onnx_runtime)}
+def _openvino(graph: bytes) -> Callable[[int], Run]:
+    from fewsight.encoder import amx  # OpenVINO is installed only on x86-64 Linux
+
+    return partial(amx.Compiled, amx.read(graph))
+
+
+RUNTIMES = {
+    "int8": Runtime(Graph, lambda graph: partial(_onnx_runtime, graph)),
+    "bfloat16": Runtime(StandardGraph, _openvino),
+}
 
 
 class Session:
     def __init__(self, graph: bytes, runtime: Runtime, *, spreads: bool = True) -> None:
         """A runtime fixes a graph's threads as it packs the weights, so one that `spreads` holds them twice."""
         threads = min(cpu_count(), _MOST_THREADS) if spreads else 1
-        self._one_core = runtime.compile(graph, 1)
-        self._all_cores = runtime.compile(graph, threads) if threads > 1 else self._one_core
+        compile_for = runtime.read(graph)
+        self._one_core = compile_for(1)
+        self._all_cores = compile_for(threads) if threads > 1 else self._one_core
 
     def run(self, *, is_alone: bool = False, **inputs: Tensor) -> list[Tensor]:
         run = self._all_cores if is_alone else self._one_core
