@@ -1,4 +1,4 @@
-"""The encoder alone, on seeded random weights: PYTHONPATH=core python -m benchmarks.encoder --device cuda
+"""The encoders alone, on seeded random weights: PYTHONPATH=core python -m benchmarks.encoder --device cuda
 
 On CUDA it needs only torch and NumPy, and no network. The CPU's tuned path also needs the project installed.
 Times include the copies to the device and back, but not the near-duplicate hash. The paths are timed in turns, and
@@ -7,35 +7,57 @@ each figure is the best of three.
 
 import argparse
 import time
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 
 from fewsight.encoder import Encoder, find_device, make_encoder
-from fewsight.encoder.features import Features
-from tests.cuda.seeded import PUBLISHED, EncoderWeights, pictures, without_hashes
+from fewsight.encoder.base import Streaming
+from tests.cuda.seeded import PUBLISHED, EncoderWeights, pictures, second_encoder, without_hashes
 
 ROUNDS = 3
+SECOND = "siglip2-base"
+
+Embed = Callable[[list], Tensor]
 
 
-def encoded(encoder: Encoder, pixels: list) -> Features:
-    return Features.join(list(encoder.stream(lambda batch: encoder.encode(batch).to("cpu"), pixels)))
+def contestants(name: str, device: torch.device) -> list[tuple[Streaming, Embed]]:
+    """The reference, and the tuned path."""
+    if name == "second":
+        encoders = [second_encoder(PUBLISHED[SECOND], device, precision) for precision in ("float32", None)]
+        return [(each, lambda batch, each=each: each.embed(batch).cpu()) for each in encoders]
+    weights = EncoderWeights.of(PUBLISHED[name])
+    encoders = [Encoder(weights, device), make_encoder(weights, device)]
+    return [(each, lambda batch, each=each: each.encode(batch).to("cpu").embeddings) for each in encoders]
 
 
-def seconds(encoder: Encoder, pixels: list) -> tuple[float, float]:
+def embedded(encoder: Streaming, embed: Embed, pixels: list) -> Tensor:
+    return torch.cat(list(encoder.stream(embed, pixels)))
+
+
+def seconds(encoder: Streaming, embed: Embed, pixels: list) -> tuple[float, float]:
     """For an image in a long stream, and for one alone."""
     began = time.perf_counter()
-    encoded(encoder, pixels)
+    embedded(encoder, embed, pixels)
     streamed, alone = time.perf_counter(), pixels[:16]
     for image in alone:
-        encoder.encode([image]).to("cpu")
+        embed([image])
     return (streamed - began) / len(pixels), (time.perf_counter() - streamed) / len(alone)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda")
-    parser.add_argument("--models", nargs="+", choices=PUBLISHED, default=list(PUBLISHED))
+    models = [*PUBLISHED, "second"]
+    parser.add_argument(
+        "--models",
+        nargs="+",
+        choices=models,
+        default=models,
+        help=f"`second` is {SECOND} as the second encoder.",
+    )
     parser.add_argument(
         "--images", type=int, help="In a stream: 2,048 on CUDA and 16 on the CPU, unless given."
     )
@@ -50,12 +72,12 @@ def main() -> None:
     )
     print("\n| Model | Path | Images/s | One image, ms | Least cosine to float32 |\n" + "| --- " * 5 + "|")
     for name in arguments.models:
-        weights, distinct = EncoderWeights.of(PUBLISHED[name]), pictures(32, PUBLISHED[name].image_size)
+        distinct = pictures(32, PUBLISHED[SECOND if name == "second" else name].image_size)
         pixels = [distinct[at % len(distinct)] for at in range(count)]
-        encoders = Encoder(weights, device), make_encoder(weights, device)
-        embeddings = [encoded(encoder, pixels[:32]).embeddings.float() for encoder in encoders]
-        rounds = torch.tensor([[seconds(encoder, pixels) for encoder in encoders] for _ in range(ROUNDS)])
-        for encoder, its, (streamed, alone) in zip(encoders, embeddings, rounds.amin(0), strict=True):
+        paths = contestants(name, device)
+        embeddings = [embedded(*path, pixels[:32]).float() for path in paths]
+        rounds = torch.tensor([[seconds(*path, pixels) for path in paths] for _ in range(ROUNDS)])
+        for (encoder, _), its, (streamed, alone) in zip(paths, embeddings, rounds.amin(0), strict=True):
             cosine = F.cosine_similarity(its, embeddings[0]).min()
             print(f"| {name} | {encoder.path} | {1 / streamed:,.1f} | {1000 * alone:.1f} | {cosine:.4f} |")
 

@@ -12,6 +12,7 @@ from fewsight.backbones.architectures import ARCHITECTURES
 from fewsight.backbones.vit import VisionTransformer
 from fewsight.config import BackboneConfig, CcmnetConfig, ModelConfig
 from fewsight.encoder.bilinear import Extractor
+from fewsight.encoder.second import SecondEncoder
 
 
 class Shape(NamedTuple):
@@ -31,8 +32,8 @@ PUBLISHED = {
 TINY_DINOV2, TINY_SIGLIP = Shape("dinov2", 32, 2, 4, 14, 56), Shape("siglip", 48, 3, 5, 16, 48)
 
 
-def transformer(shape):
-    """Read from random tensors under the architecture's published names, as a download would be."""
+def download(shape):
+    """A `config.json`, and random tensors under the architecture's published names."""
     architecture, width = ARCHITECTURES[shape.architecture], shape.width
     names, weights, generator = architecture.names, {}, torch.Generator().manual_seed(0)
 
@@ -71,8 +72,24 @@ def transformer(shape):
     else:
         weights[names["cls_token"]] = normal(1, 1, width)
     config = {"num_hidden_layers": shape.depth, "num_attention_heads": shape.heads, "layer_norm_eps": 1e-6}
-    backbone = VisionTransformer(architecture, config | architecture.requires, weights, shape.image_size)
+    return config | architecture.requires | {"hidden_size": width}, weights
+
+
+def transformer(shape):
+    backbone = VisionTransformer(ARCHITECTURES[shape.architecture], *download(shape), shape.image_size)
     return backbone.eval().requires_grad_(False)
+
+
+def second_encoder(shape, device, precision=None):
+    """Loaded, with no file behind it."""
+    with patch.multiple(
+        "fewsight.encoder.second",
+        describe=lambda _: (ARCHITECTURES[shape.architecture], download(shape)[0]),
+        fetch_towers=lambda _: None,
+        load_backbone=lambda _: transformer(shape),
+    ):
+        (encoder := SecondEncoder(config_of(shape).backbone, device, precision)).load()
+    return encoder
 
 
 def config_of(shape):

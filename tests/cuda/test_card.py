@@ -22,6 +22,7 @@ from tests.cuda.seeded import (
     EncoderWeights,
     config_of,
     pictures,
+    second_encoder,
     transformer,
     without_hashes,
 )
@@ -29,13 +30,17 @@ from tests.cuda.seeded import (
 CPU = torch.device("cpu")
 
 
-def assert_same_images(features, expected):
+def assert_same_rows(ours, theirs):
     """Random weights make all images rather alike, so each must also be nearest to its own."""
-    for ours, theirs in ((features.embeddings, expected.embeddings), (features.patches, expected.patches)):
-        ours, theirs = (F.normalize(each.cpu().flatten(1).float()) for each in (ours, theirs))
-        cosines = ours @ theirs.T
-        assert cosines.diagonal().min() > 0.999, cosines.diagonal()
-        assert cosines.argmax(1).tolist() == list(range(len(ours)))
+    ours, theirs = (F.normalize(each.cpu().flatten(1).float()) for each in (ours, theirs))
+    cosines = ours @ theirs.T
+    assert cosines.diagonal().min() > 0.999, cosines.diagonal()
+    assert cosines.argmax(1).tolist() == list(range(len(ours)))
+
+
+def assert_same_images(features, expected):
+    assert_same_rows(features.embeddings, expected.embeddings)
+    assert_same_rows(features.patches, expected.patches)
 
 
 class Checks:
@@ -55,6 +60,24 @@ class Checks:
                 batches = list(pool.map(encoder.encode, (pixels[start:] for start in range(len(pixels)))))
             for start, features in enumerate(batches):
                 assert_same_images(features, expected[start:])
+
+    def test_the_second_encoder_matches_the_reference_while_the_first_runs(self):
+        (first, second), device = self.shapes, find_device(self.device)
+        count, weights = self.batch_sizes[-1] + 2, EncoderWeights.of(first)
+        for_first, pixels = pictures(2, first.image_size), pictures(count, second.image_size)
+        expected_first, beside = Encoder(weights, CPU).encode(for_first), self.encoder(weights)
+        expected = second_encoder(second, CPU, "float32").embed(pixels)
+        encoder = second_encoder(second, device, "float16")
+        assert encoder.max_batch == self.batch_sizes[-1]
+        with ThreadPoolExecutor(4) as pool:
+            batches = list(
+                pool.map(lambda at: (encoder.embed(pixels[at:]), beside.encode(for_first)), range(count))
+            )
+        for start, (embeddings, features) in enumerate(batches):
+            assert (embeddings.dtype, embeddings.device) == (torch.float16, device)
+            assert_same_rows(embeddings, expected[start:])
+            assert_same_images(features, expected_first)
+        assert encoder.activate(pixels[:2]).summaries.shape == (2, 4 * second.width)
 
     def test_an_image_of_any_shape_is_scanned_as_by_the_reference(self):
         for shape in self.shapes:
