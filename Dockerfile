@@ -39,10 +39,10 @@ COPY --from=wheel /wheels/requirements.txt /opt/fewsight/
 RUN pip install --constraint /opt/fewsight/constraints.txt --requirement /opt/fewsight/requirements.txt
 RUN --mount=from=wheel,source=/wheels,target=/wheels pip install --no-deps /wheels/*.whl
 
-# Loading a checkpoint fetches its backbone.
+# Loading a model fetches all that it may come to need: its backbone, and any second encoder with its tokenizer.
 FROM installed AS models
-RUN python -c "from importlib.resources import files; from fewsight.model.checkpoint import load_checkpoint; \
-[load_checkpoint(path) for path in files('fewsight').glob('checkpoints/*.safetensors')]"
+RUN python -c "from importlib.resources import files; from fewsight.model import Model; \
+print([Model.load(path, device='cpu').backbone for path in files('fewsight').glob('checkpoints/*.safetensors')])"
 
 FROM installed
 COPY --from=models /opt/models/hub /opt/models/hub

@@ -61,8 +61,8 @@ spec:
             preStop: # keeps serving until every proxy has dropped the endpoint
               exec: {command: [sleep, "15"]}
           resources: # thread counts follow the CPU limit
-            requests: {cpu: "2", memory: 3Gi, ephemeral-storage: 4Gi}
-            limits: {cpu: "2", memory: 3Gi}
+            requests: {cpu: "2", memory: 6Gi, ephemeral-storage: 4Gi}
+            limits: {cpu: "2", memory: 6Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
