@@ -5,16 +5,18 @@ DATA ?= ../shared/data
 DEVICE ?= cpu
 CHECKPOINTS ?= fast default accurate
 
-.PHONY: install serve test lint heads results domains papers benchmark gpu gpu-encoder
+.PHONY: install serve programs test lint heads results domains papers benchmark gpu gpu-encoder
 
 install: .venv/.installed
 
 serve: install
 	$(BIN)/fewsight serve
 
-test: .venv/.installed-dev
+programs: .venv/.installed-dev
 	$(BIN)/python -m tests.programs
 	$(BIN)/python -m compileall -q client core service training
+
+test: programs
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.installed-dev
@@ -33,6 +35,7 @@ heads: install
 
 results: install
 	$(BIN)/fewsight-train evaluate default $(DATA)/*/test --suite --workflow 20 --device $(DEVICE) --json runs/results.json
+	$(BIN)/fewsight-train wild default $(DATA)/wild/* --device $(DEVICE) --json runs/wild.json
 	$(BIN)/fewsight-train inspection default $(DATA)/inspection/* --device $(DEVICE) --json runs/inspection.json
 
 domains: install
@@ -44,6 +47,7 @@ papers: install
 benchmark: .venv/.installed-benchmark
 	$(BIN)/python -m benchmarks.serving $(DATA)/grocery/test --checkpoints $(CHECKPOINTS) \
 	    --others $(DATA)/mini-imagenet/test $(DATA)/birds/test $(DATA)/inspection/tiles/test
+	$(BIN)/python -m benchmarks.wild $(DATA)/wild/* --device $(DEVICE)
 	$(BIN)/python -m benchmarks.operators
 	$(BIN)/python -m benchmarks.inspection
 	$(BIN)/python -m benchmarks.workflow

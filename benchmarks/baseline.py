@@ -1,6 +1,7 @@
 """What one would run instead: LitServe with batching, `transformers` in float32, Pillow, and mean prototypes.
 
-With --int8 it is the strongest peer instead: the same model in ONNX Runtime's int8.
+`--kind int8` is the fastest peer: the same model in ONNX Runtime's int8. `--kind siglip` is the most accurate one:
+logistic regression on SigLIP 2.
 A request is multipart with an `image`. With a `label` too, the image joins that class's prototype.
 """
 
@@ -14,10 +15,15 @@ import torch
 import torch.nn.functional as F
 from fastapi import Request
 from PIL import Image, ImageOps
-from transformers import AutoModel
+from transformers import AutoModel, SiglipVisionModel
+
+from fewsight.nn.grouping import Grouping
+from fewsight_training.evaluation.baselines import logistic_layer
 
 BACKBONE = "facebook/dinov2-small"
 REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
+SIGLIP = "google/siglip2-base-patch16-224"
+SIGLIP_REVISION = "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
 GRAPH = Path("int8.onnx")  # in the server's scratch folder
 
 
@@ -39,10 +45,13 @@ class MeanPrototypes(litserve.LitAPI):
     def batch(self, inputs: list) -> list:
         return inputs
 
+    def embed(self, inputs: list) -> torch.Tensor:
+        pixels = torch.from_numpy(np.stack([image for image, _ in inputs])).to(self.mean.device)
+        return F.normalize(self.model(((pixels - self.mean) / self.std).permute(0, 3, 1, 2)), dim=1)
+
     @torch.inference_mode()
     def predict(self, inputs: list) -> list[str]:
-        pixels = torch.from_numpy(np.stack([image for image, _ in inputs])).to(self.mean.device)
-        embeddings = F.normalize(self.model(((pixels - self.mean) / self.std).permute(0, 3, 1, 2)), dim=1)
+        embeddings = self.embed(inputs)
         for embedding, (_, label) in zip(embeddings, inputs, strict=True):
             if label:
                 self.sums[label] = self.sums.get(label, 0) + embedding
@@ -51,6 +60,32 @@ class MeanPrototypes(litserve.LitAPI):
 
     def encode_response(self, output: str) -> dict:
         return {"predictions": [{"label": output}]}
+
+
+class LogisticRegression(MeanPrototypes):
+    """The first query ends a support and fits it. A label after that begins a new one."""
+
+    def setup(self, device: str) -> None:
+        model = SiglipVisionModel.from_pretrained(SIGLIP, revision=SIGLIP_REVISION).to(device).eval()
+        self.model = lambda pixels: model(pixel_values=pixels).pooler_output
+        self.mean = self.std = torch.full((3,), 127.5, device=device)
+        self.support: dict[str, list[torch.Tensor]] = {}
+
+    @torch.inference_mode()
+    def predict(self, inputs: list) -> list[str]:
+        embeddings, label = self.embed(inputs), inputs[0][1]
+        if label:  # the support is sent one image at a time
+            self.support.setdefault(label, []).append(embeddings)
+            return [label]
+        if self.support:
+            classes = list(map(torch.cat, self.support.values()))
+            grouping = Grouping(torch.tensor(list(map(len, classes)), device=embeddings.device))
+            self.labels, self.layer, self.support = (
+                list(self.support),
+                logistic_layer(torch.cat(classes), grouping),
+                {},
+            )
+        return [self.labels[best] for best in F.linear(embeddings, *self.layer).argmax(1).tolist()]
 
 
 class Int8(MeanPrototypes):
@@ -101,15 +136,15 @@ def export() -> None:
     )
 
 
+KINDS = {"plain": MeanPrototypes, "int8": Int8, "siglip": LogisticRegression}
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--port", type=int, required=True)
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--int8", action="store_true")
+    parser.add_argument("--kind", choices=KINDS, default="plain")
     arguments = parser.parse_args()
     # The shortest wait that still fills batches under load, so that a lone request isn't held up.
-    api = (Int8 if arguments.int8 else MeanPrototypes)(
-        max_batch_size=8 if arguments.device == "cpu" else 32, batch_timeout=0.002
-    )
+    api = KINDS[arguments.kind](max_batch_size=8 if arguments.device == "cpu" else 32, batch_timeout=0.002)
     server = litserve.LitServer(api, accelerator=arguments.device, devices=1, timeout=False)
     server.run("127.0.0.1", arguments.port, log_level="warning", generate_client_file=False)

@@ -15,6 +15,11 @@ from tests.service.helpers import metric
 
 Photo = tuple[str, bytes]
 """A label and a file."""
+_BASELINES = {
+    "plain": "LitServe baseline",
+    "int8": "LitServe, ONNX Runtime int8",
+    "siglip": "LitServe, SigLIP 2",
+}
 
 
 class Contestant:
@@ -86,9 +91,9 @@ class _LitServer(Process):
 class Baseline(Contestant):
     path = "/predict"
 
-    def __init__(self, folder: Path, device: str, *, int8: bool = False) -> None:
-        self.name, self.port = "LitServe, ONNX Runtime int8" if int8 else "LitServe baseline", free_port()
-        self.server = _LitServer(folder, self.port, device, *["--int8"] * int8)
+    def __init__(self, folder: Path, device: str, kind: str = "plain") -> None:
+        self.name, self.port = _BASELINES[kind], free_port()
+        self.server = _LitServer(folder, self.port, device, "--kind", kind)
 
     def learn(self, support: Sequence[Photo]) -> None:
         for label, photo in support:

@@ -10,7 +10,7 @@ import json
 import random
 import tempfile
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -29,6 +29,8 @@ from fewsight.datasets.folders import read_folder
 LOADS = {"1 client": (1, 40), "8 clients": (8, 96), "12 MP, 8 clients": (8, 32)}
 """Clients, and requests a round."""
 SHOTS = 5
+STEPS = ("glance", "full", "second")
+SHARES = "Glance / full look / second encoder, %"
 
 
 @dataclass
@@ -36,7 +38,12 @@ class Run:
     seconds: float = 0
     latencies: list[float] = field(default_factory=list)
     correct: int = 0
-    glances: list[bool] = field(default_factory=list)
+    steps: Counter[str] = field(default_factory=Counter)
+
+    def __add__(self, other: "Run") -> "Run":
+        return Run(
+            *(ours + theirs for ours, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
 
     def milliseconds(self, percentile: float) -> float:
         return 1000 * float(np.percentile(self.latencies, percentile))
@@ -46,8 +53,9 @@ class Run:
         return len(self.latencies) / self.seconds
 
     @property
-    def full_looks(self) -> str:
-        return f"{1 - np.mean(self.glances):.0%}"
+    def shares(self) -> str:
+        """Of the queries that were answered at each of STEPS."""
+        return " / ".join(f"{100 * self.steps[step] / len(self.latencies):.0f}" for step in STEPS)
 
 
 def drive(contestant: Contestant, photos: Iterable[Photo], clients: int, run: Run, path: str = "") -> Run:
@@ -72,7 +80,7 @@ def drive(contestant: Contestant, photos: Iterable[Photo], clients: int, run: Ru
                     raise RuntimeError(f"{contestant.name} answered {response.status}: {answer!r}")
                 (prediction,) = json.loads(answer)["predictions"]
                 correct += prediction["label"] == label
-                run.glances.append(prediction.get("effort") == "glance")
+                run.steps["second" if prediction.get("encoders", [])[1:] else prediction.get("effort")] += 1
         return correct
 
     began = time.perf_counter()
@@ -132,7 +140,7 @@ def by_episode(
                 drive(ours, photos, 8, run, path)
             with baseline.turn():
                 drive(baseline, photos[: 24 * scale], 8, theirs)
-        yield [name, f"{run.rate:.1f}", f"{run.rate / theirs.rate:.1f}×", run.full_looks]
+        yield [name, f"{run.rate:.1f}", f"{run.rate / theirs.rate:.1f}×", run.shares]
 
 
 def show(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -161,7 +169,7 @@ def main() -> None:
             Fewsight(Path(scratch, str(n)), arguments.device, c) for n, c in enumerate(arguments.checkpoints)
         ]
         baseline = Baseline(Path(scratch, "baseline"), arguments.device)
-        peers = [Baseline(Path(scratch, "int8"), "cpu", int8=True)] * (arguments.device == "cpu")
+        peers = [Baseline(Path(scratch, "int8"), "cpu", "int8")] * (arguments.device == "cpu")
         contestants, ready = [*ours, *peers, baseline], {}
         for contestant in contestants:
             stack.callback(contestant.server.stop)
@@ -204,7 +212,7 @@ def main() -> None:
                 with contestant.turn():
                     show(["One client, on `default`", "Measured"], outside_the_encoder(contestant, queries))
                 rows = by_episode(contestant, baseline, queries, arguments.others, arguments.scale)
-                show(["Episode, on `default`", "Images/s", "Against the baseline", "Full looks"], rows)
+                show(["Episode, on `default`", "Images/s", "Against the baseline", SHARES], rows)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from tests import programs
 from tests.servers import Service
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["FEWSIGHT_CPU_PRECISION"] = "int8"  # the same path on every processor; test_amx.py has the other
 os.environ["PATH"] += f"{os.pathsep}{programs.BIN}"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -22,6 +23,11 @@ settings.load_profile("seeded")
 
 # Their servers start in new interpreters: the start and the exit are the point, or each replica's own hash seed is.
 _WITHOUT_FORKS = {"test_docker", "test_embedded", "test_replicas", "test_startup"}
+
+
+def pytest_collection_modifyitems(items):
+    """The longest file goes first, so that no worker is left to run it alone at the end."""
+    items.sort(key=lambda item: item.path.stem != "test_docs")
 
 
 def pytest_collection_finish():

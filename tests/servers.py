@@ -123,7 +123,7 @@ class Service(Process):
         environment = {
             name: value
             for name, value in os.environ.items()
-            if not name.startswith("FEWSIGHT_") or name == "FEWSIGHT_CACHE_DIR"
+            if not name.startswith("FEWSIGHT_") or name in ("FEWSIGHT_CACHE_DIR", "FEWSIGHT_CPU_PRECISION")
         }
         environment.pop("OMP_NUM_THREADS", None)  # with one, a fork after OpenMP's start would not hang
         environment |= {f"FEWSIGHT_{name.upper()}": str(value) for name, value in settings.items()}

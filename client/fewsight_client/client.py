@@ -58,7 +58,7 @@ class Client:
         overwrite: bool = True,
         **options: Unpack[CreateOptions],
     ) -> Episode:
-        """From a folder, a zip, an export or each label's images, as one change.
+        """From a folder, a zip, an export or each label's images, and any `descriptions`, as one change.
 
         It replaces any episode with that id; with `overwrite=False` that is refused, as `episode_exists`.
         If it is interrupted, call it again with the same id: what has arrived is not sent again.

@@ -20,6 +20,7 @@ from fewsight_client.options import (
     QueryOptions,
     UploadOptions,
     Version,
+    by_label,
 )
 from fewsight_client.results import (
     Activity,
@@ -131,11 +132,17 @@ class Episode:
         return Uploader(self._transport, self.id, role, params, self._conditions).send(images)
 
     def update(self, **options: Unpack[EpisodeOptions]) -> EpisodeInfo:
-        """What is left out stays; None clears it."""
+        """What is left out stays; None clears it. All of `descriptions` are set in one change."""
+        if "descriptions" in options:
+            options["descriptions"] = by_label(options["descriptions"])
         return _info(self._change("PATCH", json=options))
 
     def rename_classes(self, names: Mapping[str, str], *, merge: bool = False) -> EpisodeInfo:
         return _info(self._change("PATCH", json={"rename_classes": dict(names), "merge": merge}))
+
+    def describe(self, label: str, description: str | None) -> EpisodeInfo:
+        """A new label makes a class that has no images yet. None clears the description."""
+        return _info(self._change("PATCH", "classes", json={"description": description}, label=label))
 
     def set_class_metadata(self, label: str, metadata: Metadata | None) -> EpisodeInfo:
         return _info(self._change("PATCH", "classes", json={"metadata": metadata}, label=label))

@@ -1,8 +1,8 @@
 """The keywords that calls take. They are the API's parameters, under the same names."""
 
 import os
-from collections.abc import Callable, Sequence
-from typing import Literal, TypedDict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypedDict
 
 from fewsight_client.results import Box, Detail, Metadata, Method, Role
 
@@ -14,7 +14,14 @@ class EpisodeOptions(TypedDict, total=False):
     method: Method
     normal: str | None
     detail: Detail
+    words: bool
+    descriptions: Mapping[Any, str | None]
     ttl_seconds: int | None
+
+
+def by_label(descriptions: Mapping[Any, str | None]) -> dict[str, str | None]:
+    """As JSON takes them. A label that is a number becomes its text, as an image's does."""
+    return {str(label): text for label, text in descriptions.items()}
 
 
 class UploadOptions(TypedDict, total=False):

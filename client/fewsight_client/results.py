@@ -69,6 +69,7 @@ class Prediction(Result):
     reliability: float | None
     stage: str
     effort: str
+    encoders: list[str] = []
     unknown: bool
     familiarity: float
     evidence: list[Evidence]
@@ -116,6 +117,7 @@ class ListedImage(Result):
 
 class EpisodeClass(Result):
     label: str
+    description: str | None = None
     metadata: Metadata | None
     support: list[SupportImage]
 
@@ -126,6 +128,7 @@ class EpisodeSummary(Result):
     method: Method
     normal: str | None
     detail: Detail
+    words: bool = False
     version: int
     model: str
     created_at: datetime
@@ -139,6 +142,7 @@ class EpisodeSummary(Result):
 
 class EpisodeInfo(EpisodeSummary):
     classes: list[EpisodeClass]
+    views: dict[str, float] = {}
     warnings: list[Notice]
     added: list[str] | None
     etag: str | None = None

@@ -18,6 +18,7 @@ from httpx import Response
 
 from fewsight_client.errors import ApiError, FewsightError, ImageError
 from fewsight_client.images import PART_BYTES, File, Image, body, parts, printable, too_large
+from fewsight_client.options import by_label
 from fewsight_client.results import EpisodeInfo, Job, Notice, Problem, Role, Upload
 from fewsight_client.sources import Source, in_hand, on_disk, walk
 from fewsight_client.transport import PASSING, Transport, backoff, keyed, segment
@@ -42,12 +43,17 @@ class Uploader:
 
     def send(self, images: Images | None) -> EpisodeInfo:
         labels, self._progress = self.params.pop("labels", None), self.params.pop("progress", None)
+        descriptions = by_label(self.params.pop("descriptions", None) or {})
+        self._body = {"descriptions": descriptions} if descriptions else None  # so any images are staged
         if images is None:
-            info = self._change({"empty": True})
+            info = self._change({"empty": True}, json=self._body)
         elif isinstance(images, str | os.PathLike) and (path := Path(images).expanduser()).is_dir():
             info = self._folder(path, None if labels is None else Path(labels).expanduser())
         elif labels is not None:
             raise FewsightError("A label file goes with a folder. Unpack a zip, or put the file into it.")
+        elif isinstance(images, str | os.PathLike) and self._body:
+            path.stat()  # a mistyped path is told as it is without descriptions
+            info = self._staged([on_disk(path, f"{path.stem.lstrip('.')}.zip")], {"source": "picked"})
         elif isinstance(images, str | os.PathLike):
             with path.open("rb") as file:
                 info = self._change({"filename": printable(path.name)}, content=file)
@@ -81,7 +87,10 @@ class Uploader:
             raise TypeError(f"These images must be a folder, a zip, or {wanted}.")
         with tempfile.SpooledTemporaryFile(PART_BYTES) as spool:
             sources = list(in_hand(images, spool))
-            if len(list(parts(sources, lambda each: each.size, PART, self.transport.limits))) > 1:
+            if (
+                self._body
+                or len(list(parts(sources, lambda each: each.size, PART, self.transport.limits))) > 1
+            ):
                 return self._staged(sources, {"source": "images"})
             files = [File(each.path, self._image(each), each.label, each.metadata) for each in sources]
         params, request = body(files)
@@ -100,7 +109,8 @@ class Uploader:
         while True:
             try:
                 token = self._stage(f"/uploads/{name}", sources, listing)
-                return self._change({"upload": name}, _digest(token, self.params, self.conditions))
+                key = _digest(token, self.params, self.conditions, self._body)
+                return self._change({"upload": name}, key, json=self._body)
             except (FewsightError, KeyboardInterrupt) as error:
                 refusal = error.code if isinstance(error, ApiError) and error.status not in PASSING else None
                 if refusal in _STAGE_AGAIN and next(attempts) < self.transport.retries:

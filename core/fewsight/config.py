@@ -2,7 +2,8 @@
 
 import json
 from dataclasses import asdict, dataclass, field
-from typing import ClassVar, Literal
+from pathlib import PurePath
+from typing import ClassVar, Literal, NamedTuple
 
 Variant = Literal["general", "paper"]
 
@@ -14,10 +15,9 @@ class Config:
     __pydantic_config__: ClassVar = {"extra": "forbid"}
 
     def to_json(self) -> str:
-        """Without `architecture` where it is unset, since fingerprints and earlier releases read this text."""
-        fields = asdict(
-            self, dict_factory=lambda pairs: dict(p for p in pairs if p != ("architecture", None))
-        )
+        """Without `architecture` and `second` where they are unset, since fingerprints read this text."""
+        unset = (("architecture", None), ("second", None))
+        fields = asdict(self, dict_factory=lambda pairs: dict(p for p in pairs if p not in unset))
         return json.dumps(fields, separators=(",", ":"), ensure_ascii=False)
 
 
@@ -70,3 +70,30 @@ class ModelConfig(Config):
     """Absent until `fewsight-train ipn` has trained one."""
     lone: bool = False
     """Whether `fewsight-train lone` has learned the confidence of episodes with one image a class."""
+    second: BackboneConfig | None = None
+    """A second encoder, for the episodes that need one. It stays frozen, and no head has weights for it."""
+
+    def __post_init__(self) -> None:
+        if self.second and not self.takes_any_view:
+            raise ValueError("a second encoder needs the `general` extractor, cosine and CCMNet")
+
+    @property
+    def encoders(self) -> list[str]:
+        """Their names, without a publisher or a folder."""
+        return [PurePath(each.name).name for each in (self.backbone, self.second) if each]
+
+    @property
+    def takes_any_view(self) -> bool:
+        """Whether the heads read only cosines, so that an embedding can have more views than they were trained on."""
+        variants = (self.extractor.variant, self.cosine, self.ccmnet.variant if self.ccmnet else "general")
+        return "paper" not in variants and self.airn.variant != "attention"
+
+
+class View(NamedTuple):
+    """A stretch of an embedding: one way of looking at the image."""
+
+    kind: str
+    """What users call it. Several views may be of one kind."""
+    width: int
+    prior: float
+    """Its weight, until an episode's support says otherwise."""

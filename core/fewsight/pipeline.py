@@ -8,13 +8,15 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypedDict, TypeVar, Unpack
 
+import torch
 from torch import Tensor
 
 from fewsight.encoder.features import Features, PatchTokens, Scan
 from fewsight.episode import explain as explaining
 from fewsight.episode.decide import Decision, global_stage, local_stage
+from fewsight.episode.early import Early, decide_early, exit_for
+from fewsight.episode.fit import Support
 from fewsight.episode.fit import fit as fit_episode
-from fewsight.episode.glance import decide_at_a_glance, glance_for
 from fewsight.episode.outcomes import Outcomes
 from fewsight.episode.predict import predictions
 from fewsight.episode.state import FittedState
@@ -32,9 +34,7 @@ Result = TypeVar("Result")
 Queries: TypeAlias = tuple[Features, Sequence[PatchScores]]
 """Some images' features and, if the task has a reader, what it makes of each one's patch tokens."""
 
-_AT_ONCE = (
-    64  # queries that are scored, or whose close calls are decided: it bounds the patches that are held
-)
+_AT_ONCE = 64  # queries that are scored, or decided locally: it bounds the patches that are held
 
 
 class Fetchers(TypedDict, total=False):
@@ -44,13 +44,14 @@ class Fetchers(TypedDict, total=False):
     patches: Callable[[list[int]], Mapping[int, Tensor]]
     glances: Callable[[list[int]], Tensor]
     queries: Callable[[list[int]], Queries]
+    seconds: Callable[[list[int]], Tensor]  # of queries or, in a fit, of the support and rejects
     query_patches: Callable[[list[int]], Mapping[int, Tensor]]  # of `queries` that were sent without any
 
 
 class Need(NamedTuple):
     """A key of `Fetchers`, and the argument for that fetcher."""
 
-    view: Literal["tokens", "patches", "glances", "queries", "query_patches"]
+    view: Literal["tokens", "patches", "glances", "queries", "seconds", "query_patches"]
     images: Any
 
 
@@ -62,7 +63,7 @@ class Done(NamedTuple, Generic[Result]):
 
 
 class Decided(NamedTuple):
-    """Some queries that were decided together, with one effort."""
+    """Some queries that were decided together, by one look."""
 
     images: list[int]
     effort: Effort
@@ -99,30 +100,48 @@ def with_tokens(
     return task
 
 
-def fit(
-    heads: Heads, task: Task, support: Features, labels: Sequence[str], rejects: Tensor | None = None
-) -> Steps[FittedState]:
-    """Fit an episode. It needs `tokens` if the task does, and never reads `support.patches`."""
-    task = yield from with_tokens(task, support.embeddings, labels, support.dct_hashes)
-    return fit_episode(heads, support.embeddings, labels, support.dct_hashes, task, rejects, support.glances)
+def fit(heads: Heads, support: Support) -> Steps[FittedState]:
+    """Fit an episode. It needs `tokens` if the task does, and `seconds` if the first encoder isn't enough."""
+    task = yield from with_tokens(support.task, support.embeddings, support.labels, support.dct_hashes)
+    state = fit_episode(heads, support := replace(support, task=task))
+    if state.second != "wanted":
+        return state
+    images = len(support.labels) + (0 if support.rejects is None else len(support.rejects))
+    return fit_episode(heads, replace(support, seconds=(yield Need("seconds", list(range(images))))))
 
 
 def decide(heads: Heads, state: FittedState, images: list[int], options: Options) -> Steps[list[Decided]]:
-    """Look closer only while unsure: first a glance, then the full look, and then the local stage."""
-    parts = []
-    if images and glance_for(state, options):
-        rows, decision = decide_at_a_glance(heads, state, (yield Need("glances", images)), options)
-        if sure := [images[row] for row in rows]:
-            parts.append(Decided(sure, "glance", state.at_a_glance(), decision))
-            images = sorted(set(images).difference(sure))
+    """Look closer only while unsure: a glance, the full look, the second encoder, and then the local stage."""
+    parts: list[Decided] = []
+
+    def finish(some: list[int], effort: Effort, seen: FittedState, decision: Decision) -> Steps[None]:
+        for start in range(0, len(some), _AT_ONCE):
+            span = slice(start, start + _AT_ONCE)
+            part = yield from _locally(heads, seen, some[span], decision[span], options)
+            parts.append(Decided(some[span], effort, seen, part))
+
+    def unsure(look: Early, features: Features) -> Steps[list[int]]:
+        rows, seen, decision = decide_early(heads, state, look, features, options)
+        yield from finish(
+            [images[row] for row in rows], "glance" if look == "glance" else "full", seen, decision
+        )
+        return sorted(set(range(len(images))).difference(rows))
+
+    if images and exit_for(state, "glance", options):
+        rows = yield from unsure("glance", Features.without_patches((yield Need("glances", images))))
+        images = [images[row] for row in rows]
+    if not images:
+        return parts
+    features, scores = yield Need("queries", images)
+    features = features.to(heads.device)
+    if exit_for(state, "first", options):
+        rows = yield from unsure("first", features)
+        images, features = [images[row] for row in rows], features[rows]
+    if images and state.second == "used":
+        seconds = (yield Need("seconds", images)).to(heads.device)
+        features = replace(features, embeddings=torch.cat([features.embeddings, seconds], 1))
     if images:
-        features, scores = yield Need("queries", images)
-        decision = global_stage(heads, state, features.to(heads.device), options, scores)
-        for start in range(0, len(images), _AT_ONCE):
-            some, part = images[start : start + _AT_ONCE], decision[start : start + _AT_ONCE]
-            parts.append(
-                Decided(some, "full", state, (yield from _locally(heads, state, some, part, options)))
-            )
+        yield from finish(images, "full", state, global_stage(heads, state, features, options, scores))
     return parts
 
 
@@ -147,7 +166,8 @@ def answer(
     """Give each query's prediction, in the order of `images`."""
     answers: dict[int, Prediction] = {}
     for part in (yield from decide(heads, state, images, options)):
-        made = predictions(part.state, part.decision, options, promise, part.effort)
+        encoders = heads.config.encoders[: 1 + (part.state.second == "used")]
+        made = predictions(part.state, part.decision, options, promise, part.effort, encoders)
         answers.update(zip(part.images, made, strict=True))
     return [answers[image] for image in images]
 
@@ -155,7 +175,7 @@ def answer(
 def outcomes(
     heads: Heads, state: FittedState, images: list[int], labels: Sequence[str], options: Options
 ) -> Steps[Outcomes]:
-    """Give what full looks come to, for images with these labels, in memory that doesn't grow with their patches."""
+    """Give what the last look comes to for images with these labels. Memory doesn't grow with their patches."""
     parts = []
     for start in range(0, len(images), _AT_ONCE):
         span = slice(start, start + _AT_ONCE)

@@ -39,7 +39,7 @@ class Options:
     classes: tuple[str, ...] | None = None
     """Only these compete."""
     effort: Literal["auto", "full"] = "auto"
-    """`auto` lets a glance answer the plain cases."""
+    """`auto` stops looking once the answer is sure. `full` asks every encoder that the episode uses."""
 
     def __post_init__(self) -> None:
         if self.method not in ("icrl", "ipn"):
@@ -148,6 +148,8 @@ class Prediction:
     metadata: Metadata | None = None
     """Its class's."""
     effort: Effort = "full"
+    encoders: list[str] = field(default_factory=list)
+    """The models that looked at the image, by name."""
 
 
 @dataclass(frozen=True)

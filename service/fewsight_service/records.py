@@ -213,9 +213,21 @@ class Snapshot(NamedTuple):
         return {**dict.fromkeys(self.manifest, ""), **self.described}
 
     @property
+    def members(self) -> dict[str, list[StoredImage]]:
+        """The manifest, and the classes that have no images too."""
+        return {label: self.manifest.get(label, []) for label in self.classes}
+
+    @property
     def descriptions(self) -> dict[str, str]:
         """The text that the fit reads for each class that has one, by label."""
         return effective_descriptions(self.classes, words=self.header.words)
+
+    @property
+    def has_words(self) -> bool:
+        return self.header.words or bool(self.described)
+
+    def without_words(self) -> "Snapshot":
+        return self._replace(header=replace(self.header, words=False), described=_NOTHING)
 
 
 class Version(NamedTuple):

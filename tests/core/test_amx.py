@@ -13,6 +13,7 @@ from fewsight.encoder import Encoder, make_encoder
 from fewsight.encoder.cores import precisions
 from fewsight.encoder.cpu import CpuEncoder
 from fewsight.encoder.graph import StandardGraph
+from fewsight.errors import FewsightError
 from fewsight.images import square
 from fewsight.model.checkpoint import load_checkpoint
 from tests.core.runtimes import needs_openvino
@@ -34,7 +35,7 @@ def processor(tmp_path, monkeypatch):
         monkeypatch.setattr("fewsight.encoder.cores._PROCESSOR", tmp_path / "cpuinfo")
         monkeypatch.setattr("fewsight.encoder.amx.has_bfloat16", lambda: openvino_agrees)
 
-    monkeypatch.delenv("FEWSIGHT_DISABLE_AMX", raising=False)
+    monkeypatch.delenv("FEWSIGHT_CPU_PRECISION", raising=False)
     return pretend
 
 
@@ -82,9 +83,13 @@ def test_it_needs_amx_an_openvino_that_can_use_it_and_the_operators_leave(proces
     assert precisions() == ("int8",)
     processor("amx_bf16")
     assert precisions() == ("bfloat16", "int8")
-    monkeypatch.setenv("FEWSIGHT_DISABLE_AMX", "1")
-    assert precisions() == ("int8",)
-    monkeypatch.delenv("FEWSIGHT_DISABLE_AMX")
+    for chosen in ("int8", "float32"):
+        monkeypatch.setenv("FEWSIGHT_CPU_PRECISION", chosen)
+        assert precisions() == (chosen,)
+    monkeypatch.setenv("FEWSIGHT_CPU_PRECISION", "half")
+    with pytest.raises(FewsightError, match="must be auto, int8 or float32"):
+        precisions()
+    monkeypatch.delenv("FEWSIGHT_CPU_PRECISION")
     monkeypatch.setitem(sys.modules, "fewsight.encoder.amx", None)
     assert precisions() == ("int8",)
     assert "AMX goes unused" in caplog.text

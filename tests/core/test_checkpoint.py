@@ -60,8 +60,8 @@ def test_a_damaged_file_says_so(path, damage):
 
 
 def test_a_newer_format_asks_for_an_upgrade(path):
-    rewrite(path, fewsight_format="2")
-    with pytest.raises(CheckpointError, match="has format 2, and this release reads up to 1"):
+    rewrite(path, fewsight_format="3")
+    with pytest.raises(CheckpointError, match="has format 3, and this release reads up to 2"):
         load_checkpoint(path)
 
 

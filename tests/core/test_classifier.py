@@ -116,7 +116,8 @@ def test_the_names_of_the_classes_do_not_matter(shipped, counts, options):
 def test_nor_do_they_among_more_classes_and_images_than_a_fit_samples(shipped):
     generator = torch.Generator().manual_seed(0)
     rows = torch.randint(len(shipped.features), (110,), generator=generator).repeat_interleave(5)
-    embeddings = shipped.features.embeddings[rows] + 0.02 * torch.randn(550, 1920, generator=generator)
+    embeddings = shipped.features.embeddings[rows]
+    embeddings = embeddings + 0.02 * torch.randn(embeddings.shape, generator=generator)
 
     def answers(name):
         state = shipped.model.fit(embeddings.half(), [name(row // 5) for row in range(550)])
@@ -247,7 +248,7 @@ def test_a_large_episode_is_fitted_in_chunks_to_the_same_result(shipped, monkeyp
 
 
 def test_paper_airn_warns_of_a_class_size_that_it_cannot_weigh(paper):
-    assert paper.fit(support_of([3, 3])).warnings == ()
+    assert "equal_weights" not in dict(paper.fit(support_of([3, 3])).warnings)
     state = paper.fit(support_of([3, 4]))
     assert [code for code, _ in state.warnings] == ["equal_weights"]
     assert state.weight[3:].tolist() == [0.25] * 4

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from fewsight.encoder.features import Features
-from fewsight.episode.glance import glance_for
+from fewsight.episode.early import exit_for
 from fewsight.episode.state import FittedState
 from fewsight.images import Decoder
 from fewsight.results import Options
@@ -57,8 +57,8 @@ def test_a_glance_answers_plain_cases_alone_or_together_and_leaves_strangers(mod
     ],
 )
 def test_some_options_always_take_the_full_look(state, asked):
-    assert glance_for(state, Options()) is state.glance is not None
-    assert glance_for(state, replace(Options(), **asked)) is None
+    assert exit_for(state, "glance", Options()) is state.glance is not None
+    assert exit_for(state, "glance", replace(Options(), **asked)) is None
 
 
 def test_an_episode_that_cant_show_a_glance_to_be_safe_never_glances(model, support):

@@ -55,7 +55,15 @@ def test_the_prior_metric_shrinks_the_direction_in_which_classes_vary():
 
 
 def test_mixed_views_have_the_average_of_their_centred_cosines():
-    mix = Mix((2, 2), tensor([0.75, 0.25]), tensor([0, 0, 1.0, 1]), tensor(0.0))
+    mix = Mix(
+        ("object", "layout"),
+        (2, 2),
+        tensor([0.75, 0.25]),
+        tensor([0, 0, 1.0, 1]),
+        tensor(0.0),
+        (),
+        tensor([]),
+    )
     first, second = mix(tensor([[1.0, 0, 2, 1], [0.6, 0.8, 0, 1]]))
     assert float(first @ second) == pytest.approx(0.75 * 0.6 + 0.25 * -1)
 

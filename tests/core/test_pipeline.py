@@ -9,17 +9,22 @@ import torch
 
 from fewsight import pipeline
 from fewsight.encoder.features import Features
+from fewsight.episode.fit import Support
 from fewsight.episode.global_stage import GlobalStage
 from fewsight.episode.state import FittedState
 from fewsight.results import Options
-from fewsight.tasks import task_for
 from tests.fixtures import pinned
 from tests.rounding import close
 
 
 def test_a_query_is_looked_at_closer_only_while_it_is_unsure(model):
     support, queries, asked = pinned.features("shapes"), pinned.features("queries"), []
-    state = pipeline.run(pipeline.fit(model.heads, task_for(), support, pinned.SHAPE_LABELS))
+    state = pipeline.run(
+        pipeline.fit(
+            model.heads,
+            Support(support.embeddings, pinned.SHAPE_LABELS, support.dct_hashes, glances=support.glances),
+        )
+    )
     fetchers = {
         "glances": lambda rows: queries.glances[rows],
         "queries": lambda rows: (queries[rows], []),
@@ -42,7 +47,7 @@ def test_a_query_is_looked_at_closer_only_while_it_is_unsure(model):
         ("glance", "global"),
     ]
     assert (answers[1].label, answers[3].label) == ("square", "circle")
-    assert asked[:2] == [("glances", [7, 1, 2, 0]), ("queries", [2, 7])]
+    assert asked[:2] == [("glances", [7, 1, 2, 0]), ("queries", [7, 2])]
     assert {pinned.SHAPE_LABELS[at] for at in asked[2][1]} == {"circle", "ring"}
     assert (len(answer([0, 1])), asked) == (2, [("glances", [0, 1])])
     assert (answer([]), asked) == ([], [])
@@ -96,6 +101,7 @@ def test_the_shipped_heads_import_neither_the_papers_variants_nor_scipys_large_p
     code = """if True:
         import sys
         from fewsight import config, nn, pipeline
-        nn.Heads(config.ModelConfig(config.BackboneConfig("conv4"), ccmnet=config.CcmnetConfig()), [8])
+        shipped = config.ModelConfig(config.BackboneConfig("conv4"), ccmnet=config.CcmnetConfig())
+        nn.Heads(shipped, [8], [config.View("object", 8, 1)])
         print(*{"fewsight.nn.papers", "scipy.special", "scipy.sparse"} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []

@@ -24,7 +24,7 @@ from fewsight.encoder import make_encoder
 from fewsight.encoder.cores import PATHS
 from fewsight.encoder.second import SecondEncoder, second_widths
 from fewsight.encoder.sessions import Session
-from fewsight.encoder.text import TEMPLATES, TextEncoder, has_text
+from fewsight.encoder.text import TextEncoder, has_text
 from fewsight.errors import BackboneError
 from fewsight.images import square
 from fewsight.model.network import Network
@@ -159,7 +159,7 @@ def test_the_two_encoders_share_the_cores(config, monkeypatch):
 def test_every_path_reads_text_as_transformers_does(tiny, precision):
     theirs, config = tiny
     texts = {"Red Fox": "red fox", " a\n {b}  {} ": "a {b} {}", "x<eos><pad>": "x<eos><pad>", "": ""}
-    expected = [their_text(theirs, *(each.format(text) for each in TEMPLATES)) for text in texts.values()]
+    expected = [their_text(theirs, text) for text in texts.values()]
     encoder = TextEncoder(config, CPU, precision)
     assert_close(
         encoder(list(texts)), torch.stack(expected), atol=0.02 if precision in PATHS else 1e-5, rtol=0
@@ -170,8 +170,7 @@ def test_every_path_reads_text_as_transformers_does(tiny, precision):
 
 
 @pytest.mark.parametrize("parts", [["a" * 63], ["a" * 32, "b" * 32], [letter * 60 for letter in "abcde"]])
-def test_a_long_description_is_read_whole(tiny, monkeypatch, parts):
-    monkeypatch.setattr("fewsight.encoder.text.TEMPLATES", ("{}",))
+def test_a_long_description_is_read_whole(tiny, parts):
     theirs, config = tiny
     assert_close(TextEncoder(config, CPU, "float32")(["".join(parts)])[0], their_text(theirs, *parts))
 
@@ -195,12 +194,6 @@ def test_text_falls_back_on_float32_if_no_precision_agrees(config, monkeypatch):
     encoder = TextEncoder(config, CPU)
     assert encoder.load() == "float32"
     assert torch.equal(encoder(["cat"]), TextEncoder(config, CPU, "float32")(["cat"]))
-
-
-def test_the_templates_are_part_of_the_fingerprint(config, monkeypatch):
-    before = TextEncoder(config, CPU).fingerprint
-    monkeypatch.setattr("fewsight.encoder.text.TEMPLATES", ("{}",))
-    assert TextEncoder(config, CPU).fingerprint != before
 
 
 def test_a_model_without_a_text_tower_or_its_tokenizer_is_refused(config, tmp_path):

@@ -25,7 +25,7 @@ from tests.service.helpers import (
 from tests.zips import make_zip
 
 KEYS = {name: f"secret-of-{name}" for name in ("acme", "zeta", "small", "racing", "brief", "full", "busy")}
-QUOTA = 60_000
+QUOTA = 150_000
 LIMITS = {
     "max_request_bytes": 300_000,
     "max_json_bytes": 10_000,

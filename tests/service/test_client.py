@@ -97,7 +97,8 @@ def test_its_types_and_keywords_are_the_schemas(schema):
         (AnswerOptions, "/episodes/{id}/evaluation", "get"),
         (EpisodeOptions, "/episodes/{id}", "put"),
     ):
-        assert typing.get_type_hints(options).keys() == parameters(path, method) - of_the_body
+        keywords = typing.get_type_hints(options).keys() - {"descriptions"}  # which go in the JSON
+        assert keywords == parameters(path, method) - of_the_body
 
 
 def test_it_reaches_every_route(api, folder, schema, tmp_path, monkeypatch):

@@ -43,7 +43,7 @@ def test_a_stored_episode_opens_under_the_current_checkpoint(folder, tmp_path, v
     expected = load(folder, "episode")
     with (
         redis.Redis.from_url(url := f"{valkey.url}/9") as database,
-        Service(tmp_path, redis_url=url) as service,
+        Service(tmp_path, redis_url=url, cpu_precision="float32") as service,
     ):
         database.flushdb()
         make.restore(database, load(folder, "redis"))
@@ -72,6 +72,8 @@ def test_a_stored_episode_opens_under_the_current_checkpoint(folder, tmp_path, v
         assert client.delete(make.PATH).status_code == 204
         assert database.keys() == []
         assert_golden(golden.of_the_stored_episode(client, url, folder), folder, "default")
+        path = client.post("/episodes", content=(folder / "export.zip").read_bytes()).headers["location"]
+        assert_golden(golden.numbers(client, path), folder, "default")
 
 
 def test_an_export_imports(folder, real):
@@ -93,22 +95,11 @@ def test_a_checkpoint_loads_and_answers_with_both_methods(folder):
 
 
 def assert_golden(found, folder, checkpoint):
-    """Processors sum in different orders. Int8 shows it most, but float32 features are rounded for storing too."""
+    """Processors sum in different orders, and features are then rounded for storing."""
     recorded = json.loads(golden.path_of(folder).read_bytes())
-    usual, magnified = {"default": (0.02, 0.15), "stored": (5e-4, 2e-3)}[checkpoint]
     # An inspection is measured against the spread of two or three images here, which magnifies the difference.
-    inspects = load(folder, "episode").get("normal")
-
-    def expected(key):
-        sensitive = inspects and (checkpoint == "stored" or key != "significance")
-        return pytest.approx(recorded[f"{checkpoint}: {key}"], abs=magnified if sensitive else usual)
-
-    assert found == {key: expected(key) for key in found}
-
-
-def test_an_export_gives_the_golden_numbers(folder, real):
-    path = real.client.post("/episodes", content=(folder / "export.zip").read_bytes()).headers["location"]
-    assert_golden(golden.numbers(real.client, path), folder, "default")
+    tolerance = 2e-3 if load(folder, "episode").get("normal") else 5e-4
+    assert found == {key: pytest.approx(recorded[f"{checkpoint}: {key}"], abs=tolerance) for key in found}
 
 
 def test_a_stored_checkpoint_gives_the_golden_numbers(folder, tmp_path):

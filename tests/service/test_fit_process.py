@@ -10,6 +10,8 @@ import psutil
 import pytest
 import torch
 
+from fewsight.episode.fit import Support
+from fewsight.episode.fit import fit as fit_episode
 from fewsight.episode.state import FittedState
 from fewsight.model import Model
 from fewsight_service.compute.fitter import Fitter
@@ -34,7 +36,7 @@ def fit(model):
 @pytest.fixture(scope="module")
 def inputs(model):
     embeddings = torch.randn(6, sum(model.heads.widths), generator=torch.Generator().manual_seed(0))
-    return partial(tuple, [embeddings, "aaabbb"])
+    return partial(Support, embeddings, "aaabbb")
 
 
 def forked(service):
@@ -44,7 +46,7 @@ def forked(service):
 
 
 def test_a_worker_fits_as_the_service_would(model, fit, inputs):
-    there, here = FittedState.from_bytes(fit(inputs)), model.fit(*inputs())
+    there, here = FittedState.from_bytes(fit(inputs)), fit_episode(model.heads, inputs())
     assert there.classes == here.classes
     torch.testing.assert_close(there.space.prototypes, here.space.prototypes)
 

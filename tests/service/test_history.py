@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 import pytest
 
+from fewsight.datasets.listing import LayoutError
 from fewsight_service.episodes.planning import classes, edits, history, moves
 from fewsight_service.episodes.planning.edits import Incoming
-from fewsight_service.episodes.planning.plans import Change, plan, renaming, restoring
+from fewsight_service.episodes.planning.plans import Change, plan, removing, renaming, restoring
 from fewsight_service.problems import NotFoundError
 from fewsight_service.records import ROLES, Snapshot, StoredImage, images_of, part_name, rows_of
 from fewsight_service.settings import Limits
@@ -23,6 +24,7 @@ from fewsight_service.store import codec, refs
 
 LIMITS = Limits(max_versions=5)
 LABELS = "abcd"
+WORDS_ONLY = "ef"
 VERSIONED = ("support", "reject")
 
 
@@ -38,6 +40,9 @@ class Model:
     places: dict = field(default_factory=dict)  # by image id
     names: dict = field(default_factory=dict)  # the label of each class that has been renamed, keepers first
     versions: dict = field(default_factory=dict)  # by number: the places and names when it was made
+    classes: dict = field(default_factory=dict)  # each one's description
+    words: bool = False
+    worded: dict = field(default_factory=dict)  # by version: its classes and `words`
     journal: list = field(
         default_factory=list
     )  # (the version that a change ended, the places before, and after)
@@ -56,11 +61,20 @@ class Model:
             id_ for id_, place in self.places.items() if place.role == role and label in (None, place.label)
         ]
 
+    def settle(self):
+        """A class lasts while it has an image or words."""
+        with_images = {self.places[id_].label for id_ in self.members("support")}
+        self.classes = dict.fromkeys(with_images, "") | {
+            label: text for label, text in self.classes.items() if text or self.words
+        }
+
     def rename(self, old, new):
-        involved = [self.class_for(new)] * bool(self.members("support", new)) + [
+        involved = [self.class_for(new)] * (new in self.classes) + [
             self.class_for(old),
             *self.names,
         ]
+        description = self.classes.pop(old)
+        self.classes[new] = self.classes.get(new) or description
         involved += [self.places[id_].born_as for id_ in self.members("holdout", old)]
         self.names = {born: new if (name := called(born, self.names)) == old else name for born in involved}
         self.places = {
@@ -70,6 +84,7 @@ class Model:
 
     def restore(self, version, pinned):
         then, self.names = copy.deepcopy(self.versions[version])
+        self.classes, self.words = copy.deepcopy(self.worded[version])
         for ended, before, after in reversed(self.journal):
             for id_ in before.keys() | after.keys() if ended >= version else ():
                 if unversioned(before.get(id_)) != unversioned(after.get(id_)):
@@ -101,6 +116,14 @@ def shown(places, *roles):
     return {id_: place[:3] for id_, place in places.items() if place.role in roles}
 
 
+def read_by_the_fit(snapshot):
+    """Each text, with the images that it stands beside."""
+    return {
+        label: (text, [image.id for image in snapshot.members[label]])
+        for label, text in snapshot.descriptions.items()
+    }
+
+
 def table(**manifests):
     rows = [
         (image.id, (role, label, image.metadata))
@@ -123,12 +146,18 @@ class Machine:
         old, model = self.episode, self.model
         new, before = plan(old, change, LIMITS, 0).new, dict(model.places)
         to_the_model()
+        model.settle()
         if new.header.version not in model.versions:
             model.versions[new.header.version] = copy.deepcopy((model.places, model.names))
+            model.worded[new.header.version] = dict(model.classes), model.words
             model.journal.append((new.header.version - 1, before, dict(model.places)))
         self.commit(old, new, change.pictures)
         assert self.episode == new
         assert table(**new.contents) == shown(model.places, *ROLES)
+        assert (new.snapshot.classes, new.header.words) == (model.classes, model.words)
+        assert new.header.class_count == len(model.classes)
+        if old and read_by_the_fit(old.snapshot) != read_by_the_fit(new.snapshot):
+            assert old.header.fit_revision != new.header.fit_revision
 
     def commit(self, old, new, sent):
         parts = {name: new.parts[name] for name in new.refs.parts if name not in self.fields}
@@ -171,6 +200,7 @@ class Machine:
         for number in (each.header.version for each in episode.versions.kept):
             snapshot, (places, names) = self.at(str(number)), model.versions[number]
             assert table(support=snapshot.manifest, reject=snapshot.rejects) == shown(places, *VERSIONED)
+            assert (snapshot.classes, snapshot.header.words) == model.worded[number]
             assert self.holdout_for(snapshot, episode.contents["holdout"]) == shown(
                 relabelled(model.places, names), "holdout"
             )
@@ -246,20 +276,40 @@ class Machine:
         self.apply(change, lambda: [self.model.places.pop(id_) for id_ in self.model.members(role)])
 
     def retire(self):
-        label, model = self.rng.choice(list(self.episode.contents["support"])), self.model
-        self.apply(
-            Change("", partial(moves.retire, label=label)),
-            lambda: [
-                model.put(id_, "reject", label, model.places[id_].metadata)
-                for id_ in model.members("support", label)
-            ],
-        )
+        """Or remove a class."""
+        label, model = self.rng.choice(list(self.episode.snapshot.classes)), self.model
+        retire = self.rng.random() < 0.6
+
+        def to_the_model():
+            del model.classes[label]
+            for id_ in model.members("support", label):
+                if retire:
+                    model.put(id_, "reject", label, model.places[id_].metadata)
+                else:
+                    del model.places[id_]
+
+        self.apply(removing(label, retire=retire), to_the_model)
+
+    def describe(self):
+        model, labels = self.model, self.rng.sample(LABELS + WORDS_ONLY, self.rng.randint(0, 2))
+        given = {label: self.rng.choice(["", "round", "text_" + "long " * 50]) for label in labels}
+        words = model.words != (self.rng.random() < 0.3)
+        change = Change("", options={"words": words}, descriptions=given)
+
+        def to_the_model():
+            model.classes, model.words = model.classes | given, words
+
+        if all(words or text or label in model.classes for label, text in given.items()):
+            self.apply(change, to_the_model)
+        else:
+            with pytest.raises(LayoutError, match="needs a description"):
+                self.apply(change, to_the_model)
 
     def rename(self):
         """Or merge, which drops the merged class's copy of bytes that the other holds."""
-        support = self.episode.contents["support"]
+        support = self.episode.snapshot.members
         old = self.rng.choice(list(support))
-        new = self.rng.choice([label for label in LABELS if label != old])
+        new = self.rng.choice([label for label in LABELS + WORDS_ONLY if label != old])
         held = {image.digest for image in support.get(new, ())}
 
         def to_the_model():
@@ -304,6 +354,7 @@ class Machine:
     def step(self):
         steps = {self.upload: 8, self.move: 6, self.rename: 3, self.restore: 3, self.tag: 2, self.mark: 2}
         steps |= dict.fromkeys((self.remove, self.retire, self.untag), 1) | {
+            self.describe: 4,
             self.empty: 0.3,
             self.forget: 0.3,
         }
@@ -331,3 +382,4 @@ def test_restoring_the_version_before_a_change_gives_back_every_set_exactly(seed
             assert {role: list(undone.contents[role].items()) for role in ROLES} == {
                 role: list(before.contents[role].items()) for role in ROLES
             }
+            assert (undone.described, undone.header.words) == (before.described, before.header.words)

@@ -1,4 +1,4 @@
-"""A file gets the same answer as a query and as a holdout image, even where a JPEG would change it."""
+"""A file gets the same last look as a query and as a holdout image, even where a JPEG would change it."""
 
 import pytest
 
@@ -26,7 +26,7 @@ def parts(by_label):
 def test_in_the_library(normal, size):
     holdout = swapped(images([10], size))
     classifier = Classifier.from_images(images(range(3), size), holdout=holdout, normal=normal, device="cpu")
-    answers = {name: classifier.classify(data) for _, (name, data) in parts(holdout)}
+    answers = {name: classifier.classify(data, effort="full") for _, (name, data) in parts(holdout)}
     mistakes = classifier.evaluate().mistakes
     assert len(mistakes) == 2
     for each in mistakes:
@@ -40,7 +40,7 @@ def test_in_the_service_also_once_the_episode_has_become_an_inspection(real):
     ok(client.post(f"{path}/holdout", files=holdout))
     for normal in (None, "good"):
         ok(client.patch(path, json={"normal": normal}))
-        answers = dict(zip((name for _, (name, _) in holdout), classify(client, path, holdout), strict=True))
+        answers = {each["name"]: each for each in classify(client, path, holdout, effort="full")}
         mistakes = ok(client.get(f"{path}/evaluation"))["mistakes"]
         assert len(mistakes) == 2
         for each in mistakes:

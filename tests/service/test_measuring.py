@@ -134,7 +134,7 @@ def test_an_export_carries_every_set(client):
         "/episodes/" + ok(client.post("/episodes", content=client.get(f"{path}/export").content), 201)["id"]
     )
     for name in ("support", "holdout", "pool", "rejects"):
-        assert listed(client, f"{copy}/{name}") == listed(client, f"{path}/{name}")
+        assert listed(client, f"{copy}/{name}") == same(listed(client, f"{path}/{name}"))
 
 
 def test_queries_are_kept_only_when_asked_and_a_full_pool_fails_none(tmp_path, tiny, valkey):

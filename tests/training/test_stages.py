@@ -159,7 +159,7 @@ def test_general_heads_train_over_a_pretrained_backbone_that_embeds_each_image_o
     icrl, ipn, lone = (
         train(stage, data, tmp_path, *settings, recipe="general") for stage in ("icrl", "ipn", "lone")
     )
-    assert len(embedded) == 64 + 3 * 2  # and each stage checks its encoder on two made-up pictures
+    assert len(embedded) == 64
     assert (changed(icrl, ipn), changed(ipn, lone)) == ({"ccmnet"}, {"lone"})
     assert lone.stat().st_size < 5_000_000
 

@@ -1,5 +1,6 @@
 """`fewsight-train`. The commands import PyTorch only once they run, so that `--help` is quick."""
 
+import math
 import sys
 from itertools import product
 from pathlib import Path
@@ -139,6 +140,26 @@ def evaluate(
         workflow=workflow,
     )
     _show(board, json)
+
+
+@app.command()
+def wild(
+    checkpoint: Annotated[str, typer.Argument(help="fast, default, accurate, or a file.")],
+    data: Annotated[
+        list[Path],
+        typer.Argument(exists=True, file_okay=False, help="Each holds support/CLASS/ and query/CLASS/."),
+    ],
+    shot: Annotated[list[int], typer.Option(min=1, help="Repeat it for several tables.")] = [1, 5, 25],  # noqa: B006
+    draws: Annotated[
+        int, typer.Option(min=1, help="Supports of one image a class; larger ones get fewer.")
+    ] = 48,
+    device: Device = "auto",
+    json: Json = None,
+) -> None:
+    """Score episodes of all of a set's classes, with their names as words and without."""
+    from fewsight_training.evaluation.scoreboard import score_wild
+
+    _show(score_wild(checkpoint, data, {k: math.ceil(draws / k**0.75) for k in shot}, device=device), json)
 
 
 @app.command()

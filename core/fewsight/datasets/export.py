@@ -1,7 +1,7 @@
 """An episode as a zip: class folders that any system can unpack, and a manifest of what they can't say.
 
-The manifest is JSON Lines: a header with the format's version and the episode's options, then one line for
-each image, in order. Readers ignore fields that they don't know. The folders are the truth,
+The manifest is JSON Lines: a header with the format's version, the episode's options and its described classes,
+then one line for each image, in order. Readers ignore fields that they don't know. The folders are the truth,
 so an export can be unpacked, edited and zipped again.
 """
 
@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import BinaryIO, NamedTuple, cast
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, TypeAdapter
 
 from fewsight.datasets.listing import (
     EPISODE_NAME,
@@ -26,7 +26,7 @@ from fewsight.datasets.listing import (
     metadata_of,
 )
 from fewsight.datasets.names import FileNames, stem
-from fewsight.datasets.text import MAX_TEXT_BYTES, Lines
+from fewsight.datasets.text import MAX_JSON_BYTES, MAX_RECORD_LENGTH, MAX_TEXT_BYTES, Lines, check_json_values
 from fewsight.errors import ImageError
 from fewsight.images import media_type
 from fewsight.results import Box, Detail, Metadata, Method, Role
@@ -62,6 +62,15 @@ class _Options(BaseModel, strict=True):
     expires_at: int | None = Field(None, gt=0, lt=_YEAR_9999)
     normal: str | None = None
     detail: Detail = "standard"
+    words: bool = False
+
+
+class DescribedClass(BaseModel, strict=True):
+    description: str = ""  # without one, it goes by its label
+    metadata: Metadata | None = None  # if it has no image, whose line would hold that
+
+
+_DESCRIBED = TypeAdapter(dict[str, DescribedClass])
 
 
 class ManifestLine(BaseModel, strict=True):
@@ -82,14 +91,21 @@ class ExportManifest(NamedTuple):
     options: EpisodeOptions
     lines: Iterator[ManifestLine]
     role_folders: Mapping[str, Role]
+    described: Mapping[str, DescribedClass]
 
 
-def write_export(file: BinaryIO, images: Iterable[Exported], options: EpisodeOptions | None = None) -> None:
-    """Write the zip one image at a time. `file` need not be seekable."""
+def write_export(
+    file: BinaryIO,
+    images: Iterable[Exported],
+    options: EpisodeOptions | None = None,
+    described: Mapping[str, str] | None = None,
+    metadata: Mapping[str, str] | None = None,
+) -> None:
+    """Write the zip one image at a time. `file` need not be seekable. `metadata` is the `described` classes'."""
     folders: dict[str, str] = {}
     folder_names = FileNames()
     file_names: dict[str, FileNames] = defaultdict(FileNames)
-    lines = [json.dumps({"format": "fewsight-export", "version": FORMAT_VERSION, "episode": options or {}})]
+    lines = []
     with zipfile.ZipFile(file, "w") as archive:
         for image in images:
             if is_first := bool(image.label) and image.label not in folders:
@@ -116,14 +132,31 @@ def write_export(file: BinaryIO, images: Iterable[Exported], options: EpisodeOpt
                 class_metadata=metadata_of(image.class_metadata) if is_first else None,
             )
             lines.append(line.model_dump_json(exclude_defaults=True))
-        _add(archive, MANIFEST, "".join(f"{line}\n" for line in lines).encode())
+        unwritten = {label: text for label, text in (metadata or {}).items() if label not in folders}
+        header = _header(options or {}, described or {}, unwritten)
+        _add(archive, MANIFEST, "".join(f"{line}\n" for line in (header, *lines)).encode())
+
+
+def _header(options: EpisodeOptions, described: Mapping[str, str], metadata: Mapping[str, str]) -> str:
+    classes = {
+        label: DescribedClass(description=text, metadata=metadata_of(metadata.get(label, "")))
+        for label, text in described.items()
+    }
+    header = {"format": "fewsight-export", "version": FORMAT_VERSION, "episode": options}
+    if classes:
+        header["classes"] = _DESCRIBED.dump_python(classes, exclude_defaults=True)
+    return json.dumps(header)
 
 
 def read_manifest(file: File, images: int = 0) -> ExportManifest:
     """Its lines are parsed as they are asked for. The more `images` it comes with, the larger it may be."""
     with _damage_named(file):
-        records = Lines(file, max(MAX_TEXT_BYTES, images * _MANIFEST_BYTES_PER_IMAGE)).records()
-        header = json.loads(next(records, ""))
+        lines = Lines(file, max(MAX_TEXT_BYTES, images * _MANIFEST_BYTES_PER_IMAGE))
+        records = lines.records()
+        lines.max_record_length = MAX_JSON_BYTES  # the header holds every description
+        check_json_values(file, first := next(records, ""))
+        lines.max_record_length = MAX_RECORD_LENGTH
+        header = json.loads(first)
         if (version := header["version"]) > FORMAT_VERSION:
             raise LayoutError(
                 "newer_export",
@@ -131,8 +164,9 @@ def read_manifest(file: File, images: int = 0) -> ExportManifest:
                 f"{FORMAT_VERSION}. Upgrade Fewsight.",
             )
         options = _Options.model_validate(header.get("episode", {})).model_dump(exclude_unset=True)
+        described = _DESCRIBED.validate_python(header.get("classes", {}))
     return ExportManifest(
-        cast(EpisodeOptions, options), _lines(file, records), ROLE_FOLDERS if version > 1 else {}
+        cast(EpisodeOptions, options), _lines(file, records), ROLE_FOLDERS if version > 1 else {}, described
     )
 
 

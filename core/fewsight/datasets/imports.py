@@ -17,6 +17,7 @@ from fewsight.datasets.listing import (
     clean_name,
     digest_of,
 )
+from fewsight.datasets.words import clean_description
 from fewsight.errors import ImageError
 from fewsight.results import Role
 
@@ -33,13 +34,15 @@ def read_export(
     images: Sequence[File], manifest: File, max_label_length: int, *, labelled: bool, strays_to_pool: bool
 ) -> Listing:
     """The classes are below the manifest. Of that, only what describes one of the images is kept."""
-    options, lines, roles = read_manifest(manifest, len(images))
+    options, lines, roles, classes = read_manifest(manifest, len(images))
     paths = [unicodedata.normalize("NFC", "/".join(each.parts[len(manifest.parts) - 1 :])) for each in images]
     unrecorded = dict(zip(paths, images, strict=True))
     labels = {folder: folder for _, folder in (_folders_of(path, roles) for path in paths)}
     recorded: dict[File, Entry] = {}
-    metadata = {}
+    metadata, had_images = {}, set()
     for line in lines:
+        if line.label in classes and _folders_of(line.path, roles)[0] == "support":
+            had_images.add(line.label)
         if labelled and line.label and (folder := _folders_of(line.path, roles)[1]) in labels:
             labels[folder] = clean_label(line.label, max_label_length)
             if line.class_metadata:
@@ -59,8 +62,19 @@ def read_export(
             role = "pool"
         label = clean_label(labels[folder], max_label_length) if folder and role != "pool" else None
         placed.append((role, replace(recorded.get(image) or image.as_entry(None), label=label)))
+    listing = Listing.of(placed)
+    removed = had_images.difference(entry.label for entry in listing.entries)  # with their folders
+    described = {
+        clean_label(label, max_label_length): each
+        for label, each in classes.items()
+        if labelled and label not in removed
+    }
     return replace(
-        Listing.of(placed), options=options, metadata={labels[each]: text for each, text in metadata.items()}
+        listing,
+        options=options,
+        metadata={label: clean_metadata(each.metadata) for label, each in described.items() if each.metadata}
+        | {labels[each]: text for each, text in metadata.items()},
+        described={label: clean_description(each.description) for label, each in described.items()},
     )
 
 

@@ -105,6 +105,7 @@ class EpisodeOptions(TypedDict, total=False):
     expires_at: int | None  # milliseconds since 1970
     normal: str | None
     detail: Detail
+    words: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,6 +115,7 @@ class Listing:
     options: EpisodeOptions | None = None  # of an export
     others: Mapping[Role, list[Entry]] = field(default_factory=dict)  # rejects, holdout and pool
     metadata: Mapping[str, str] = field(default_factory=dict)  # of an export's classes, by label
+    described: Mapping[str, str] = field(default_factory=dict)  # an export's `described_classes`
 
     @classmethod
     def of(cls, placed: Iterable[tuple[Role, Entry]], warnings: Iterable[Notice] = ()) -> Self:

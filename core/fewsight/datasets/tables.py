@@ -8,14 +8,12 @@ from itertools import chain, islice, starmap
 
 from fewsight.datasets.listing import File
 from fewsight.datasets.paths import plain
-from fewsight.datasets.text import Lines, check_limit
+from fewsight.datasets.text import MAX_JSON_BYTES, Lines, check_json_values, check_limit
 
 _FILE_COLUMNS = {"file", "filename", "filepath", "path", "image", "imagename", "imagepath"}
 _LABEL_COLUMNS = {"label", "class", "classname", "category", "choice"}
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_ROWS = 20
-_MAX_JSON_BYTES = 16 * 2**20  # a JSON document is parsed whole
-_MAX_JSON_VALUES = 1_000_000
 _ONE = re.compile(r"1([.,]0*)?(e[+-]?0+)?", re.IGNORECASE)
 _ZERO = re.compile(r"(0([.,]0*)?(e[+-]?0+)?)?", re.IGNORECASE)
 _WHOLE = re.compile(r"(-?\d+)\.0+")  # how pandas writes a column of integers that has gaps
@@ -41,9 +39,9 @@ def read_rows(file: File) -> Iterator[Row]:
 
 
 def _json_rows(file: File) -> Iterator[Row]:
-    check_limit(file, file.size, _MAX_JSON_BYTES, "bytes")
+    check_limit(file, file.size, MAX_JSON_BYTES, "bytes")
     text = file.read().decode("utf-8-sig")
-    check_limit(file, sum(map(text.count, ",[{")), _MAX_JSON_VALUES, "values")
+    check_json_values(file, text)
     match _parse(text):
         case {"classes": list(classes), "labels": dict(labels)}:  # FiftyOne's
             names = dict(enumerate(classes))

@@ -9,11 +9,17 @@ from fewsight.datasets.listing import File, LayoutLimitError
 MAX_TEXT_BYTES = 64 * 2**20
 MAX_LINES = 1_000_000
 MAX_RECORD_LENGTH = 2**20
+MAX_JSON_BYTES = 16 * 2**20  # a JSON document is parsed whole
+_MAX_JSON_VALUES = 1_000_000
 
 
 def check_limit(file: File, count: int, limit: int, unit: str) -> None:
     if count > limit:
         raise LayoutLimitError("text_too_large", f"{file.path} is over the limit of {limit:,} {unit}.")
+
+
+def check_json_values(file: File, text: str) -> None:
+    check_limit(file, sum(map(text.count, ",[{")), _MAX_JSON_VALUES, "values")
 
 
 class Lines:
@@ -22,6 +28,7 @@ class Lines:
     def __init__(self, file: File, max_bytes: int = MAX_TEXT_BYTES) -> None:
         check_limit(file, file.size, max_bytes, "bytes")
         self.number = 0
+        self.max_record_length = MAX_RECORD_LENGTH
         self._file = file
         self._text = io.TextIOWrapper(
             file.open() if file.open else io.BytesIO(file.read()), "utf-8-sig", newline=""
@@ -32,12 +39,12 @@ class Lines:
         return self
 
     def __next__(self) -> str:
-        if not (line := self._text.readline(MAX_RECORD_LENGTH + 1)):
+        if not (line := self._text.readline(self.max_record_length + 1)):
             raise StopIteration
         self.number += 1
         self._record_length += len(line)
         check_limit(self._file, self.number, MAX_LINES, "lines")
-        check_limit(self._file, self._record_length, MAX_RECORD_LENGTH, "characters in a row")
+        check_limit(self._file, self._record_length, self.max_record_length, "characters in a row")
         return line
 
     def end_record(self) -> None:

@@ -18,6 +18,8 @@ def make_encoder(network: Weights, device: torch.device) -> Encoder:
         return Encoder(
             network, device, "reference (float32): int8 is only for DINOv2, or a named `architecture`"
         )
+    if precisions() == ("float32",):
+        return Encoder(network, device, "reference (float32): FEWSIGHT_CPU_PRECISION asks for it")
     from fewsight.encoder.cpu import CpuEncoder  # loads ONNX Runtime
 
     for precision in precisions():

@@ -88,7 +88,7 @@ class Encoder(Streaming):
         """An image's features don't depend on its batch, so a batch that doesn't fit is simply split."""
         try:
             with allocating(self.device, "one image"):
-                return replace(self._encode(pixels), dct_hashes=self._dct_hashes(pixels))
+                return self._completed(self._encode(pixels), pixels)
         except DeviceError:
             if len(pixels) == 1:
                 raise
@@ -102,8 +102,7 @@ class Encoder(Streaming):
     @torch.no_grad()
     def glance(self, pixels: Sequence[Pixels]) -> Tensor:  # [image, channel]
         """Embeddings from smaller copies of what `encode` takes."""
-        embeddings: Tensor = self.extractor(self.activate_glance(pixels))
-        return embeddings.half()
+        return self.extractor.with_colours(self.extractor(self.activate_glance(pixels)), pixels).half()
 
     def encode_to_keep(self, pixels: Sequence[Pixels]) -> Features:
         """Of images that may come to teach, which a glance must know at its own size."""
@@ -119,9 +118,7 @@ class Encoder(Streaming):
             tokens, activations = self._tokens(torch.tensor(pixels, device=self.device)[None], whole=whole)
             if not (whole and activations):
                 return quantise(tokens[0]), None
-            return quantise(tokens[0]), replace(
-                self.extractor.features(activations), dct_hashes=self._dct_hashes([pixels])
-            )
+            return quantise(tokens[0]), self._completed(self.extractor.features(activations), [pixels])
 
     def frame(self, size: tuple[int, int], patches: int) -> tuple[int, int]:
         """The width and height at which `scan` should get an image of this size."""
@@ -130,5 +127,10 @@ class Encoder(Streaming):
     def _tokens(self, pixels: Tensor, *, whole: bool) -> tuple[Tensor, Activations | None]:
         return self.backbone.tokens(pixels, whole=whole)
 
-    def _dct_hashes(self, pixels: Sequence[Pixels]) -> Tensor:
-        return torch.stack(list(map(dct_hash, pixels))).to(self.device)
+    def _completed(self, features: Features, pixels: Sequence[Pixels]) -> Features:
+        """Add what comes from the pixels themselves."""
+        return replace(
+            features,
+            embeddings=self.extractor.with_colours(features.embeddings, pixels),
+            dct_hashes=torch.stack(list(map(dct_hash, pixels))).to(self.device),
+        )

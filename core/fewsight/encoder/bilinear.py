@@ -4,14 +4,18 @@ As printed it overfits its training domain on a frozen backbone. The `general` v
 pooling, and each 1×1 layer may leave that only by a low-rank step.
 """
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fewsight.backbones.base import Activations
 from fewsight.config import ExtractorConfig
-from fewsight.encoder.features import Features, quantise
+from fewsight.encoder.features import Features, Pixels, quantise
 from fewsight.encoder.nuisance import Nuisance
+from fewsight.encoder.views import colour, layout_and_centre
+from fewsight.inference import inference
 
 _RANK = 8
 
@@ -51,13 +55,19 @@ class LowRankBilinear(nn.Module):
 
 
 class Extractor(nn.Module):
-    """Makes an image's embedding: F alone or, in the `general` variant, F and the backbone's summaries."""
+    """Makes an image's embedding: F alone or, in the `general` variant, F and the backbone's summaries.
 
-    def __init__(self, config: ExtractorConfig, channels: int, summaries: tuple[int, ...]) -> None:
+    If it `sees_more`, the layout, the centre and the colours follow those.
+    """
+
+    def __init__(
+        self, config: ExtractorConfig, channels: int, summaries: tuple[int, ...], *, sees_more: bool = False
+    ) -> None:
         super().__init__()
+        self.sees_more = sees_more
         general = config.variant == "general"
         self.widths = (channels, *summaries) if general else (channels,)
-        """The length of each of the embedding's views."""
+        """The length of each of `views`."""
         bilinear = LowRankBilinear if general else DenseBilinear
         self.bilinear = bilinear(channels) if config.bilinear else nn.Identity()
         self.attention = _zeroed(channels, 1) if config.attention else None
@@ -74,9 +84,16 @@ class Extractor(nn.Module):
         return [F.normalize(view, dim=1) for view in joined.split(list(self.widths), dim=1)]
 
     def forward(self, activations: Activations) -> Tensor:  # [image, channel]
-        return torch.cat(
-            [metric(view) for metric, view in zip(self.metrics, self.views(activations), strict=True)], 1
-        )
+        views = [metric(view) for metric, view in zip(self.metrics, self.views(activations), strict=True)]
+        return torch.cat([*views, *(layout_and_centre(activations.patches) if self.sees_more else ())], 1)
+
+    def with_colours(self, embeddings: Tensor, pixels: Sequence[Pixels]) -> Tensor:
+        """Add the last view, which is of the pixels themselves."""
+        if not self.sees_more:
+            return embeddings
+        with inference():
+            colours = torch.stack([colour(torch.tensor(image)) for image in pixels])
+        return torch.cat([embeddings, colours.to(embeddings.device, embeddings.dtype)], 1)
 
     def features(self, activations: Activations) -> Features:
         """What is kept of each image, rounded as it is stored, so that fresh and cached features agree."""

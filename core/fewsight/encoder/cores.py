@@ -10,6 +10,8 @@ from pathlib import Path
 
 from torch import nn
 
+from fewsight.errors import FewsightError
+
 logger = logging.getLogger(__name__)
 
 _PROCESSOR = Path("/proc/cpuinfo")
@@ -20,8 +22,14 @@ LEAST_AGREEMENT = 0.97
 
 
 def precisions() -> tuple[str, ...]:
-    """The keys of `PATHS` that are worth trying here, the fastest first."""
-    return ("bfloat16", "int8") if os.environ.get("FEWSIGHT_DISABLE_AMX") != "1" and _has_amx() else ("int8",)
+    """The precisions that are worth trying here, the fastest first. All but float32 are keys of `PATHS`."""
+    match os.environ.get("FEWSIGHT_CPU_PRECISION") or "auto":
+        case "auto":
+            return ("bfloat16", "int8") if _has_amx() else ("int8",)
+        case "int8" | "float32" as chosen:
+            return (chosen,)
+        case other:
+            raise FewsightError(f"FEWSIGHT_CPU_PRECISION must be auto, int8 or float32, not {other!r}.")
 
 
 def _has_amx() -> bool:

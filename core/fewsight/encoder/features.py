@@ -31,6 +31,11 @@ class Features:
     def without_patches(cls, embeddings: Tensor) -> Self:
         return cls(embeddings, embeddings.new_zeros(len(embeddings), 0, 0))
 
+    @classmethod
+    def none(cls) -> Self:
+        """Of no image."""
+        return cls(torch.zeros(0, 0), torch.zeros(0, 0, 0), torch.zeros(0, 0, 0))
+
     def __len__(self) -> int:
         return len(self.embeddings)
 

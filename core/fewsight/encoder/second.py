@@ -112,11 +112,10 @@ class SecondEncoder(Streaming):
         assert isinstance(backbone, VisionTransformer)
         tower = CpuTower(backbone, self.size, self.precision)
         if not tower.agreement >= LEAST_AGREEMENT:
-            is_amx = self.precision == "bfloat16"
-            remedy = "Set FEWSIGHT_DISABLE_AMX=1" if is_amx else "Use a GPU, or a checkpoint without it"
+            instead = "int8" if self.precision == "bfloat16" else "float32"
             raise BackboneError(
                 f"{self._config.name} can't be a second encoder on this processor: {self.precision} would change "
-                f"its features too much (cosine {tower.agreement:.2f}). {remedy}."
+                f"its features too much (cosine {tower.agreement:.2f}). Set FEWSIGHT_CPU_PRECISION={instead}."
             )
         drop_blocks(backbone)
         return _Loaded(tower.activate)

@@ -21,13 +21,10 @@ from fewsight.errors import BackboneError
 from fewsight.inference import inference
 from fewsight.system import cpu_count
 
-__all__ = ["TEMPLATES", "TextEncoder", "has_text"]
-
-TEMPLATES = ("{}", "a photo of {}.", "a close-up photo of {}.")
-"""A description's vector is the mean of these sentences' vectors."""
+__all__ = ["TextEncoder", "has_text"]
 
 _REVISION = 1
-"""Raise it when the same weights and templates would give other vectors."""
+"""Raise it when the same weights would give other vectors."""
 _VECTORS_KEPT = 8192
 _LEAST_AGREEMENT = 0.99
 _CALIBRATION = (
@@ -55,14 +52,14 @@ class TextEncoder:
         architecture, self._published = describe(config)
         if not (tower := architecture.text):
             raise BackboneError(f"{config.name} has no text tower, so it can't read words.")
-        self._tower, self._folder, self._templates = tower, fetch_towers(config), TEMPLATES
+        self._tower, self._folder = tower, fetch_towers(config)
         with reading(self._folder, "a text tower"):
             logits = read_weights(self._folder, lambda name: name in (tower.scale, tower.bias))
             self.scale, self.bias = float(logits[tower.scale].exp()), float(logits[tower.bias])
             """As published, a pair's logit is `scale` × cosine + `bias`."""
         self.width: int = architecture.settings(self._published)["hidden_size"]
-        self.fingerprint = identify(config, self._folder, (_REVISION, self._templates))
-        """Names the weights and the templates, and no precision."""
+        self.fingerprint = identify(config, self._folder, _REVISION)
+        """Names the weights, and no precision."""
         self.device = device
         self._precisions = (precision,) if precision else () if device.type == "cuda" else precisions()
         self._loaded: _Loaded | None = None
@@ -86,12 +83,11 @@ class TextEncoder:
     @inference()
     def _read(self, text: str) -> Tensor:  # [channel]
         vocabulary, forward, _ = self._reader()
-        sentences = [vocabulary.windows(template.format(text)) for template in self._templates]
-        tokens = vocabulary.vectors([window for windows in sentences for window in windows])
+        # As it is: wrapped in sentences such as "a photo of ...", names score lower, at a greater cost.
+        tokens = vocabulary.vectors(vocabulary.windows(text))
         with allocating(self.device, "a description"):
             windows = F.normalize(forward(tokens.to(self.device))).cpu()
-        means = torch.stack([each.mean(0) for each in windows.split(list(map(len, sentences)))])
-        vector = F.normalize(F.normalize(means).mean(0), dim=0)
+        vector = F.normalize(windows.mean(0), dim=0)
         with self._lock:
             self._vectors[text] = vector
         return vector

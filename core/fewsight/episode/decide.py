@@ -74,11 +74,14 @@ def global_stage(
     top, contenders = logits.topk(min(2, stage.competing))
     margin = top[:, 0] - top[:, -1]
     reliability = margin.double().exp().clamp_max(MOST_RELIABLE) if stage.competing > 1 else margin + math.inf
-    close = reliability < options.tau0
+    has_images = contenders < state.space.grouping.way
+    close = (reliability < options.tau0) & has_images.all(1)
     top_support = cache(partial(top_support_places, state))
     comparisons: list[Comparison | None] = [None] * len(queries)
-    for query in (close | (options.regions and not state.task.reader)).nonzero()[:, 0].tolist():
-        pair = contenders[query].tolist()
+    for query in (
+        (close | has_images[:, 0] & (options.regions and not state.task.reader)).nonzero()[:, 0].tolist()
+    ):
+        pair = contenders[query, has_images[query]].tolist()
         comparisons[query] = Comparison(pair, margin[query], list(map(top_support, pair)))
     return Decision(
         queries.patches,

@@ -6,21 +6,26 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from fewsight.episode.state import FittedState
 from fewsight.errors import FewsightError
 from fewsight.nn import Heads
+from fewsight.nn.calibration import LEVELS
 from fewsight.nn.ccmnet import Ccmnet
 from fewsight.nn.fitted import Fitted
 from fewsight.nn.rejects import Rejects
 from fewsight.nn.transduction import Refined, transduce
+from fewsight.nn.words import Words
 from fewsight.results import Options
 from fewsight.tasks.base import FittedTask, PatchScores
 
 SHORTLIST = 8
 """CCMNet reads this many classes for a query, the nearest by cosine."""
 _CHUNK = 16
+_OUT = -1e4  # the logit of a class that doesn't compete, while it must be finite
+_UNSEEN = LEVELS.index(0.1)  # a class of only words scores as a true member does at this level
 
 
 class GlobalOutput(NamedTuple):
@@ -38,6 +43,7 @@ class GlobalStage(Fitted):
     task: FittedTask
     rejects: Rejects | None
     refined: Refined | None
+    words: Words | None
     ccmnet: Ccmnet | None  # for `ipn`
     excluded: Tensor  # [class], bool
     competing: int  # the classes that aren't
@@ -58,10 +64,11 @@ class GlobalStage(Fitted):
             task=state.task,
             rejects=state.rejects,
             refined=state.refined,
+            words=state.words,
             ccmnet=ccmnet,
             excluded=state.excluded(options.classes),
             competing=len(set(options.classes)) if options.classes else len(state.classes),
-            transductive=options.transductive,
+            transductive=options.transductive and state.has_all_images,
         )
 
     def forward(
@@ -73,18 +80,30 @@ class GlobalStage(Fitted):
             scores = [reader.score(*tokens)]
         projected = space.project(embeddings)
         cosines = space.scores(projected)
-        whole = space.calibration.familiarity(cosines.masked_fill(self.excluded, -math.inf).amax(1))
+        way, unseen = cosines.shape[1], len(self.excluded) - cosines.shape[1]
+        best = F.pad(cosines.masked_fill(self.excluded[:way], -1), (0, 1), value=-1).amax(1)
+        whole = space.calibration.familiarity(best)
         logits = self.refined.logits(projected) if self.refined else space.calibration.scale * cosines
         if self.transductive:
             logits = transduce(
                 projected, space.prototypes, space.grouping.sum(space.votes), space.calibration
             )
         if self.ccmnet:
-            logits = logits.masked_fill(self.excluded, -math.inf)
+            logits = logits.masked_fill(self.excluded[:way], _OUT)
             chunks = zip(projected.split(_CHUNK), logits.split(_CHUNK), strict=True)
             logits = torch.cat([self._in_context(self.ccmnet, *chunk) for chunk in chunks])
-        logits = self.task(logits, scores).masked_fill(self.excluded, -math.inf)
+        if unseen:
+            neutral = space.calibration.scale * space.calibration.quantiles[_UNSEEN]
+            logits = torch.cat([logits, neutral.expand(len(logits), unseen)], 1)
+        logits = self.task(logits, scores)
+        logits = (self.words(logits, embeddings) if self.words else logits).masked_fill(
+            self.excluded, -math.inf
+        )
         probabilities = logits.softmax(1)
+        if self.words and unseen:
+            predicted = probabilities.argmax(1, keepdim=True)
+            by_words = self.words.familiarity(self.words.cosines(embeddings).gather(1, predicted)[:, 0])
+            whole = torch.where(predicted[:, 0] < way, whole, by_words)
         familiarity = self.familiarity(probabilities, whole, projected, scores)
         return GlobalOutput(logits, probabilities, familiarity, whole, projected)
 
@@ -96,12 +115,13 @@ class GlobalStage(Fitted):
         familiarity = self.task.familiarity(whole, predicted, scores)
         if self.rejects:
             nearest = self.task.space.nearest_member(projected, predicted)
-            familiarity = familiarity.minimum(self.rejects.familiarity(projected, nearest))
+            with_rejects = familiarity.minimum(self.rejects.familiarity(projected, nearest))
+            familiarity = torch.where(predicted < self.task.space.grouping.way, with_rejects, familiarity)
         return familiarity
 
     def _in_context(self, ccmnet: Ccmnet, queries: Tensor, cosine_logits: Tensor) -> Tensor:
         space = self.task.space
-        nearest, shortlist = cosine_logits.topk(min(SHORTLIST, self.competing))
+        nearest, shortlist = cosine_logits.topk(min(SHORTLIST, self.competing, cosine_logits.shape[1]))
         if len(queries) == 1:  # with no shape that depends on the data, so that it exports
             classes, places = shortlist[0], torch.arange(shortlist.shape[1], device=shortlist.device)[None]
         else:

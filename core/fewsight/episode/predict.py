@@ -1,5 +1,6 @@
 """From a decision's tensors to the predictions that users get."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from torch import Tensor
@@ -19,8 +20,9 @@ def predictions(
     state: FittedState,
     decision: Decision,
     options: Options,
-    promise: Promise | None = None,
-    effort: Effort = "full",
+    promise: Promise | None,
+    effort: Effort,
+    encoders: Sequence[str],
 ) -> list[Prediction]:
     excluded, outcomes = state.excluded(options.classes), Outcomes.of(state, decision)
     ranked = decision.probabilities.masked_fill(excluded, -1).sort(descending=True, stable=True)
@@ -30,9 +32,10 @@ def predictions(
         ranks[:, : options.top_k],
         decision.reliability,
         outcomes.familiarity,
+        decision.close,
     )
     made = []
-    for query, (probabilities, numbers, reliability, familiarity) in enumerate(
+    for query, (probabilities, numbers, reliability, familiarity, is_close) in enumerate(
         zip(*(column.tolist() for column in columns), strict=True)
     ):
         scores = [Score(state.classes[number], p) for number, p in zip(numbers, probabilities, strict=True)]
@@ -41,11 +44,12 @@ def predictions(
             confidence=scores[0].probability,
             scores=scores,
             reliability=reliability if best.shape[1] > 1 else None,
-            stage="local" if reliability < options.tau0 else "global",
+            stage="local" if is_close else "global",
             unknown=familiarity < options.unknown_below,
             familiarity=familiarity,
             evidence=_evidence(state, decision.projected[query], numbers[0]),
             effort=effort,
+            encoders=list(encoders),
         )
         if promise and options.max_error is not None:
             is_sure = bool(outcomes.sureness[query] >= promise.accept_from)
@@ -69,6 +73,8 @@ def _with_regions(
 
 
 def _evidence(state: FittedState, query: Tensor, number: int) -> list[Evidence]:
+    if number >= state.space.grouping.way:
+        return []
     start, size = int(state.space.grouping.starts[number]), int(state.space.grouping.sizes[number])
     similarity, rows = (state.space.support[start : start + size].float() @ query).topk(min(_EVIDENCE, size))
     places = state.order[start + rows]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Literal, Self
 
 import torch
 from torch import Tensor
@@ -12,12 +12,16 @@ from fewsight.nn.fitted import Fitted
 from fewsight.nn.rejects import Rejects
 from fewsight.nn.space import ClassSpace
 from fewsight.nn.transduction import Refined
+from fewsight.nn.words import Words
 from fewsight.tasks import FittedTask
 
 
 @dataclass(eq=False)
-class Glance(Fitted):
-    task: FittedTask  # of the support at the glance's size
+class EarlyExit(Fitted):
+    """The classifier of a look that may answer before the last one."""
+
+    task: FittedTask
+    rejects: Rejects | None
     sure_from: Tensor  # []: the confidence above which it answers
 
 
@@ -26,12 +30,15 @@ class FittedState(Fitted):
     """A fitted episode. Tensors of [image] follow the order in which the support was given."""
 
     classes: tuple[str, ...]
-    """In an order that follows from their images, so that no answer depends on a name."""
+    """In an order that follows from their images, so that no answer depends on a name. Any without come last."""
     warnings: tuple[tuple[str, str], ...]
     """Each a code and a message."""
     task: FittedTask
     rejects: Rejects | None
-    glance: Glance | None  # if the support shows that it is safe, and saves time
+    words: Words | None
+    second: Literal["unused", "wanted", "used"]  # the second encoder
+    first: EarlyExit | None  # without that encoder, if it is used
+    glance: EarlyExit | None  # if the support shows that it is safe, and saves time
     refined: Refined | None  # by the pool, for the queries that ask for that
     order: Tensor  # [row of `space`]: its place in the support as given
     guesses: Tensor  # [row of `space`]: the class it gets when left out, or -1 if it can't be
@@ -46,10 +53,29 @@ class FittedState(Fitted):
     def space(self) -> ClassSpace:
         return self.task.space
 
-    def at_a_glance(self) -> Self:
-        """Give the same episode with the glance's classifier in place of its own."""
-        assert self.glance
-        return replace(self, task=self.glance.task)
+    @property
+    def has_all_images(self) -> bool:
+        """Whether no class has only words."""
+        return self.space.grouping.way == len(self.classes)
+
+    @property
+    def views(self) -> dict[str, float]:
+        """Each kind of evidence with its share of the decision, the largest first."""
+        of_words = float(self.words.share) if self.words else 0
+        shares = {kind: (1 - of_words) * share for kind, share in self.task.views.items()} | {
+            "words": of_words
+        }
+        ranked = sorted(shares.items(), key=lambda pair: -pair[1])
+        return {kind: rounded for kind, share in ranked if (rounded := round(share, 4))}
+
+    @property
+    def for_guessing(self) -> Self:
+        """The same without the second encoder, which would cost too much on a whole pool, unless words need it."""
+        return self.by(self.first) if self.first and not self.words else self
+
+    def by(self, early: EarlyExit) -> Self:
+        """Give the same episode with an earlier look's classifier in place of its own."""
+        return replace(self, task=early.task, rejects=early.rejects, words=None, second="unused")
 
     def check_classes(self, classes: Sequence[str]) -> None:
         """Raises LayoutError for a class that the episode lacks."""
@@ -67,9 +93,9 @@ class FittedState(Fitted):
         return self.order.new_tensor([label not in wanted for label in self.classes], dtype=torch.bool)
 
     def named(self, labels: Sequence[str]) -> Self:
-        """Rename its classes to the labels that its support has now. Nothing else depends on them."""
+        """Rename the classes that have images to the labels that those have now."""
         firsts = self.order[self.space.grouping.starts].tolist()
-        return replace(self, classes=tuple(labels[place] for place in firsts))
+        return replace(self, classes=(*(labels[place] for place in firsts), *self.classes[len(firsts) :]))
 
     def more_like(self) -> list[str | None]:  # [image]
         return [None if number < 0 else self.classes[number] for number in self.rival.tolist()]

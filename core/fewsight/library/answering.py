@@ -5,12 +5,12 @@ from functools import cached_property, lru_cache
 from itertools import chain
 from typing import Any, TypeVar
 
+import torch
 from torch import Tensor
 
 from fewsight import pipeline
 from fewsight.datasets.listing import Entry
 from fewsight.episode.fit import with_pool
-from fewsight.episode.glance import glance_for
 from fewsight.episode.outcomes import Outcomes, Promise
 from fewsight.episode.state import FittedState
 from fewsight.errors import FewsightError, ImageError
@@ -30,7 +30,7 @@ class Answerer:
     def __init__(
         self, model: Model, embedder: Embedder, state: FittedState, sets: Mapping[Role, ImageSet]
     ) -> None:
-        self._heads, self._embedder, self._state = model.heads, embedder, state
+        self._model, self._heads, self._embedder, self._state = model, model.heads, embedder, state
         self._support, self._holdout, self._pool = sets["support"], sets["holdout"], sets["pool"]
         self.scored, self.promised = lru_cache(16)(self._score), lru_cache(64)(self._promise)
 
@@ -47,23 +47,26 @@ class Answerer:
                 pipeline.answer(self._heads, state, readable, options, made),
                 glances=lambda rows: embedder.glances(window[at] for at in rows),
                 queries=lambda rows: Query.join(look(window[at] for at in rows)),
+                seconds=lambda rows: self._model.seconds(window[at] for at in rows),
                 patches=self._patches,
             )
             remaining = iter(answers)
             return [item if isinstance(item, ImageError) else next(remaining) for item in window]
 
-        if glance_for(state, options):  # then only some images get a full look
-            for squares in embedder.squares(entries):
-                yield from answer(squares, embedder.full_looks)
-        else:
-            windows = embedder.queries(entries, state.task.reader)
-            for queries in [list(chain.from_iterable(windows))] if options.transductive else windows:
-                yield from answer(queries, list)
+        reader = (
+            state.task.reader
+        )  # without one, pixels are kept until their image is answered, for a closer look
+        windows: Iterable[Sequence[Any]] = (
+            embedder.queries(entries, reader) if reader else embedder.squares(entries)
+        )
+        for window in [list(chain.from_iterable(windows))] if options.transductive else windows:
+            yield from answer(window, list if reader else embedder.full_looks)
 
     def outcomes(self, images: ImageSet, options: Options) -> Outcomes:
+        """Guess at unlabelled images."""
         everyone = list(range(len(images)))
         return self._run(
-            pipeline.outcomes(self._heads, self._state_for(options), everyone, images.labels, options), images
+            pipeline.outcomes(self._heads, self._state.for_guessing, everyone, (), options), images
         )
 
     def regions(self, place: int) -> Highlights:
@@ -77,6 +80,7 @@ class Answerer:
         return pipeline.run(
             steps,
             queries=lambda places: self._embedder.as_queries([images.images[at] for at in places], reader),
+            seconds=lambda places: self._embedder.seconds([images.images[at] for at in places]),
             patches=self._patches,
         )
 
@@ -88,7 +92,10 @@ class Answerer:
 
     @cached_property
     def _pooled(self) -> FittedState:
-        return with_pool(self._state, self._pool.whole.embeddings) if self._pool else self._state
+        if not self._pool:
+            return self._state
+        seconds = [self._embedder.seconds(self._pool.images)] if self._state.second == "used" else []
+        return with_pool(self._state, torch.cat([self._pool.whole.embeddings, *seconds], 1))
 
     def _score(self, options: Options) -> Scored:
         if not self._holdout:

@@ -1,4 +1,4 @@
-"""A classifier from a folder of class folders."""
+"""A classifier from images, from words, or from both."""
 
 import copy
 import os
@@ -11,7 +11,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Self, Unpack
 
-from fewsight import pipeline
 from fewsight.datasets.export import write_export
 from fewsight.datasets.listing import (
     Entry,
@@ -31,11 +30,19 @@ from fewsight.datasets.sources import (
     several,
     with_boxes,
 )
+from fewsight.datasets.words import (
+    check_without_normal,
+    clean_descriptions,
+    described_classes,
+    effective_descriptions,
+    words_unavailable,
+)
 from fewsight.encoder.features import Features
 from fewsight.episode.notices import notices
 from fewsight.episode.state import FittedState
 from fewsight.errors import FewsightError, ImageError
 from fewsight.library.answering import Answerer
+from fewsight.library.fitting import fit
 from fewsight.library.keywords import FitKeywords, QueryKeywords
 from fewsight.library.models import shared_model
 from fewsight.library.records import record
@@ -66,7 +73,7 @@ _LABELLED = ("support", "holdout")
 
 
 class Classifier:
-    """Made by `from_folder`, `from_images` or `load`. It never changes, and may be used from several threads."""
+    """Made by `from_folder`, `from_images`, `from_words` or `load`. It never changes, and threads may share it."""
 
     classes: tuple[str, ...]
     support: tuple[SupportImage, ...]
@@ -76,6 +83,8 @@ class Classifier:
     """What answers unless a call says otherwise: an export's own, or else `icrl`."""
     normal: str | None
     detail: Detail
+    words: bool
+    """Whether a class without a description is described by its label."""
 
     def __init__(
         self,
@@ -87,14 +96,14 @@ class Classifier:
         progress: Progress | None = None,
         normal: str | int | None = None,
         detail: Detail | None = None,
+        words: bool | None = None,
+        descriptions: Mapping[Any, str | None] | None = None,
         boxes: Mapping[str, Sequence[Sequence[float]]] | None = None,
         metadata: Mapping[Any, Metadata] | None = None,
         rejects: Images | None = None,
         holdout: Images | None = None,
         pool: Images | None = None,
     ) -> None:
-        if not listing.entries:
-            raise LayoutError("no_images", "A classifier needs at least one class.")
         exported = listing.options or {}
         self._name = exported.get("name")
         self.method = exported.get("method", "icrl")
@@ -103,10 +112,18 @@ class Classifier:
         if self.detail not in PATCHES:
             raise FewsightError(f"The detail must be standard or high, not {detail!r}.")
         labels = {str(entry.label) for entry in listing.entries}
+        self.words = exported.get("words", False) if words is None else words
+        self._described = described_classes(
+            listing.described, clean_descriptions(descriptions or {}), labels, words=self.words
+        )
+        if not (labels or self._described):
+            raise LayoutError("no_images", "A classifier needs at least one class.")
+        has_words = self.words or bool(self._described)
+        check_without_normal(self.normal, has_words=has_words)
         task = task_for(self.normal, self.detail)
         task.check(labels)
         own = {clean_label(str(label)): clean_metadata(value) for label, value in (metadata or {}).items()}
-        if unknown := own.keys() - labels:
+        if unknown := own.keys() - labels - self._described.keys():
             raise LayoutError(
                 "class_not_found", f"`metadata` names {min(unknown)!r}, and there is no such class."
             )
@@ -126,6 +143,8 @@ class Classifier:
                         entries[its_role] = [*entries.get(its_role, []), *some]
                     self._of_the_files += other.warnings
             self._model = shared_model(checkpoint, device)
+            if has_words and not self._model.has_words:
+                raise words_unavailable()
             self._embedder = Embedder(self._model)
             self._read = partial(
                 ImageSet.read,
@@ -166,6 +185,21 @@ class Classifier:
         with open_images(images, labelled=True) as listing:
             return cls(listing, **options)
 
+    @classmethod
+    def from_words(
+        cls, classes: Iterable[str] | Mapping[Any, str | None], **options: Unpack[FitKeywords]
+    ) -> Self:
+        """From labels, or each label's description, and no image. `add` gives its classes images later."""
+        if isinstance(classes, str | bytes):
+            raise TypeError("Expected several labels, such as a list of them, but got one.")
+        given = dict(classes) if isinstance(classes, Mapping) else dict.fromkeys(classes)
+        options["descriptions"] = descriptions = clean_descriptions(
+            {**given, **(options.get("descriptions") or {})}
+        )
+        if options.get("words") is None:
+            options["words"] = not all(descriptions.values())
+        return cls(Listing([], []), **options)
+
     def add(self, images: Images, role: Role = "support", *, progress: Progress | None = None) -> Self:
         """A new classifier, with these images in that set too. Only they are embedded.
 
@@ -189,9 +223,11 @@ class Classifier:
     def save(self, path: str | os.PathLike[str]) -> None:
         """As an export: a zip that `load`, the command line and the service all read."""
         images = chain.from_iterable(each.exported(role, self._metadata) for role, each in self._sets.items())
-        options = EpisodeOptions(name=self._name, method=self.method, normal=self.normal, detail=self.detail)
+        options = EpisodeOptions(
+            name=self._name, method=self.method, normal=self.normal, detail=self.detail, words=self.words
+        )
         with replacing(Path(path).expanduser()) as partial_file, partial_file.open("wb") as file:
-            write_export(file, images, options)
+            write_export(file, images, options, self._described, self._metadata)
 
     @property
     def metadata(self) -> dict[str, Metadata]:
@@ -199,6 +235,16 @@ class Classifier:
         return {
             label: value for label in self.classes if (value := metadata_of(self._metadata.get(label, "")))
         }
+
+    @property
+    def descriptions(self) -> dict[str, str]:
+        """Of each class that has one of its own."""
+        return {label: text for label in self.classes if (text := self._described.get(label))}
+
+    @property
+    def views(self) -> dict[str, float]:
+        """Each kind of evidence that it goes by, with its share of the decision."""
+        return dict(self._state.views)
 
     def classify(self, image: ImageSource, **options: Unpack[QueryKeywords]) -> Prediction:
         """Raises ImageError if the image can't be read."""
@@ -248,7 +294,8 @@ class Classifier:
         """The pool in the order in which it is best labelled, each image with the current guess."""
         if not (pool := self._pool):
             return []
-        labelled = Features.join([each.whole for each in (self._support, self._rejects) if each]).embeddings
+        known = [each.whole for each in (self._support, self._rejects) if each]
+        labelled = Features.join(known).embeddings if known else pool.whole.embeddings[:0]
         guessed = self._answerer.outcomes(pool, Options(method=self.method))
         return [
             PoolImage(
@@ -270,6 +317,7 @@ class Classifier:
     def _learn(self, sets: dict[Role, ImageSet]) -> None:
         self._sets = sets
         self._support, self._rejects, self._pool = sets["support"], sets["reject"], sets["pool"]
+        self._described = described_classes(self._described, {}, set(self._support.labels), words=self.words)
         self._state = state = self._fit()
         self._answerer = Answerer(self._model, self._embedder, state, sets)
 
@@ -300,13 +348,14 @@ class Classifier:
         )
 
     def _fit(self) -> FittedState:
-        support, rejects = self._support, self._rejects.whole.embeddings if self._rejects else None
-        boxes = {place: entry.boxes for place, entry in enumerate(support.entries) if entry.boxes}
+        boxes = {place: entry.boxes for place, entry in enumerate(self._support.entries) if entry.boxes}
         task = task_for(self.normal, self.detail, boxes)
-        return pipeline.run(
-            pipeline.fit(self._model.heads, task, support.whole, support.labels, rejects),
-            tokens=partial(self._embedder.tokens, support.images),
-        )
+        return fit(self._model, self._embedder, task, self._support, self._rejects, self._descriptions())
+
+    def _descriptions(self) -> dict[str, str]:
+        """The text that the fit reads for each class that has one."""
+        classes = dict.fromkeys(self._support.labels, "") | self._described
+        return effective_descriptions(classes, words=self.words)
 
     def _options(self, given: QueryKeywords) -> Options:
         values: dict[str, Any] = {"method": self.method, **given}

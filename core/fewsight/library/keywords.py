@@ -16,6 +16,8 @@ class FitKeywords(TypedDict, total=False):
     progress: Progress | None
     normal: str | int | None
     detail: Detail | None
+    words: bool | None
+    descriptions: Mapping[Any, str | None] | None
     boxes: Mapping[str, Sequence[Sequence[float]]] | None
     metadata: Mapping[Any, Metadata] | None
     rejects: Images | None

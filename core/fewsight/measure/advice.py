@@ -27,7 +27,7 @@ def labelling_order(heads: Heads, pool: Tensor, labelled: Tensor, state: FittedS
     pool = pool.to(state.order.device) if state else pool
     doubt = _doubt(state, pool)
     everyone = torch.cat([pool, labelled.to(pool)]).float()
-    points = heads.views.before_any_class(everyone - everyone.mean(0))
+    points = heads.summary(everyone - everyone.mean(0))
     sample = torch.linspace(0, len(pool) - 1, min(_TARGETS, len(pool)), device=pool.device).long()
     likeness = torch.cat(
         [(some @ points[sample].T).relu() ** _SHARPNESS for some in points.split(_ROWS_AT_ONCE)]
@@ -51,11 +51,13 @@ def labelling_order(heads: Heads, pool: Tensor, labelled: Tensor, state: FittedS
 
 
 def _doubt(state: FittedState | None, pool: Tensor) -> Tensor:  # [image], from 0 to 1
-    if state is None:
+    """It is the first encoder's, since the second would cost too much on a whole pool."""
+    if state is None or not state.space.grouping.way:
         return pool.new_ones(len(pool), dtype=torch.float32)
-    space, doubts = state.space, []
+    task = (state.first or state).task
+    space, doubts = task.space, []
     for some in pool.split(_ROWS_AT_ONCE):
         scores = space.scores(space.project(some))
-        confidence = (state.task.logit_scale * space.calibration.scale * scores).softmax(1).amax(1)
+        confidence = (task.logit_scale * space.calibration.scale * scores).softmax(1).amax(1)
         doubts.append(1 - confidence * (4 * space.calibration.familiarity(scores.amax(1))).clamp_max(1))
     return torch.cat(doubts)

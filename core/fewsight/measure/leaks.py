@@ -29,6 +29,8 @@ class Identified(NamedTuple):
 @inference()
 def find_leaks(state: FittedState, holdout: Identified, support: Identified) -> dict[int, Leak]:
     """Find leaks, by place in the holdout. A near repeat under another label is none: it may differ by a defect."""
+    if not support.images:
+        return {}
     device, order, known = state.order.device, state.order.tolist(), support.images
     rows = find_repeats(
         (holdout.embeddings.to(device), holdout.dct_hashes.to(device)),

@@ -18,6 +18,7 @@ def report(state: FittedState) -> Report:
         [
             ClassReport(labels[c], sizes[c], outcomes[c, c] / tested[c] if tested[c] else None)
             for c in as_given
-        ],
+        ]
+        + [ClassReport(label, 0, None) for label in labels[grouping.way :]],
         [Confusion(labels[c], labels[g], n) for (c, g), n in outcomes.most_common() if c != g],
     )

@@ -5,13 +5,14 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
+from torch import Tensor
 
 from fewsight.config import ModelConfig
 from fewsight.errors import CheckpointError
 from fewsight.model.network import Network, digest
 from fewsight.system import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SHIPPED = {
     name: Path(__file__).parents[1] / "checkpoints" / f"{name}.safetensors"
     for name in ("fast", "default", "accurate")
@@ -61,6 +62,8 @@ def load_checkpoint(checkpoint: str | Path) -> Network:
             f"{path} sets {setting} as only a newer release can: upgrade Fewsight."
         ) from error
 
+    if int(version) == 1:
+        weights = _from_format_1(weights)
     if {name: w.shape for name, w in weights.items()} != {
         name: w.shape for name, w in network.learned().items()
     }:
@@ -69,3 +72,12 @@ def load_checkpoint(checkpoint: str | Path) -> Network:
         )
     network.load_state_dict(weights, strict=False)
     return network.eval()
+
+
+def _from_format_1(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """It also has weights that guess the views' shares and the logits' scale, which each episode fits for itself."""
+    return {
+        name: weight[1:] if name.startswith("heads.calibrator.confidence.4.") else weight
+        for name, weight in weights.items()
+        if not name.startswith("heads.views.")
+    }

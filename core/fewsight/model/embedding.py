@@ -55,6 +55,20 @@ class Embedder:
     def glances(self, squares: Iterable[Pixels]) -> Tensor:
         return torch.cat(list(self._encoder.stream(self._encoder.glance, squares)))
 
+    def seconds(self, images: Sequence[Embedded]) -> Tensor:
+        """The second encoder's embeddings of stored images."""
+        second = self._model.second
+        assert second
+
+        def of(image: Embedded) -> Tensor:
+            def compute() -> Tensors:
+                return {"second": second.embed([self._decoder.pixels(image.picture, self._encoder.size)])}
+
+            return self._cache.through(f"{digest_of(image.picture)}-{second.fingerprint}", compute)["second"]
+
+        with ThreadPoolExecutor(second.streams) as pool:
+            return torch.cat(list(pool.map(of, images)))
+
     def full_looks(self, squares: Iterable[Pixels]) -> list[Query]:
         return list(map(Query, self._embed(squares)))
 

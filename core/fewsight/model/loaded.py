@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
@@ -13,26 +13,35 @@ from fewsight import pipeline
 from fewsight.encoder import Encoder, find_device, make_encoder
 from fewsight.encoder.devices import allocating
 from fewsight.encoder.features import Features, Pixels
-from fewsight.episode.fit import fit
+from fewsight.encoder.second import SecondEncoder
+from fewsight.encoder.text import TextEncoder, has_text
+from fewsight.episode.fit import Support, fit
 from fewsight.episode.state import FittedState
 from fewsight.inference import inference
-from fewsight.model.network import Network
+from fewsight.model.network import Network, digest
 from fewsight.results import Method, Options, Prediction
-from fewsight.tasks.base import PatchScores, Task
+from fewsight.tasks import Task, task_for
+from fewsight.tasks.base import PatchScores
 
 
 class Model:
     """Holds weights only, so any number of threads and episodes can share one."""
 
-    def __init__(self, network: Network, encoder: Encoder) -> None:
+    def __init__(self, network: Network, encoder: Encoder, *, reference: bool = False) -> None:
+        """With `reference`, the second encoder runs in float32."""
         self.fingerprint = network.fingerprint()
-        self.state_key = f"{self.fingerprint}-{encoder.precision}"
-        """Names the states that this model fits, which also depend on its features' precision."""
         self.backbone = network.config.backbone.name
         self.methods: tuple[Method, ...] = ("icrl", "ipn") if network.config.ccmnet else ("icrl",)
         self.encoder = encoder
         self.device: torch.device = encoder.device
         self.heads = network.heads.to(self.device)
+        config = network.config.second
+        self.second = SecondEncoder(config, self.device, "float32" if reference else None) if config else None
+        self.text = TextEncoder(config, self.device) if config and has_text(config) else None
+        self.has_words = self.text is not None
+        towers = digest([each.fingerprint for each in (self.second, self.text) if each], None, {})
+        self.state_key = f"{self.fingerprint}-{encoder.precision}" + f"-{towers}" * bool(self.second)
+        """Names the states that this model fits, which also depend on its features' precision."""
 
     @classmethod
     @inference()
@@ -52,7 +61,7 @@ class Model:
         size = self.encoder.size
         noise = np.random.default_rng(0).integers(0, 256, (2, size, size, 3), np.uint8)
         features = self.encoder.encode(list(noise))[[0, 1, 0, 1]]
-        state = self.fit(features.embeddings, "aabb")
+        state = fit(self.heads, Support(features.embeddings, "aabb"))
         for method in self.methods:
             self.predict(state, features[:1], features.patches.__getitem__, Options(method=method, tau0=1e9))
 
@@ -66,8 +75,16 @@ class Model:
     @inference()
     def vector(self, image: Features) -> list[float]:
         """Of unit length, for use outside any episode: a dot product says how alike two images are."""
-        unit = self.heads.views.before_any_class(image.embeddings.float().cpu())
+        unit = self.heads.summary(image.embeddings.float().cpu())
         return [round(value, 6) for value in unit[0].tolist()]
+
+    def seconds(self, pixels: Iterable[Pixels]) -> Tensor:  # [image, channel]
+        """The second encoder's embeddings."""
+        assert self.second
+        return torch.cat(list(self.second.stream(self.second.embed, pixels)))
+
+    def texts(self, descriptions: Sequence[str]) -> Tensor | None:  # [description, channel]
+        return self.text(descriptions) if self.text and descriptions else None
 
     def fit(
         self,
@@ -75,11 +92,10 @@ class Model:
         labels: Sequence[str],
         dct_hashes: Tensor | None = None,
         task: Task | None = None,
-        rejects: Tensor | None = None,
-        glances: Tensor | None = None,
+        **more: Any,
     ) -> FittedState:
-        """Fit an episode, for a caller that has all of the task's `tokens` at hand."""
-        return fit(self.heads, embeddings, labels, dct_hashes, task, rejects, glances)
+        """Fit an episode once, for a caller that has at hand all that a `Support` holds."""
+        return fit(self.heads, Support(embeddings, labels, dct_hashes, task or task_for(), **more))
 
     def predict(
         self,
@@ -88,10 +104,12 @@ class Model:
         patches: Callable[[int], Tensor],
         options: Options,
         patch_scores: Sequence[PatchScores] = (),
+        seconds: Tensor | None = None,
     ) -> list[Prediction]:
-        """Answer from full looks, for a caller that has the support's `patches` at hand, by their places."""
+        """Answer from the last look, for a caller that has the support's `patches` at hand, by their places."""
         return pipeline.run(
             pipeline.answer(self.heads, state, list(range(len(queries))), replace(options, effort="full")),
             queries=lambda _: (queries, patch_scores),
+            seconds=lambda _: cast(Tensor, seconds),
             patches=lambda places: {at: patches(at) for at in places},
         )

@@ -9,11 +9,13 @@ from torch import Tensor, nn
 from fewsight.backbones import Backbone, is_pretrained, load_backbone
 from fewsight.config import ModelConfig
 from fewsight.encoder.bilinear import Extractor
+from fewsight.model.views import views_of
 from fewsight.nn import Heads
 
 # Caches are keyed by fingerprint. Raise one of these when the same weights would give another result.
-_FEATURES_REVISION = 4
-_STATE_REVISION = 6
+_BACKBONE_REVISION = 4
+_FEATURES_REVISION = 5
+_STATE_REVISION = 7
 
 
 class Network(nn.Module):
@@ -22,8 +24,10 @@ class Network(nn.Module):
         super().__init__()
         self.config = config
         self.backbone = backbone or load_backbone(config.backbone)
-        self.extractor = Extractor(config.extractor, self.backbone.channels, self.backbone.widths)
-        self.heads = Heads(config, self.extractor.widths)
+        self.extractor = Extractor(
+            config.extractor, self.backbone.channels, self.backbone.widths, sees_more=config.takes_any_view
+        )
+        self.heads = Heads(config, self.extractor.widths, views_of(config, self.extractor))
 
     def learned(self) -> dict[str, Tensor]:
         """The weights that a checkpoint holds: all but a pretrained backbone's."""
@@ -38,13 +42,12 @@ class Network(nn.Module):
         """A pinned revision identifies a backbone; any other is known by its weights."""
         config = self.config.backbone
         return digest(
-            _FEATURES_REVISION, config.to_json(), {} if config.revision else self.backbone.state_dict()
+            _BACKBONE_REVISION, config.to_json(), {} if config.revision else self.backbone.state_dict()
         )
 
     def encoder_fingerprint(self) -> str:
-        return digest(
-            self.backbone_fingerprint(), self.config.extractor.to_json(), self.extractor.state_dict()
-        )
+        salt = f"{_FEATURES_REVISION} {self.extractor.sees_more} {self.backbone_fingerprint()}"
+        return digest(salt, self.config.extractor.to_json(), self.extractor.state_dict())
 
     def fingerprint(self) -> str:
         return digest(

@@ -103,6 +103,8 @@ class ImageSet:
     @cached_property
     def whole(self) -> Features:
         """Their embeddings and DCT hashes. The patches, which are far larger, stay with each image."""
+        if not self.images:
+            return Features.none()
         return Features.join(
             [replace(image.features, patches=image.features.patches[:, :0]) for image in self.images]
         )

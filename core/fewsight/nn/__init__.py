@@ -5,9 +5,9 @@ from importlib import import_module
 from types import ModuleType
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from fewsight.config import CcmnetConfig, ModelConfig
+from fewsight.config import CcmnetConfig, ModelConfig, View
 from fewsight.nn.airn import Airn, SetAirn
 from fewsight.nn.calibration import Calibrator
 from fewsight.nn.ccmnet import Ccmnet, SharedGateCcmnet
@@ -20,13 +20,20 @@ _AIRN_ROUNDS = 3
 
 
 class Heads(nn.Module):
-    """All that works on embeddings. `widths` are the lengths of an embedding's views."""
+    """All that works on embeddings, which hold the first so many of `views`.
 
-    def __init__(self, config: ModelConfig, widths: Sequence[int]) -> None:
+    `widths` are the lengths of the extractor's learned views, which come first. Only they can have weights here.
+    """
+
+    def __init__(self, config: ModelConfig, widths: Sequence[int], views: Sequence[View]) -> None:
         super().__init__()
         self.config = config
         self.widths = list(widths)
-        self.views = ViewMixer(widths) if config.cosine == "general" else _papers().SingleView()
+        self.views: ViewMixer = (
+            ViewMixer(views, may_reduce=config.takes_any_view)
+            if config.cosine == "general"
+            else _papers().SingleView([View("object", sum(widths), 1)], may_reduce=False)
+        )
         self.airn = nn.ModuleList(_make_airn(config, sum(widths)))
         self.cosine = Cosine(config.cosine)
         self.calibrator = Calibrator(config.cosine)
@@ -37,6 +44,10 @@ class Heads(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.calibrator.log_scale.device
+
+    def summary(self, embeddings: Tensor) -> Tensor:
+        """Give unit vectors for use before there is any class: the learned views, each with its prior share."""
+        return self.views.by_prior(embeddings[:, : sum(self.widths)])
 
 
 def _make_airn(config: ModelConfig, channels: int) -> list[Airn]:

@@ -1,12 +1,13 @@
 """From cosines to probabilities, and to how familiar a query is.
 
-The right scale and the right threshold for "unknown" differ severalfold between domains, so both are set per
-episode: a learned prior reads the episode's statistics, and the left-out support images outweigh it as they
-grow in number. The `paper` variant has one learned scale.
+The right threshold for "unknown" differs severalfold between domains, so it is set per episode: a learned prior
+reads the episode's statistics, and the left-out support images outweigh it as they grow in number. The scale is the
+one that the episode's evidence bears out. The `paper` variant has one learned scale.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -44,17 +45,21 @@ class Calibration(Fitted):
         low, high = self.quantiles[upper - 1], self.quantiles[upper]
         return odds[upper - 1].lerp(odds[upper], (best - low) / (high - low).clamp_min(1e-6)).sigmoid()
 
+    def widened(self, factor: float) -> Self:
+        """Move the quantiles away from their median."""
+        return replace(self, quantiles=self.quantiles[LEVELS.index(0.5)].lerp(self.quantiles, factor))
+
 
 class Calibrator(nn.Module):
     def __init__(self, variant: Variant) -> None:
         super().__init__()
         self.log_scale = nn.Parameter(torch.tensor(math.log(10.0)))
-        self.confidence = mlp(_STATISTICS, 16, 3) if variant == "general" else None
+        self.confidence = mlp(_STATISTICS, 16, 2) if variant == "general" else None
         self.familiarity = mlp(_STATISTICS, 16, 2)
         normal = torch.special.ndtri(torch.tensor(LEVELS))
         self.log_gaps = nn.Parameter(normal.diff().log())
 
-    def forward(self, prototypes: Prototypes, spread: Tensor) -> Calibration:
+    def forward(self, prototypes: Prototypes, spread: Tensor, scale: Tensor) -> Calibration:
         grouping = prototypes.grouping
         with torch.no_grad():
             cosines, own = prototypes.left_out(grouping.left_out_rows), grouping.own(grouping.left_out_rows)
@@ -62,11 +67,11 @@ class Calibrator(nn.Module):
             statistics = _statistics(prototypes, cosines, own, significance, spread)
             noise = grouping.sum(grouping.shares(prototypes.significance).square())  # 1 / effective shots
 
-        scale, correction = self.log_scale.exp(), noise.new_zeros(2)
-        if self.confidence is not None:
-            log_scale, correction = self.confidence(statistics).split([1, 2])
+        if self.confidence is None:
+            scale, correction = self.log_scale.exp(), noise.new_zeros(2)
+        else:
+            correction = self.confidence(statistics)
             cosines = _evened(cosines, noise, correction.detach())
-            scale = _likeliest_scale(self.log_scale + log_scale[0], cosines, own, significance)
         return Calibration(
             scale, noise, correction, self._quantiles(statistics, cosines.amax(1), significance)
         )
@@ -89,14 +94,6 @@ def _evened(cosines: Tensor, noise: Tensor, correction: Tensor) -> Tensor:
     """A prototype of few images is noisy, so its cosines run low. This keeps small classes from starving."""
     excess = noise - noise.mean()
     return cosines * (correction[0] * excess).exp() + 0.2 * correction[1] * excess
-
-
-def _likeliest_scale(log_prior: Tensor, scores: Tensor, own: Tensor, significance: Tensor) -> Tensor:
-    """The posterior mean of the log scale, on a grid around its prior."""
-    steps = torch.linspace(-1, 1, 9, device=scores.device)
-    logits = (log_prior + steps).exp()[:, None, None] * scores  # [step, row, class]
-    likelihood = logits.log_softmax(-1)[:, own] @ significance
-    return (log_prior + (0.3 * likelihood - 0.5 * (steps / 0.3).square()).softmax(0) @ steps).exp()
 
 
 def _statistics(

@@ -47,6 +47,10 @@ class Grouping(Fitted):
         """All rows, in pieces that keep an [image, class] table small."""
         yield from torch.arange(len(self.index), device=self.sizes.device).split(size or _CHUNK)
 
+    def of(self, kept: Tensor | slice) -> "Grouping":
+        """Group these rows, which leave no class empty."""
+        return Grouping(self.index[kept].bincount())
+
     def own(self, rows: Tensor) -> Tensor:  # [row, class]
         return self.index[rows, None] == torch.arange(self.way, device=rows.device)
 

@@ -23,7 +23,8 @@ class OneShotTemperature(nn.Module):
 
     def forward(self, embeddings: Tensor) -> Tensor:
         """Give the scale of the logits, from one embedding of each of two or more classes."""
-        variances = torch.stack([view.sum() for view in embeddings.var(0).split(self.widths)])
+        learned = embeddings[:, : sum(self.widths)]
+        variances = torch.stack([view.sum() for view in learned.var(0).split(self.widths)])
         context = embeddings.new_tensor([1, 1 / len(embeddings)])
         statistics = torch.cat([context, variances - 0.5, (variances + 0.002).log() / 2 + 1])
         return _MOST_SCALE * (self.weights @ statistics).sigmoid()

@@ -13,18 +13,14 @@ from fewsight.nn.ccmnet import Ccmnet, Cell, Memory, SharedGateCcmnet
 from fewsight.nn.cosine import Prototypes
 from fewsight.nn.dn4 import dn4, patch_cosines
 from fewsight.nn.grouping import Grouping
-from fewsight.nn.views import Mix
+from fewsight.nn.views import Mix, ViewMixer
 
 
-class SingleView(nn.Module):
+class SingleView(ViewMixer):
     """The embedding as it is."""
 
-    def forward(self, embeddings: Tensor, significance: Tensor, grouping: Grouping, *, vetted: bool) -> Mix:
-        origin = torch.zeros_like(embeddings[0])
-        return Mix((len(origin),), embeddings.new_ones(1), origin, significance.new_zeros(()))
-
-    def before_any_class(self, embeddings: Tensor) -> Tensor:
-        return F.normalize(embeddings, dim=1)
+    def forward(self, embeddings: Tensor, grouping: Grouping, unrelated: Tensor | slice = slice(None)) -> Mix:
+        return self.unfitted(embeddings)
 
 
 class PaperAirn(Airn):

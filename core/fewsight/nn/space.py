@@ -1,16 +1,18 @@
 """The metric and the prototypes that the heads learn of an episode's whole images."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from fewsight.nn import Heads
-from fewsight.nn.calibration import Calibration
+from fewsight.nn.calibration import LEVELS, Calibration
 from fewsight.nn.ccmnet import Memory
 from fewsight.nn.cosine import Prototypes
+from fewsight.nn.evidence import Evidence
 from fewsight.nn.fitted import Fitted
 from fewsight.nn.grouping import Grouping
 from fewsight.nn.views import Mix
@@ -42,6 +44,23 @@ class ClassSpace(Fitted):
     prototypes: Tensor  # [class, channel], of unit length
     top_support: Tensor  # [class, shot]: the rows that CCMNet and the local stage read, padded with -1
     top_cosines: Tensor  # [class, shot, shot]
+
+    @classmethod
+    def empty(cls, heads: Heads, embeddings: Tensor) -> Self:  # [0, channel]
+        """The space of an episode whose classes have only words."""
+        none, rows = embeddings[:, 0], embeddings.new_zeros(0, dtype=torch.long)
+        return cls(
+            grouping=Grouping(rows),
+            mix=heads.views.unfitted(embeddings),
+            whitening=Whitening.fit(embeddings),
+            calibration=Calibration(none.new_ones(()), none, none.new_zeros(2), none.new_tensor(LEVELS)),
+            support=embeddings,
+            significance=none,
+            votes=none,
+            prototypes=embeddings,
+            top_support=rows[:, None],
+            top_cosines=none[:, None, None],
+        )
 
     def project(self, embeddings: Tensor) -> Tensor:
         """Project embeddings into the space of `support` and `prototypes`."""
@@ -84,10 +103,10 @@ class ClassSpace(Fitted):
         weights = F.normalize(self.significance[rows] * (rows >= 0), p=1, dim=1)
         return Memory(self.support[rows].float(), self.top_cosines[classes], weights)
 
-    def unweighted(self, embeddings: Tensor, kept: Tensor | slice = slice(None)) -> Prototypes:
+    def unweighted(self, embeddings: Tensor) -> Prototypes:
         """Make prototypes of the support's `embeddings` with equal weights, and without the whitening."""
-        mixed = self.mix(embeddings[kept])
-        return Prototypes(mixed, torch.ones_like(mixed[:, 0]), Grouping(self.grouping.index[kept].bincount()))
+        mixed = self.mix(embeddings)
+        return Prototypes(mixed, torch.ones_like(mixed[:, 0]), self.grouping)
 
     def left_out(self, prototypes: Prototypes) -> LeftOut:
         grouping, columns = self.grouping, []
@@ -100,15 +119,30 @@ class ClassSpace(Fitted):
         return LeftOut(guesses.masked_fill(~grouping.paired, -1), doubt, rival)
 
 
-def fit_space(heads: Heads, embeddings: Tensor, grouping: Grouping) -> tuple[ClassSpace, Prototypes]:
-    """Fit the metric and the prototypes, differentiably. `embeddings` lie class by class."""
-    significance = embeddings.new_ones(len(embeddings))
-    for turn, airn in enumerate(heads.airn):  # each needs the other, so they are refined in turns
-        mix = heads.views(
-            embeddings, significance.detach(), grouping, vetted=turn > 0 or len(heads.airn) == 1
-        )
-        mixed = mix(embeddings)
+class SpaceFit(NamedTuple):
+    space: ClassSpace
+    prototypes: Prototypes
+    evidence: Evidence
+
+
+def fit_space(
+    heads: Heads, embeddings: Tensor, grouping: Grouping, unrelated: Tensor | slice = slice(None)
+) -> SpaceFit:
+    """Fit the metric and the prototypes, differentiably. `embeddings` lie class by class.
+
+    Only the rows that are `unrelated` are evidence: retakes of one object would vouch for each other.
+    """
+    mix = heads.views(embeddings, grouping, unrelated)
+    mixed, significance = mix(embeddings), embeddings.new_ones(len(embeddings))
+    for airn in heads.airn:  # each round judges by what the last one trusted
         significance = airn(Prototypes(mixed, significance, grouping))
+    with torch.no_grad():
+        trusted = Prototypes(mixed[unrelated], significance[unrelated], grouping.of(unrelated))
+        _, alike = heads.cosine(replace(trusted, significance=torch.ones_like(trusted.significance)))
+        distinct = float(heads.lone(embeddings)) if heads.lone and grouping.way > 1 else math.inf
+    evidence = Evidence.weigh(alike, trusted, heads.calibrator.log_scale, distinct)
+    if heads.config.airn.variant == "general":
+        significance = evidence.revised(significance)
     whitening, prototypes = heads.cosine(Prototypes(mixed, significance, grouping))
     support = F.normalize(prototypes.support, dim=1)
     top_support = grouping.ranked(significance, TOP_SUPPORT)
@@ -117,7 +151,7 @@ def fit_space(heads: Heads, embeddings: Tensor, grouping: Grouping) -> tuple[Cla
         grouping=grouping,
         mix=mix,
         whitening=whitening,
-        calibration=heads.calibrator(prototypes, mix.spread),
+        calibration=heads.calibrator(prototypes, mix.spread, evidence.scale),
         support=support,
         significance=significance,
         votes=significance,
@@ -125,4 +159,4 @@ def fit_space(heads: Heads, embeddings: Tensor, grouping: Grouping) -> tuple[Cla
         top_support=top_support,
         top_cosines=top @ top.mT,
     )
-    return space, prototypes
+    return SpaceFit(space, prototypes, evidence)

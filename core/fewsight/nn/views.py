@@ -1,113 +1,127 @@
 """Which views of an image suit this episode.
 
-An embedding holds several views: the extractor's output, the class token, and earlier layers. Objects are best
-told apart at the top of the network, textures and strokes lower down. So each view is centred on the episode,
-and weighed by how well it separates the support.
+An embedding holds several views. Objects are best told apart at the top of a network, textures and strokes lower
+down, and mirrored parts by their layout. So each view is centred on the episode, and gets the share of the say under
+which the left-out support images' labels are likeliest.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fewsight.nn.cosine import Prototypes
+from fewsight.config import View
 from fewsight.nn.fitted import Fitted
 from fewsight.nn.grouping import Grouping
-from fewsight.nn.layers import GAP, columns, mlp, weighted_mean
+from fewsight.nn.shares import likeliest_shares
 
-_PRIOR = (0.1, 0.87, 0.01)
-"""The shares of the extractor's output, the class token, and each earlier layer, until the support says otherwise.
+SECOND = "meaning"
+"""The kind of the second encoder's views."""
 
-They are not learned. Pooled patches win where the subject fills the frame, as in most training sets, and lose
-tens of points where it doesn't; the class token is never far from the best.
-"""
-_PRIOR_IMAGES = 6
-"""Left-out images that weigh as much as the prior."""
-_STATISTICS = 3
-
-
-def _unit_views(embeddings: Tensor, centre: Tensor, widths: list[int]) -> Iterator[Tensor]:
-    for view, its_centre in zip(embeddings.split(widths, dim=1), centre.split(widths), strict=True):
-        yield F.normalize(view - its_centre, dim=1)
+_CENTRING = 1.85  # the odds of the classes' mean against the origin as the centre, for each class but one
+_SAMPLE, _LEAST_SHOTS = 240, 5  # the images by which the views are weighed
+_MOST_IMAGES, _CHANNELS, _ROWS_FOR_A_BASIS = 512, 1024, 2048  # a larger episode keeps only so many channels
 
 
 @dataclass(eq=False)
 class Mix(Fitted):
+    kinds: tuple[str, ...]  # [view]
     widths: tuple[int, ...]  # [view]
     shares: Tensor  # [view], summing to 1
     centre: Tensor  # [channel]
     spread: Tensor  # []: how far apart the classes lay before centring, on a log scale
+    ranks: tuple[int, ...]  # [view]: the channels that each keeps, or empty if it keeps all
+    bases: Tensor  # each view's [width, rank], flattened and joined
 
     def forward(self, embeddings: Tensor) -> Tensor:
         """Unit vectors, whose cosine is the shares' average of the centred views' cosines."""
-        views = _unit_views(embeddings, self.centre, list(self.widths))
-        return torch.cat([view * gain for view, gain in zip(views, self.shares.sqrt(), strict=True)], dim=1)
+        views = self.unit_views(embeddings)
+        if self.ranks:
+            bases = self.bases.split(
+                [width * rank for width, rank in zip(self.widths, self.ranks, strict=True)]
+            )
+            views = [view @ basis.view(view.shape[1], -1) for view, basis in zip(views, bases, strict=True)]
+        joined = torch.cat([view * gain for view, gain in zip(views, self.shares.sqrt(), strict=True)], dim=1)
+        return F.normalize(joined, dim=1) if self.ranks else joined
+
+    def unit_views(self, embeddings: Tensor) -> list[Tensor]:
+        return [
+            F.normalize(view, dim=1) for view in (embeddings - self.centre).split(list(self.widths), dim=1)
+        ]
 
     def uncentred(self, embeddings: Tensor) -> Tensor:
-        return replace(self, centre=torch.zeros_like(self.centre))(embeddings)
+        return replace(self, centre=torch.zeros_like(self.centre), ranks=())(embeddings)
+
+    def by_kind(self) -> dict[str, float]:
+        shares = Counter[str]()
+        for kind, share in zip(self.kinds, self.shares.tolist(), strict=True):
+            shares[kind] += share
+        return dict(shares)
 
 
 class ViewMixer(nn.Module):
-    prior: Tensor  # [view]
+    """It has no weights. An embedding may lack the last views, as one without the second encoder's does."""
 
-    def __init__(self, widths: Sequence[int]) -> None:
+    def __init__(self, views: Sequence[View], *, may_reduce: bool) -> None:
         super().__init__()
-        self.widths = list(widths)
-        prior = torch.tensor([_PRIOR[min(view, len(_PRIOR) - 1)] for view in range(len(widths))])
-        self.register_buffer("prior", prior / prior.sum())
-        self.preference = nn.Parameter(self.prior.log() / 2)
-        self.centring = nn.Parameter(torch.full((len(widths),), 2.0))
-        self.adjust = mlp(2 * _STATISTICS + 4, 16, 1)
+        self.views = list(views)
+        self.may_reduce = may_reduce
+        self.second_widths = [view.width for view in views if view.kind == SECOND]
+        self.first_width = sum(view.width for view in views if view.kind != SECOND)
 
-    def before_any_class(self, embeddings: Tensor) -> Tensor:
-        """Unit vectors, in which each view has its prior share."""
-        origin = torch.zeros_like(embeddings[0])
-        return Mix(tuple(self.widths), self.prior.to(embeddings), origin, origin[0])(embeddings)
+    def unfitted(self, embeddings: Tensor) -> Mix:
+        count = list(accumulate(view.width for view in self.views)).index(embeddings.shape[1]) + 1
+        kinds, widths, prior = zip(*self.views[:count], strict=True)
+        origin, shares = (
+            embeddings.new_zeros(sum(widths)),
+            F.normalize(embeddings.new_tensor(prior), p=1, dim=0),
+        )
+        return Mix(kinds, widths, shares, origin, origin.new_zeros(()), (), origin[:0])
 
-    def forward(self, embeddings: Tensor, significance: Tensor, grouping: Grouping, *, vetted: bool) -> Mix:
-        """Weigh the views. Until labels are `vetted` they are no evidence: wrong ones make the best view look worst."""
-        widths = grouping.sizes.new_tensor(self.widths)
-        means = grouping.mean(embeddings, significance)
-        mean = means.mean(0)
+    def by_prior(self, embeddings: Tensor) -> Tensor:
+        return self.unfitted(embeddings)(embeddings)
+
+    def forward(self, embeddings: Tensor, grouping: Grouping, unrelated: Tensor | slice = slice(None)) -> Mix:
+        mix, others = self.unfitted(embeddings), grouping.way - 1
+        means = grouping.mean(embeddings, torch.ones_like(embeddings[:, 0]))
+        variances = (means - means.mean(0)).detach().square().sum(0) / max(1, others)
+        spread = torch.stack([view.sum() for view in variances.split(list(mix.widths))]) @ mix.shares
         # One class has no centre but itself, and with few the origin is the safer guess.
-        strength = (self.centring + torch.log(embeddings.new_tensor((grouping.way - 1) / 4))).sigmoid()
-        centre = mean * strength.repeat_interleave(widths)
-        variances = (means - mean).detach().square().sum(0) / max(1, grouping.way - 1)
-        spread = (variances @ self.prior.repeat_interleave(widths) + 0.002).log() / 4 + 0.25
-        if not vetted or grouping.way == 1 or not len(grouping.left_out_rows):
-            return Mix(tuple(self.widths), self.prior.clone(), centre, spread)
-
-        trusted = significance[grouping.left_out_rows]
-        # Where some labels are known to be wrong, others may be too.
-        evidence = trusted.mean() ** 3 * trusted.sum() / (trusted.sum() + _PRIOR_IMAGES)
+        centre = means.mean(0) * _CENTRING * others / (1 + _CENTRING * others)
+        mix = replace(mix, centre=centre, spread=(spread + 0.002).log() / 4 + 0.25)
         with torch.no_grad():
-            views = _unit_views(embeddings, centre, self.widths)
-            own = torch.stack([_separation(view, significance, grouping) for view in views])
-            usual = (self.prior @ own).expand_as(own)
-            context = columns(
-                evidence=evidence,
-                doubt=GAP * (1 - trusted.mean()),
-                few_classes=own.new_tensor(1 / grouping.way),
-                prior_share=self.prior,
-            )
-        adjustment = self.adjust(torch.cat([GAP * (own - usual), usual, context], dim=1))
-        earned = (self.preference + adjustment[:, 0]).softmax(0)
-        return Mix(tuple(self.widths), self.prior.lerp(earned, evidence), centre, spread)
+            rows = torch.arange(len(embeddings), device=embeddings.device)[unrelated]
+            rows = rows[_sample(grouping.of(unrelated))]
+            classes, truth = grouping.index[rows].unique(return_inverse=True)
+            if len(classes) > 1 and len(mix.widths) > 1:
+                cosines = torch.stack([view @ view.T for view in mix.unit_views(embeddings[rows])])
+                mix = replace(mix, shares=likeliest_shares(cosines, truth, mix.shares))
+            is_large = len(embeddings) > _MOST_IMAGES and embeddings.shape[1] > _CHANNELS
+            return _reduced(mix, embeddings) if is_large and self.may_reduce else mix
 
 
-def _separation(view: Tensor, significance: Tensor, grouping: Grouping) -> Tensor:
-    """Three measures of how well one view tells left-out support images' classes from the others.
+def _sample(grouping: Grouping) -> Tensor:
+    """Choose the first rows of as many classes as there is room for, among those that have two or more."""
+    shots = max(_LEAST_SHOTS, _SAMPLE // grouping.way)
+    rank = torch.arange(len(grouping.index), device=grouping.sizes.device) - grouping.starts[grouping.index]
+    is_taken = (grouping.sizes.clamp_max(shots) * (grouping.sizes > 1)).cumsum(0) <= _SAMPLE
+    return (grouping.paired & (rank < shots) & is_taken[grouping.index]).nonzero()[:, 0]
 
-    Cosines are in standard deviations of the view's own, so that views compare.
-    """
-    rows = grouping.left_out_rows
-    cosines = Prototypes(view, significance, grouping).left_out(rows)
-    own = grouping.own(rows)
-    cosines = (cosines - cosines.mean()) / (cosines.std() + 1e-3)
-    margin = cosines[own] - cosines.masked_fill(own, -torch.inf).amax(1)
-    measures = columns(
-        is_right=(4 * margin).sigmoid(), margin=margin.clamp(0, 3) / 2, to_own=cosines[own] / 2
+
+def _reduced(mix: Mix, embeddings: Tensor) -> Mix:
+    """Keep each view's leading directions, by one step of subspace iteration. A view with more say keeps more."""
+    views = mix.unit_views(embeddings[:: len(embeddings) // _ROWS_FOR_A_BASIS + 1])
+    wanted = (_CHANNELS * F.normalize(mix.shares.sqrt(), p=1, dim=0)).ceil().long().tolist()
+    bases = []
+    for view, rank in zip(views, wanted, strict=True):
+        start = view[torch.linspace(0, len(view) - 1, min(rank, *view.shape), device=view.device).long()]
+        bases.append(torch.linalg.qr(view.T @ (view @ start.T)).Q)
+    return replace(
+        mix,
+        ranks=tuple(basis.shape[1] for basis in bases),
+        bases=torch.cat([basis.flatten() for basis in bases]),
     )
-    return weighted_mean(measures, significance[rows])

@@ -29,6 +29,7 @@ _FIXED_CAMERA = (
 
 # Hashes that are mostly blank all match, as calm water does a forest, so there only the encoder can tell.
 _BLANK, _UNLIKE = 0.5, 10
+_ROUNDING = 1e-5  # of an embedding's cosine to itself
 
 _CANDIDATES, _OUTSIDE_CANDIDATES = 16, 4
 _SAMPLE = 64
@@ -152,7 +153,9 @@ def _within_classes(dct_hashes: Tensor, embeddings: Tensor) -> Iterator[tuple[in
 
 def _apart(dct_hashes: Tensor, others: Tensor, embedded: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     are_blank = dct_hashes[..., 0, 0] * others[..., 0, 0] > _BLANK
-    distances = hash_distances(dct_hashes, others) + (_UNLIKE * embedded * are_blank)[..., None]
+    distances = (
+        hash_distances(dct_hashes, others) + (_UNLIKE * (embedded - _ROUNDING).relu() * are_blank)[..., None]
+    )
     return distances.amin(-1), distances[..., 0], embedded
 
 

@@ -9,9 +9,8 @@ from torch import Tensor
 
 from fewsight.encoder.features import PatchTokens, Scan
 from fewsight.nn import Heads
-from fewsight.nn.cosine import Prototypes
 from fewsight.nn.fitted import Fitted
-from fewsight.nn.space import ClassSpace
+from fewsight.nn.space import ClassSpace, SpaceFit
 from fewsight.results import Detail, Highlights, Prediction
 from fewsight.support.order import SupportOrder
 
@@ -46,6 +45,11 @@ class FittedTask(Fitted):
     def normal_class(self) -> int | None:
         """The number of the class whose images pass, if there is one."""
         return None
+
+    @property
+    def views(self) -> dict[str, float]:
+        """Each kind of evidence, and its share of the decision."""
+        return self.space.mix.by_kind()
 
     def forward(self, whole: Tensor, scores: Sequence[PatchScores]) -> Tensor:  # [query, class]
         """Give the task's logits, from the whole images' and each query's patch scores."""
@@ -92,8 +96,7 @@ class WholeImageFit(NamedTuple):
 
     ordered: SupportOrder
     embeddings: Tensor  # [group, channel]
-    space: ClassSpace
-    prototypes: Prototypes
+    fitted: SpaceFit
 
 
 class TaskFit(NamedTuple):
@@ -106,7 +109,6 @@ class TaskFit(NamedTuple):
     doubt: Tensor
     rival: Tensor
     warnings: tuple[tuple[str, str], ...]
-    may_glance: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,7 +118,7 @@ class Task(ABC):
     framed: ClassVar[bool] = False
     """Whether images are embedded in their own proportions, from detailed pictures, rather than as squares.
 
-    Only such a task can have `scans`.
+    Only such a task can have `scans`, and it has one look: no glance, and no second encoder.
     """
     tokens: Mapping[int, PatchTokens] = field(default_factory=dict)
     """Of the images that `scans` names, in that order."""

@@ -43,6 +43,7 @@ class Answer(BaseModel):
     effort: Effort | None = Field(
         default=None, description="Whether a glance at a smaller picture was enough."
     )
+    encoders: list[str] | None = Field(default=None, description="The encoders that were asked.")
     unknown: bool | None = Field(default=None, description="Whether `familiarity` < `unknown_below`.")
     familiarity: float | None = Field(
         default=None, description="The estimated share of the classes' true members that look less familiar."
@@ -93,6 +94,7 @@ class Answer(BaseModel):
             reliability=prediction.reliability,
             stage=prediction.stage,
             effort=prediction.effort,
+            encoders=prediction.encoders,
             unknown=prediction.unknown,
             familiarity=prediction.familiarity,
             evidence=evidence,

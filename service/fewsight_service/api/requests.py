@@ -6,6 +6,7 @@ from fastapi import Query
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fewsight.datasets.listing import EPISODE_NAME, MAX_NAME_LENGTH, clean_boxes, clean_metadata
+from fewsight.datasets.words import MAX_DESCRIPTION_LENGTH
 from fewsight.results import Detail, Metadata, Method, Options, Role
 from fewsight_service.records import Header
 from fewsight_service.settings import NAME_PATTERN
@@ -18,6 +19,12 @@ Label = Annotated[
 Name = Annotated[str, Field(max_length=MAX_NAME_LENGTH, pattern=EPISODE_NAME)]
 _NORMAL = "The class in which nothing is wrong. The others are then told apart by their regions too."
 _DETAIL = "How finely an episode with `normal` looks: about 256 or 1,024 patches."
+_WORDS = "A class without a description is described by its label."
+_DESCRIPTION = f"What the class looks like, in at most {MAX_DESCRIPTION_LENGTH} characters. Null clears it."
+_DESCRIPTIONS = (
+    f"Each label's description, of at most {MAX_DESCRIPTION_LENGTH} characters, or null for none. "
+    "A new label makes a class with no images; without a description, that needs `words`."
+)
 _METADATA = "Your own JSON object, of at most 4 KB."
 _LABELLED = "If false, every image goes to the pool."
 _STRAYS = "Take an image outside any class as unlabelled."
@@ -68,12 +75,13 @@ class LayoutParameters(Parameters):
 
 
 class CreateParameters(SupportParameters):
-    empty: bool = Field(False, description="Create it with no images, and no body.")
+    empty: bool = Field(False, description="Create it with no images. A body may give `descriptions`.")
     method: Method = "icrl"
     name: Name | None = None
     ttl_seconds: Seconds | None = Field(None, description="Delete the episode this long from now.")
     normal: Label | None = Field(None, description=_NORMAL)
     detail: Detail = Field("standard", description=_DETAIL)
+    words: bool = Field(False, description=_WORDS)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -151,6 +159,13 @@ class EncodedImages(Body):
     images: list[EncodedImage] = Field(min_length=1, fail_fast=True)
 
 
+class NewEpisode(Body):
+    """At least one of these. Beside `upload` or `empty`, only `descriptions`."""
+
+    images: list[EncodedImage] = Field([], fail_fast=True)
+    descriptions: dict[str, str | None] = Field({}, description=_DESCRIPTIONS)
+
+
 class EpisodePatch(Body):
     """What is left out stays as it is."""
 
@@ -161,8 +176,10 @@ class EpisodePatch(Body):
     )
     normal: Label | None = Field(None, description=f"{_NORMAL} Null clears it.")
     detail: Detail = Field(default_factory=lambda: Header.detail, description=_DETAIL)
+    words: bool = Field(default_factory=bool, description=_WORDS)
     rename_classes: dict[str, Label] = Field({}, description="From old labels to new ones, all at once.")
     merge: bool = Field(False, description="Allow a rename onto a label that exists.")
+    descriptions: dict[str, str | None] = Field({}, description=f"{_DESCRIPTIONS} Renames come first.")
 
 
 class Marks(Body):
@@ -191,7 +208,18 @@ class ImagePatch(Marks):
 
 
 class ClassPatch(Body):
-    metadata: Metadata | None = Field(description=f"{_METADATA} Null clears it.")
+    """At least one of these. What is left out stays as it is."""
+
+    model_config = ConfigDict(json_schema_extra={"minProperties": 1})
+
+    description: str | None = Field(None, description=_DESCRIPTION)
+    metadata: Metadata | None = Field(None, description=f"{_METADATA} Null clears it.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.model_fields_set:
+            raise ValueError("give a description or metadata")
+        return self
 
 
 class FileList(Body):

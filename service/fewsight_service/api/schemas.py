@@ -9,6 +9,7 @@ from typing import Any, Self
 from pydantic import BaseModel, Field
 
 from fewsight.datasets.listing import Entry, Listing, metadata_of
+from fewsight.datasets.words import words_unavailable
 from fewsight.episode.notices import notices as of_the_fit
 from fewsight.results import Box, Detail, Evaluation, Metadata, Method, Notice, Role
 from fewsight_service.api.answers import Answer, Failure
@@ -37,7 +38,7 @@ class ListedSupportImage(SupportImage):
 
     @classmethod
     def of(cls, episode: LoadedEpisode) -> list[Self]:
-        if not (state := episode.support.state):
+        if not (state := episode.support.fitted):
             return []
         measures = (each.tolist() for each in (state.significance, state.weight, state.suspect, state.doubt))
         rows = zip(
@@ -86,8 +87,9 @@ class ImagePage(Page):
 
 class EpisodeClass(BaseModel):
     label: str
+    description: str | None = Field(description="What it looks like, in your words.")
     metadata: Metadata | None
-    support: list[SupportImage]
+    support: list[SupportImage] = Field(description="Empty for a class that has only words.")
 
 
 class EpisodeSummary(BaseModel):
@@ -96,7 +98,8 @@ class EpisodeSummary(BaseModel):
     method: Method
     normal: str | None
     detail: Detail
-    version: int = Field(description="Grows with each change of the support, the rejects or the options.")
+    words: bool = Field(description="Whether a class without a description is described by its label.")
+    version: int = Field(description="Grows with each change of the classes, the rejects or the options.")
     model: str = Field(description="The fingerprint of the checkpoint that answered.")
     created_at: datetime
     expires_at: datetime | None
@@ -114,6 +117,7 @@ class EpisodeSummary(BaseModel):
             method=header.method,
             normal=header.normal,
             detail=header.detail,
+            words=header.words,
             version=header.version,
             model=model,
             created_at=_moment(header.created_at),
@@ -129,6 +133,9 @@ class EpisodeSummary(BaseModel):
 
 class Episode(EpisodeSummary):
     classes: list[EpisodeClass]
+    views: dict[str, float] = Field(
+        description="Each kind of evidence, with its share of the decision. Empty if it can't classify."
+    )
     warnings: list[Notice]
 
     added: list[str] | None = Field(None, description="After an upload: its images' ids, in the order sent.")
@@ -140,14 +147,25 @@ class Episode(EpisodeSummary):
         warnings, classes = notices + duplicates_across_classes(episode.manifest), defaultdict(list)
         if state := episode.support.state:
             warnings += of_the_fit(state, lambda place: episode.support.images[place].name)
+        if episode.support.has_unread_words:
+            refusal = words_unavailable()
+            warnings.append(Notice(refusal.code, None, refusal.message))
         for image in ListedSupportImage.of(episode):
             classes[image.label].append(image)
-        metadata = episode.support.snapshot.metadata
+        snapshot = episode.support.snapshot
         groups = [
-            EpisodeClass(label=label, metadata=metadata_of(metadata.get(label, "")), support=support)
-            for label, support in classes.items()
+            EpisodeClass(
+                label=label,
+                description=description or None,
+                metadata=metadata_of(snapshot.metadata.get(label, "")),
+                support=classes[label],
+            )
+            for label, description in snapshot.classes.items()
         ]
-        return cls.from_header(id_, model, episode.header, classes=groups, warnings=warnings, added=added)
+        views = state.views if state else {}
+        return cls.from_header(
+            id_, model, episode.header, classes=groups, views=views, warnings=warnings, added=added
+        )
 
 
 class EpisodeList(BaseModel):

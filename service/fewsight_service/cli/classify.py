@@ -18,6 +18,7 @@ from fewsight_service.cli.support import (
     Boxes,
     Checkpoint,
     Classes,
+    Describe,
     DetailOption,
     Device,
     Format,
@@ -25,11 +26,14 @@ from fewsight_service.cli.support import (
     Labels,
     MethodOption,
     Normal,
+    NoSupport,
     Pool,
     Rejects,
     Tau0,
     UnknownBelow,
+    Words,
     ZipEncoding,
+    descriptions_of,
     learn,
 )
 
@@ -39,7 +43,8 @@ def classify(
         list[Path],
         typer.Argument(
             metavar="[SUPPORT] QUERY...",
-            help="A folder or a zip of class folders, unless --episode is given; then images, folders or zips.",
+            help="A folder or a zip of class folders, unless --episode or --describe stands for it; "
+            "then images, folders or zips.",
             show_default=False,
         ),
     ],
@@ -51,6 +56,9 @@ def classify(
     transductive: Annotated[
         bool, typer.Option("--transductive", help="Let the queries refine the classes (icrl only).")
     ] = False,
+    words: Words = None,
+    describe: Describe = None,
+    no_support: NoSupport = False,
     normal: Normal = None,
     detail: DetailOption = None,
     boxes: Boxes = None,
@@ -86,13 +94,18 @@ def classify(
     from fewsight_service.api.answers import Answer
     from fewsight_service.cli.heatmaps import Overlays
 
-    if episode and any((method, normal, detail, boxes, rejects, pool, holdout, labels)):
+    if episode and any(
+        (method, normal, detail, boxes, rejects, pool, holdout, labels, describe, words is not None)
+    ):
         raise FewsightError(
-            "With --episode, the method, the normal class and all images but the queries are the episode's own."
+            "With --episode, the method, the words, the normal class and all images but the queries "
+            "are the episode's own."
         )
     if not episode and (url or version):
         raise FewsightError("--url and --version need --episode.")
-    if not (queries := paths if episode else paths[1:]):
+    by_words_alone = no_support or (describe and (len(paths) == 1 or _is_one_image(paths[0])))
+    support = None if episode or by_words_alone else paths[0]
+    if not (queries := paths[1:] if support else paths):
         raise FewsightError("Give the images to classify after SUPPORT.")
     options = Options(
         method=method or Options.method,
@@ -119,13 +132,15 @@ def classify(
             answers = remote.answers(handle, entries, asked | {"version": version})
         else:
             classifier, _, all_read = learn(
-                paths[0],
+                support,
                 zip_encoding,
                 labels,
                 boxes,
                 stack,
                 checkpoint=checkpoint,
                 device=device,
+                words=words,
+                descriptions=descriptions_of(describe, support),
                 normal=normal,
                 detail=detail,
                 rejects=rejects,
@@ -155,6 +170,12 @@ def classify(
     if failures:
         warn(f"{failures:,} of {len(entries):,} queries could not be read.")
     raise typer.Exit(0 if all_read and not failures else 1)
+
+
+def _is_one_image(path: Path) -> bool:
+    from fewsight.images import IMAGE_SUFFIXES
+
+    return not path.is_dir() and path.suffix.lower() in IMAGE_SUFFIXES
 
 
 def _find(path: Path, zip_encoding: str | None, stack: ExitStack) -> list[Entry]:

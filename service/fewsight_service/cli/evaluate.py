@@ -8,23 +8,28 @@ from typing import Annotated, Literal
 
 import typer
 
+from fewsight.errors import FewsightError
 from fewsight.results import Evaluation, Options
 from fewsight_service.cli.output import percent, print_table, start
 from fewsight_service.cli.support import (
     Boxes,
     Checkpoint,
     Classes,
+    Describe,
     DetailOption,
     Device,
     Labels,
     MethodOption,
     Normal,
+    NoSupport,
     Pool,
     Rejects,
     Support,
     Tau0,
     UnknownBelow,
+    Words,
     ZipEncoding,
+    descriptions_of,
     learn,
 )
 
@@ -38,6 +43,9 @@ def evaluate(
     method: MethodOption = None,
     tau0: Tau0 = Options.tau0,
     unknown_below: UnknownBelow = Options.unknown_below,
+    words: Words = None,
+    describe: Describe = None,
+    no_support: NoSupport = False,
     normal: Normal = None,
     detail: DetailOption = None,
     boxes: Boxes = None,
@@ -50,15 +58,20 @@ def evaluate(
     zip_encoding: ZipEncoding = None,
 ) -> None:
     """Measure the classes in SUPPORT on HOLDOUT. Exits with 1 if some images were unreadable."""
+    if no_support and holdout:
+        raise FewsightError("With --no-support, give only HOLDOUT.")
+    learned, holdout = (None, support) if no_support else (support, holdout)
     with ExitStack() as stack:
         classifier, _, all_read = learn(
-            support,
+            learned,
             zip_encoding,
             labels,
             boxes,
             stack,
             checkpoint=checkpoint,
             device=device,
+            words=words,
+            descriptions=descriptions_of(describe, learned),
             normal=normal,
             detail=detail,
             rejects=rejects,

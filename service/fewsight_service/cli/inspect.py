@@ -1,7 +1,7 @@
 """`fewsight inspect`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from typing import Annotated, Literal
@@ -13,14 +13,17 @@ from fewsight_service.cli import output
 from fewsight_service.cli.support import (
     Boxes,
     Checkpoint,
+    Describe,
     DetailOption,
     Device,
     Format,
     Heatmaps,
     Labels,
     Normal,
-    Support,
+    OptionalSupport,
+    Words,
     ZipEncoding,
+    descriptions_of,
     learn,
 )
 
@@ -28,8 +31,10 @@ _COLUMNS = ("name", "label", "significance", "weight", "suspect")
 
 
 def inspect(
-    support: Support,
+    support: OptionalSupport = None,
     format: Format = "table",
+    words: Words = None,
+    describe: Describe = None,
     normal: Normal = None,
     detail: DetailOption = None,
     boxes: Boxes = None,
@@ -43,7 +48,7 @@ def inspect(
     device: Device = "auto",
     zip_encoding: ZipEncoding = None,
 ) -> None:
-    """Find misfiled images. Lists each image's significance, suspects first, then the report."""
+    """Find misfiled images. Lists each image's significance, suspects first, then the views and the report."""
     from fewsight_service.cli.heatmaps import Overlays
 
     with ExitStack() as stack:
@@ -56,6 +61,8 @@ def inspect(
             stack,
             checkpoint=checkpoint,
             device=device,
+            words=words,
+            descriptions=descriptions_of(describe, support),
             normal=normal,
             detail=detail,
         )
@@ -75,15 +82,17 @@ def inspect(
 
     output.start(format, columns)
     if format == "csv":
-        print(*map(output.csv_line, rows), sep="\n")
+        for row in rows:
+            print(output.csv_line(row))
     elif format == "jsonl":
         lines = [
             *(dict(zip(columns, row, strict=True)) for row in rows),
-            {"report": asdict(classifier.report())},
+            {"report": asdict(classifier.report()), "views": classifier.views},
         ]
         print(*(json.dumps(line, ensure_ascii=False) for line in lines), sep="\n")
     else:
         _print_images(images, by_doubt=by_doubt)
+        _print_views(classifier.views)
         _print_report(classifier.report())
     raise typer.Exit(0 if all_read else 1)
 
@@ -103,6 +112,11 @@ def _print_images(images: Sequence[SupportImage], *, by_doubt: bool) -> None:
     output.print_table(
         [("label", "significance", "weight", "note", *["more like"] * by_doubt, "name"), *rows]
     )
+
+
+def _print_views(views: Mapping[str, float]) -> None:
+    shares = sorted(views.items(), key=lambda view: -view[1])
+    print(f"\nGoes by: {', '.join(f'{name} {output.percent(share)}' for name, share in shares)}")
 
 
 def _print_report(report: Report) -> None:

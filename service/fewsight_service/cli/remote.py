@@ -11,7 +11,17 @@ import typer
 from fewsight.datasets.listing import Entry
 from fewsight.errors import FewsightError, ImageError
 from fewsight_service.cli.output import print_table, progress_bar, start, warn
-from fewsight_service.cli.support import DetailOption, Labels, MethodOption, Normal, Support, ZipEncoding
+from fewsight_service.cli.support import (
+    Describe,
+    DetailOption,
+    Labels,
+    MethodOption,
+    Normal,
+    OptionalSupport,
+    Words,
+    ZipEncoding,
+    descriptions_of,
+)
 
 if TYPE_CHECKING:
     from fewsight_client import Client, Episode
@@ -49,12 +59,14 @@ def connect(url: str, api_key: str | None, codes: set[str] | None = None) -> Ite
 
 
 def push(
-    support: Support,
     episode: EpisodeId,
+    support: OptionalSupport = None,
     url: Url = DEFAULT_URL,
     api_key: ApiKey = None,
     name: Annotated[str | None, typer.Option(help="What the page calls it.", show_default=False)] = None,
     method: MethodOption = None,
+    words: Words = None,
+    describe: Describe = None,
     normal: Normal = None,
     detail: DetailOption = None,
     labels: Labels = None,
@@ -62,8 +74,9 @@ def push(
     overwrite: Annotated[bool, typer.Option(help="Whether to replace an episode with that id.")] = True,
 ) -> None:
     """Make SUPPORT an episode on a server, as one change. If it is interrupted, run it again to resume."""
-    given = {"name": name, "method": method, "normal": normal, "detail": detail}
+    given = {"name": name, "method": method, "words": words, "normal": normal, "detail": detail}
     options: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+    options["descriptions"] = descriptions_of(describe, support)
     codes: set[str] = set()
     with connect(url, api_key, codes) as client, progress_bar("Sending") as progress:
         info = client.create(

@@ -8,7 +8,16 @@ from typing import Annotated
 import typer
 
 from fewsight_service.cli import output
-from fewsight_service.cli.support import Checkpoint, Device, Format, Normal, learn
+from fewsight_service.cli.support import (
+    Checkpoint,
+    Describe,
+    Device,
+    Format,
+    Normal,
+    Words,
+    descriptions_of,
+    learn,
+)
 
 _COLUMNS = ("name", "label", "confidence")
 
@@ -20,6 +29,8 @@ def suggest(
     ] = None,
     limit: Annotated[int, typer.Option(min=1, help="How many images to list.")] = 20,
     format: Format = "table",
+    words: Words = None,
+    describe: Describe = None,
     normal: Normal = None,
     checkpoint: Checkpoint = "default",
     device: Device = "auto",
@@ -29,7 +40,7 @@ def suggest(
 
     pool.stat()  # a mistyped path stops the command before any work
     with ExitStack() as stack:
-        if support:
+        if support or describe:
             classifier, _, all_read = learn(
                 support,
                 None,
@@ -38,6 +49,8 @@ def suggest(
                 stack,
                 checkpoint=checkpoint,
                 device=device,
+                words=words,
+                descriptions=descriptions_of(describe, support),
                 normal=normal,
                 pool=pool,
             )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Unpack
 
 import typer
 
-from fewsight.datasets.listing import Entry
+from fewsight.datasets.listing import Entry, Listing
 from fewsight.errors import FewsightError
 from fewsight.results import Detail, Method
 from fewsight_service.cli.output import progress_bar, warn
@@ -17,6 +17,28 @@ if TYPE_CHECKING:
     from fewsight.library import FitKeywords
 
 Support = Annotated[Path, typer.Argument(help="A folder or a zip of class folders.", show_default=False)]
+OptionalSupport = Annotated[
+    Path | None,
+    typer.Argument(help="A folder or a zip of class folders. --describe can do without.", show_default=False),
+]
+NoSupport = Annotated[
+    bool, typer.Option("--no-support", help="SUPPORT is left out: --describe gives every class.")
+]
+Words = Annotated[
+    bool | None,
+    typer.Option(
+        help="Describe each class that has no description by its label.",
+        show_default="an export's own, or off",
+    ),
+]
+Describe = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="LABEL=TEXT",
+        help="What a class looks like; it needs no images. Repeat it for each. With --words, LABEL alone will do.",
+        show_default=False,
+    ),
+]
 Format = Annotated[Literal["table", "csv", "jsonl"], typer.Option(help="What to print.")]
 Checkpoint = Annotated[
     str, typer.Option(envvar="FEWSIGHT_CHECKPOINT", help="default, fast, accurate, or a path.")
@@ -64,8 +86,15 @@ Heatmaps = Annotated[
 ]
 
 
+def descriptions_of(described: list[str] | None, support: Path | None) -> dict[str, str]:
+    """From each `--describe`."""
+    if not (support or described):
+        raise FewsightError("Give SUPPORT, or --describe each class.")
+    return {label: text for label, _, text in (each.partition("=") for each in described or ())}
+
+
 def learn(
-    support: Path,
+    support: Path | None,
     zip_encoding: str | None,
     labels: Path | None,
     boxes_file: Path | None,
@@ -76,9 +105,14 @@ def learn(
     from fewsight.datasets.sources import open_listing
 
     options["boxes"] = _read_boxes(boxes_file) if boxes_file else None
-    listing = stack.enter_context(
-        open_listing(support, labelled=True, zip_encoding=zip_encoding, labels=labels)
-    )
+    if support:
+        listing = stack.enter_context(
+            open_listing(support, labelled=True, zip_encoding=zip_encoding, labels=labels)
+        )
+    elif labels:
+        raise FewsightError("--labels needs SUPPORT.")
+    else:
+        listing = Listing([], [])
     from fewsight.library import Classifier  # only now: a mistake is told without waiting
     from fewsight.model.sets import UNREADABLE
 

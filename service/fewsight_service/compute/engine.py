@@ -17,6 +17,7 @@ from torch import Tensor
 from fewsight.encoder.devices import is_lost, is_out_of_memory
 from fewsight.encoder.features import Features
 from fewsight.encoder.scanning import look
+from fewsight.episode.fit import fit
 from fewsight.episode.state import FittedState
 from fewsight.errors import DeviceError
 from fewsight.images import DETAILED, Decoder, ImageLimits, Pixels
@@ -35,8 +36,7 @@ from fewsight_service.telemetry import metrics
 logger = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
-Purpose = Literal["query", "glance", "support", "rebuild", "study"]
-Job = Pixels | Callable[[], Any]  # squares, which are batched, or other work for the encoder
+Purpose = Literal["query", "glance", "support", "rebuild", "study", "second", "words"]
 
 _FITS_AT_ONCE = 2
 _DETAILED_PICTURE = partial(Decoder.as_stored, size=DETAILED)
@@ -45,6 +45,13 @@ _DETAILED_PICTURE = partial(Decoder.as_stored, size=DETAILED)
 class Glanced(NamedTuple):
     pixels: Pixels  # for the full look, so that a query is decoded once
     embedding: Tensor  # [1, channel]
+
+
+class _ForSecond(NamedTuple):
+    pixels: Pixels
+
+
+Job = Pixels | _ForSecond | Callable[[], Any]  # squares for either encoder, which are batched, or other work
 
 
 class Engine:
@@ -123,6 +130,21 @@ class Engine:
     async def look_closer(self, glanced: Glanced, *, urgent: bool) -> Query:
         return Query(await self._submit(glanced.pixels, "query", urgent=urgent))
 
+    async def second(self, image: Glanced | Read, *, is_stored: bool, urgent: bool = False) -> Tensor:
+        """The second encoder's embedding [1, channel]."""
+        decoder, size = self._of_pictures if is_stored else self.decoder, self.encoder.size
+        if isinstance(image, Glanced):
+            pixels = image.pixels
+        else:
+            pixels = await self.decode(lambda: decoder.pixels(image(), size), urgent=urgent)
+        embedding: Tensor = await self._submit(_ForSecond(pixels), "second", urgent=urgent)
+        return embedding
+
+    async def text(self, description: str) -> Tensor:
+        """A description's vector [1, channel]. Each takes a turn of its own, as an image does."""
+        vector: Tensor = await self._submit(partial(self.model.texts, [description]), "words", urgent=False)
+        return vector
+
     async def scan(
         self,
         read: Read,
@@ -158,7 +180,7 @@ class Engine:
                 return self._fitter.fit(inputs, threads, ended.is_set)
             _give_torch(threads)
             with self._device_faults():
-                return self.model.fit(*inputs()).to_bytes()
+                return fit(self.model.heads, inputs()).to_bytes()
 
         try:
             with self._steps.working_elsewhere():
@@ -226,24 +248,29 @@ class Engine:
         return await self._steps.run(run, urgent=urgent, step="encode")
 
     def _encode(self, batch: list[tuple[Job, float]]) -> list[Any]:
-        start, squares = time.perf_counter(), [job for job, _ in batch if not callable(job)]
+        start, squares = time.perf_counter(), [job for job, _ in batch if isinstance(job, np.ndarray)]
+        again = [job.pixels for job, _ in batch if isinstance(job, _ForSecond)]
         _give_torch(max(1, self._cores // self.encoder.streams))
         try:
             with self._device_faults():
                 encoded = self.encoder.encode(squares) if squares else self.sample
                 features = (encoded[index : index + 1] for index in range(len(squares)))
-                results = [job() if callable(job) else next(features) for job, _ in batch]
+                seconds = iter(self.model.second.embed(again).split(1) if again and self.model.second else ())
+                results = [
+                    job() if callable(job) else next(seconds if isinstance(job, _ForSecond) else features)
+                    for job, _ in batch
+                ]
         except Exception as error:  # all pixels are valid, so the fault is the device's
             if not self.failing:
                 logger.exception("The encoder failed.")
             self.failing = True
             raise error if isinstance(error, DeviceError) else DeviceError("The encoder failed.") from None
         self.failing = False
-        seconds = time.perf_counter() - start
+        took = time.perf_counter() - start
         for _, queued in batch:
             metrics.STEP_SECONDS.labels("queue").observe(start - queued)
-        metrics.STEP_SECONDS.labels("encode").observe(seconds)
-        metrics.ENCODER_BUSY.inc(seconds / self.encoder.streams)
+        metrics.STEP_SECONDS.labels("encode").observe(took)
+        metrics.ENCODER_BUSY.inc(took / self.encoder.streams)
         metrics.BATCH_SIZE.observe(len(batch))
         return results
 

@@ -10,22 +10,19 @@ import socket
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, NamedTuple, NoReturn
 
-import scipy.optimize
-import scipy.sparse.csgraph  # noqa: F401  # here, so that each new worker needn't import them
+import scipy.sparse.csgraph  # noqa: F401  # here, so that each new worker needn't import it
 import torch
-from torch import Tensor
 
-from fewsight.episode.fit import fit
+from fewsight.episode.fit import Support, fit
 from fewsight.nn import Heads
-from fewsight.tasks import Task
 
-Inputs = Callable[[], tuple[Tensor, Sequence[str], Tensor, Task | None, Tensor | None, Tensor | None]]
-"""Gives the arguments of a fit. It is called in the worker, so it must pickle."""
+Inputs = Callable[[], Support]
+"""It is called in the worker, so it must pickle."""
 
 _SHORT_SECONDS = 0.5  # of processor time, after which a fit takes all its threads, and gives way to queries
 _NICENESS = 10
@@ -95,7 +92,7 @@ def _answer(stream: BinaryIO, heads: Heads) -> Reply:
     try:
         request: Request = pickle.load(stream)
         signal.setitimer(signal.ITIMER_PROF, _SHORT_SECONDS)
-        state = fit(heads, *request.inputs()).to_bytes()
+        state = fit(heads, request.inputs()).to_bytes()
     except Exception as error:
         # Torch has no type for a failed allocation on the CPU.
         is_out = isinstance(error, MemoryError) or "DefaultCPUAllocator" in str(error)

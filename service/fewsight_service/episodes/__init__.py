@@ -33,7 +33,7 @@ class UseCases:
         self.model = model
         self.window = engine.window
         self.reader = Reader(store, engine, features, settings)
-        self.writer = Writer(store, features, self.reader, settings, model.methods)
+        self.writer = Writer(store, features, self.reader, settings, model)
         self.importer = Importer(engine, features, self.reader, self.writer, settings)
         self.stager = Stager(store, engine, self.reader, settings)
         self.exporter = Exporter(store, self.reader)

@@ -19,16 +19,25 @@ def pack_features(image: Features) -> dict[str, bytes]:
     }
 
 
+def pack_second(embedding: Tensor) -> dict[str, bytes]:
+    return {"embedding": _save(tensor=embedding[0])}
+
+
 def pack_tokens(tokens: Tensor, pixels: int, *, is_plain_jpeg: bool) -> dict[str, bytes]:
     return {"tokens": _save(tensor=tokens, picture=torch.tensor([pixels, is_plain_jpeg]))}
 
 
 def embeddings_and_hashes(blobs: Sequence[bytes]) -> tuple[Tensor, Tensor]:
-    images = list(map(load, blobs))
+    if not (images := list(map(load, blobs))):
+        return torch.zeros(0, 0), torch.zeros(0, 0, 0)
     embeddings, dct_hashes = (
         torch.from_numpy(np.stack([image[name] for image in images])) for name in ("tensor", "dct_hash")
     )
     return embeddings, dct_hashes
+
+
+def seconds(blobs: Sequence[bytes]) -> Tensor:
+    return torch.from_numpy(np.stack([load(blob)["tensor"] for blob in blobs]))
 
 
 def glances(blobs: Sequence[bytes]) -> Tensor | None:

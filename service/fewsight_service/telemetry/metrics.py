@@ -94,7 +94,7 @@ def start_at_zero(methods: tuple[str, ...]) -> None:
         FIT_FAILURES.labels(reason)
     for queue in ("decode", "encode", "predict", "fit"):
         QUEUE_DEPTH.labels(queue)
-    for purpose in ("query", "glance", "support", "rebuild", "study"):
+    for purpose in ("query", "glance", "support", "rebuild", "study", "second", "words"):
         IMAGES_ENCODED.labels(purpose)
     for cache in ("state", "stored_state", "patches"):
         for result in ("hit", "miss"):

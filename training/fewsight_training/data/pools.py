@@ -12,6 +12,8 @@ from torch import Tensor
 
 from fewsight.backbones import Activations, Backbone
 from fewsight.encoder import Encoder
+from fewsight.model import Model
+from fewsight.model.cache import Tensors
 from fewsight.system import cache_dir, replacing
 from fewsight_training.data.augment import Augmentation, augment
 from fewsight_training.data.folders import ClassFolders
@@ -67,19 +69,27 @@ def embed(
 ) -> FrozenPool:
     """Through the served path. The result is kept on disk class by class, so a killed run loses little."""
 
-    def compute(label: str) -> Activations:
-        return _join(
-            encoder.stream(
-                encoder.activate_glance if glance else encoder.activate, data.pixels(label, encoder.size)
-            )
-        )
+    def compute(label: str) -> Tensors:
+        run = encoder.activate_glance if glance else encoder.activate
+        return _join(encoder.stream(run, data.pixels(label, encoder.size)))._asdict()
 
     salt = f"{backbone_fingerprint} {encoder.path} {data.look}" + f" {encoder.glance_size}" * glance
-    stored = _join(_cached(data, salt, compute))
+    stored = _join(Activations(**each) for each in _cached(data, salt, compute))
     return FrozenPool(data.members(), stored, encoder.device)
 
 
-def _cached(data: ClassFolders, salt: str, compute: Callable[[str], Activations]) -> Iterator[Activations]:
+def embed_again(data: ClassFolders, model: Model) -> Tensor:  # [image, channel]
+    """By the model's second encoder, and kept on disk in the same way."""
+    assert model.second
+
+    def compute(label: str) -> Tensors:
+        return {"seconds": model.seconds(data.pixels(label, model.encoder.size)).cpu()}
+
+    salt = f"{model.second.fingerprint} {model.encoder.size} {data.look}"
+    return torch.cat([each["seconds"] for each in _cached(data, salt, compute)]).to(model.device)
+
+
+def _cached(data: ClassFolders, salt: str, compute: Callable[[str], Tensors]) -> Iterator[Tensors]:
     folder = cache_dir() / "activations"
     folder.mkdir(parents=True, exist_ok=True)
     for label in track(list(data.classes), f"Embedding {data.name}"):
@@ -89,8 +99,8 @@ def _cached(data: ClassFolders, salt: str, compute: Callable[[str], Activations]
         path = folder / f"{key.hexdigest()[:32]}.safetensors"
         if not path.exists():
             with replacing(path) as partial:
-                save_file(compute(label)._asdict(), partial)
-        yield Activations(**load_file(path))
+                save_file(compute(label), partial)
+        yield load_file(path)
 
 
 def _join(parts: Iterable[Activations]) -> Activations:

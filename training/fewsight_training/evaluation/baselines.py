@@ -15,9 +15,13 @@ def mean_prototypes(support: Tensor, grouping: Grouping, queries: Tensor) -> Ten
 
 
 def logistic_regression(support: Tensor, grouping: Grouping, queries: Tensor) -> Tensor:  # [query]
+    return F.linear(queries, *logistic_layer(support, grouping)).argmax(1)
+
+
+def logistic_layer(support: Tensor, grouping: Grouping) -> tuple[Tensor, Tensor]:  # [class, channel], [class]
     """Minimises C·Σ cross-entropy + ½‖W‖² with C = 100, in the span of the support, where the optimum lies."""
     basis = torch.linalg.qr(support.T).Q
-    support, queries = (F.pad(x @ basis, (0, 1), value=1.0) for x in (support, queries))
+    support = F.pad(support @ basis, (0, 1), value=1.0)
     targets = F.one_hot(grouping.index).float()
     penalty = F.pad(torch.full_like(support[0, 1:], 1 / _C), (0, 1))[:, None]  # none on the intercept
     # Nesterov's method, with the step and the momentum that the objective's curvature allows.
@@ -28,4 +32,4 @@ def logistic_regression(support: Tensor, grouping: Grouping, queries: Tensor) ->
         gradient = torch.addmm(penalty * ahead, support.T, (support @ ahead).softmax(1) - targets)
         previous, weights = weights, ahead.add(gradient, alpha=-1 / curvature)
         ahead = previous.lerp(weights, 1 + momentum)
-    return (queries @ weights).argmax(1)
+    return (basis @ weights[:-1]).T, weights[-1]

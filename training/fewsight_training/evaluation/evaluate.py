@@ -2,31 +2,19 @@
 
 import math
 import random
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, Self
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from fewsight import pipeline
-from fewsight.encoder.dct_hash import dct_hash
-from fewsight.encoder.features import Features
-from fewsight.episode.state import FittedState
-from fewsight.images import Pixels
-from fewsight.model.network import Network
 from fewsight.nn import Heads
 from fewsight.results import Options
-from fewsight.tasks import task_for
-from fewsight_training.data.pools import FrozenPool
 from fewsight_training.data.sampler import SampledEpisode, Shape, sample
 from fewsight_training.evaluation.baselines import logistic_regression, mean_prototypes
-from fewsight_training.evaluation.measures import Measure, auroc, calibration_error, over_episodes
-
-Scores = dict[str, Measure]
+from fewsight_training.evaluation.embedded import Embedded
+from fewsight_training.evaluation.measures import Scores, Tally
 
 SUITE = {
     "1-shot": Shape(shot=(1, 1)),
@@ -43,96 +31,8 @@ SUITE = {
 _SMALL_CLASS = 2
 
 
-@dataclass(frozen=True)
-class Embedded:
-    members: list[Tensor]
-    features: Features
-    plain: Tensor
-    """For the baselines: the class token or, without one, the mean of the feature map."""
-
-    @classmethod
-    @torch.no_grad()
-    def of(
-        cls, pool: FrozenPool, network: Network, pixels: Iterable[Pixels], glanced: FrozenPool | None = None
-    ) -> "Embedded":
-        features, plain = [], []
-        for rows in pool.members:
-            patches, summaries = activations = pool.activations(rows, random.Random(0))
-            features.append(network.extractor.features(activations))
-            plain.append(
-                summaries[:, : network.backbone.widths[0]] if network.backbone.widths else patches.mean(1)
-            )
-        dct_hashes = torch.stack(list(map(dct_hash, pixels))).to(pool.device)
-        glances = None
-        if glanced:
-            glances = torch.cat(
-                [network.extractor(glanced.activations(rows, random.Random(0))) for rows in pool.members]
-            ).half()
-        return cls(
-            pool.members,
-            replace(Features.join(features), dct_hashes=dct_hashes, glances=glances),
-            F.normalize(torch.cat(plain), dim=1),
-        )
-
-
-class _Answers(NamedTuple):
-    """As they are served. Each is [query]."""
-
-    classes: Tensor
-    confidence: Tensor
-    familiarity: Tensor
-    close: Tensor
-    glanced: Tensor
-
-    @classmethod
-    def of(
-        cls,
-        heads: Heads,
-        state: FittedState,
-        patches: Callable[[int], Tensor],
-        queries: Features,
-        options: Options,
-    ) -> Self:
-        def glances(rows: list[int]) -> Tensor:
-            assert queries.glances is not None
-            return queries.glances[rows]
-
-        parts = pipeline.run(
-            pipeline.decide(heads, state, list(range(len(queries))), options),
-            glances=glances,
-            queries=lambda rows: (queries[rows], []),
-            patches=lambda places: {at: patches(at) for at in places},
-        )
-        numbers, columns = state.order.new_tensor(list(map(int, state.classes))), []
-        for _, effort, _, decision in parts:
-            confidence, best = decision.probabilities.max(1)
-            glanced = torch.full_like(decision.close, effort == "glance")
-            columns.append((numbers[best], confidence, decision.familiarity, decision.close, glanced))
-        as_given = numbers.new_tensor([row for part in parts for row in part.images]).argsort()
-        return cls(*(torch.cat(column)[as_given] for column in zip(*columns, strict=True)))
-
-
-@dataclass
-class _Tally:
-    rates: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
-    """One value an episode."""
-    pairs: dict[str, list[tuple[Tensor, Tensor]]] = field(default_factory=lambda: defaultdict(list))
-    """Scores and outcomes, pooled over the episodes."""
-
-    def rate(self, name: str, outcomes: Tensor) -> None:
-        if len(outcomes):
-            self.rates[name].append(float(outcomes.float().mean()))
-
-    def scores(self) -> Scores:
-        scores = {name: over_episodes(values) for name, values in self.rates.items()}
-        for name, pairs in self.pairs.items():
-            values, outcomes = map(torch.cat, zip(*pairs, strict=True))
-            scores[name] = (auroc if name.endswith("AUROC") else calibration_error)(values, outcomes)
-        return scores
-
-
 def evaluate(heads: Heads, data: Embedded, shape: Shape, *, episodes: int, seed: int, tau0: float) -> Scores:
-    tally = _Tally()
+    tally = Tally()
     for number in range(math.ceil(episodes * shape.weight)):
         episode = sample(shape, data.members, random.Random(f"{seed} {number}"), data.plain.device)
         small = episode.grouping.sizes[episode.truth] <= _SMALL_CLASS
@@ -144,29 +44,28 @@ def evaluate(heads: Heads, data: Embedded, shape: Shape, *, episodes: int, seed:
 
 
 def _answers(
-    heads: Heads, data: Embedded, episode: SampledEpisode, tau0: float, tally: _Tally
+    heads: Heads, data: Embedded, episode: SampledEpisode, tau0: float, tally: Tally
 ) -> Iterator[tuple[str, Tensor]]:
     """Each classifier's answers to one episode. What else there is to measure goes straight to `tally`."""
     plain = data.plain[episode.support], episode.grouping, data.plain[episode.queries]
     yield "mean prototypes", mean_prototypes(*plain)
     yield "logistic regression", logistic_regression(*plain)
 
-    support = data.features[episode.support]
     labels = list(map(str, episode.grouping.index.tolist()))
-    state = pipeline.run(pipeline.fit(heads, task_for(), support, labels))
+    state = data.fit(heads, episode.support, labels)
+    tally.rate("episodes that use the second encoder", torch.tensor([state.second == "used"]))
 
-    def patches(place: int) -> Tensor:
-        return data.features.patches[episode.support[place]]
-
-    queries, icrl = data.features[episode.queries], Options(tau0=tau0)
-    ask = partial(_Answers.of, heads, state, patches)
+    queries, icrl = episode.queries, Options(tau0=tau0)
+    ask = partial(data.ask, heads, state, episode.support)
     for options in (icrl, replace(icrl, method="ipn")) if heads.ccmnet else (icrl,):
         answers = ask(queries, options)
         yield options.method, answers.classes
-        if queries.glances is not None:
-            looked = ask(queries, replace(options, effort="full")) if answers.glanced.any() else answers
-            yield f"{options.method}, effort=full", looked.classes
-            tally.rate(f"{options.method}: full looks", ~answers.glanced)
+        if options is icrl:
+            tally.rate("unknown: known queries", answers.familiarity < icrl.unknown_below)
+            if data.features.glances is not None or data.seconds is not None:
+                yield "icrl, effort=full", ask(queries, replace(icrl, effort="full")).classes
+                tally.rate("full looks", ~answers.glanced)
+                tally.rate("asked the second encoder", answers.seconded)
         if tau0 > 1:
             unchecked = ask(queries, replace(options, tau0=1)) if answers.close.any() else answers
             yield f"{options.method}, global stage only", unchecked.classes
@@ -176,13 +75,10 @@ def _answers(
         )
     yield "icrl, transductive", ask(queries, replace(icrl, transductive=True)).classes
 
-    tally.rate("unknown: known queries", answers.familiarity < icrl.unknown_below)
     if len(episode.strangers):
-        strangers = data.features[episode.strangers]
-        tally.rate("unknown: strangers", ask(strangers, Options(tau0=1)).familiarity < icrl.unknown_below)
-        if strangers.glances is not None:
-            looked = ask(strangers, Options(tau0=1, effort="full"))
-            tally.rate("unknown: strangers, effort=full", looked.familiarity < icrl.unknown_below)
+        for name, options in (("", Options(tau0=1)), (", effort=full", Options(tau0=1, effort="full"))):
+            familiarity = ask(episode.strangers, options).familiarity
+            tally.rate(f"unknown: strangers{name}", familiarity < icrl.unknown_below)
     tally.rate("suspect: right labels", state.suspect[episode.clean])
     tally.rate("suspect: wrong labels", state.suspect[~episode.clean])
     if not episode.clean.all():

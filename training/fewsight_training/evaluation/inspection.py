@@ -22,6 +22,7 @@ from fewsight import pipeline
 from fewsight.backbones.vit import VisionTransformer
 from fewsight.datasets.listing import Entry
 from fewsight.encoder.features import Features, quantise, scans_for
+from fewsight.episode.fit import Support
 from fewsight.episode.state import FittedState
 from fewsight.errors import ImageError
 from fewsight.images import DETAILED, Decoder, resized
@@ -33,8 +34,7 @@ from fewsight.tasks import PatchReader, Task, task_for
 from fewsight.tasks.inspect.normality import peak
 from fewsight.tasks.inspect.task import MOST_CLASSES
 from fewsight_training.data.folders import DataError, read_classes
-from fewsight_training.evaluation.evaluate import Scores
-from fewsight_training.evaluation.measures import auroc, over_episodes
+from fewsight_training.evaluation.measures import Scores, auroc, over_episodes
 from fewsight_training.progress import track
 
 GOOD = "good"
@@ -123,12 +123,16 @@ class InspectionSet:
         support = [images[place] for place in drawn.support]
         features = Features.join([image.features for image in support])
         state = pipeline.run(
-            pipeline.fit(heads, task, features, self._of(drawn.support)),
+            pipeline.fit(
+                heads, Support(features.embeddings, self._of(drawn.support), features.dct_hashes, task)
+            ),
+            seconds=lambda places: self._embedder.seconds([support[at] for at in places]),
             tokens=partial(self._embedder.tokens, support),
         )
         return state, pipeline.run(
             pipeline.answer(heads, state, drawn.queries, options),
             queries=lambda places: Query.join([self._query(images[at], state.task.reader) for at in places]),
+            seconds=lambda places: self._embedder.seconds([images[at] for at in places]),
             patches=lambda places: {at: features.patches[at] for at in places},
         )
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -13,11 +12,12 @@ from fewsight.model import Model
 from fewsight.model.checkpoint import load_checkpoint
 from fewsight.results import Detail, Options
 from fewsight_training.data.folders import ClassFolders
-from fewsight_training.data.pools import embed
 from fewsight_training.data.sampler import Shape
-from fewsight_training.evaluation.evaluate import Embedded, Scores, evaluate
+from fewsight_training.evaluation.embedded import Embedded
+from fewsight_training.evaluation.evaluate import evaluate
 from fewsight_training.evaluation.inspection import InspectionSet, score_set
-from fewsight_training.evaluation.measures import Measure
+from fewsight_training.evaluation.measures import Measure, Scores
+from fewsight_training.evaluation.wild import WildSet
 from fewsight_training.evaluation.workflow import NEEDS, score_workflow
 from fewsight_training.progress import track
 
@@ -57,13 +57,11 @@ def score_checkpoint(
     """Each set sits out the kinds of episode that it is too small for. `workflow` is the draws of its protocols."""
     network = load_checkpoint(checkpoint)
     encoder = (Encoder if reference else make_encoder)(network, find_device(device))
-    heads = network.heads.to(encoder.device)
+    heads = (model := Model(network, encoder, reference=reference)).heads
     results: dict[str, dict[str, Scores]] = {kind: {} for kind in shapes}
     for number, data in enumerate(sets, start=1):
         name = data.name if sum(other.name == data.name for other in sets) == 1 else f"{data.name} ({number})"
-        pixels = (each for label in data.classes for each in data.pixels(label, encoder.size))
-        pool = partial(embed, data, encoder, network.backbone_fingerprint())
-        embedded = Embedded.of(pool(), network, pixels, pool(glance=True) if encoder.glance_size else None)
+        embedded = Embedded.of(data, model, network.backbone_fingerprint())
         for kind in track(list(shapes), f"Scoring {data.name}"):
             if not shapes[kind].shortfall(data):
                 results[kind][name] = evaluate(heads, embedded, shapes[kind], **protocol.model_dump())
@@ -71,6 +69,23 @@ def score_checkpoint(
             for kind, scores in score_workflow(heads, embedded, workflow).items():
                 results.setdefault(kind, {})[name] = scores
     return Scoreboard(model=network.fingerprint(), encoder=encoder.path, protocol=protocol, results=results)
+
+
+def score_wild(
+    checkpoint: str, folders: Sequence[Path], draws: Mapping[int, int], *, device: str
+) -> Scoreboard:
+    """`draws` says how many supports to draw of each size."""
+    network = load_checkpoint(checkpoint)
+    model = Model(network, make_encoder(network, find_device(device)))
+    results: dict[str, dict[str, Scores]] = defaultdict(dict)
+    for folder in folders:
+        data = WildSet.read(folder, model, network.backbone_fingerprint())
+        for shots in track(list(draws), f"Scoring {folder.resolve().name}"):
+            results[f"{shots} a class"][folder.resolve().name] = data.score(model.heads, shots, draws[shots])
+        if data.texts is not None:
+            results["words alone"][folder.resolve().name] = data.score(model.heads, 0, 1)
+    protocol = Protocol(episodes=max(draws.values()), seed=0, tau0=Options.tau0)
+    return Scoreboard(model=model.fingerprint, encoder=model.encoder.path, protocol=protocol, results=results)
 
 
 def score_inspection(

@@ -17,10 +17,9 @@ from fewsight.measure.advice import labelling_order
 from fewsight.measure.promise import promise
 from fewsight.nn import Heads
 from fewsight.results import Options
-from fewsight.tasks import task_for
 from fewsight_training.data.sampler import Shape
-from fewsight_training.evaluation.evaluate import Embedded, Scores
-from fewsight_training.evaluation.measures import over_episodes
+from fewsight_training.evaluation.embedded import Embedded
+from fewsight_training.evaluation.measures import Scores, over_episodes
 
 Measured = Iterator[tuple[str, float]]
 Classes = list[list[int]]  # each one's rows, shuffled
@@ -36,7 +35,7 @@ _STEADY, _LEAD_IN, _STREAMS = 1000, 400, 10
 
 class Workflow:
     def __init__(self, heads: Heads, data: Embedded) -> None:
-        self._heads, self._features, self._members = heads, data.features, data.members
+        self._heads, self._data, self._members = heads, data, data.members
         self._labels = [str(number) for number, rows in enumerate(data.members) for _ in rows]
 
     def labelling(self, rng: random.Random) -> Measured:
@@ -46,7 +45,7 @@ class Workflow:
         queries = [row for rows in classes for row in rows[:5]]
         pool = [row for rows, size in zip(classes, sizes, strict=True) for row in rows[5 : 5 + size]]
         rng.shuffle(pool)
-        budget, embeddings = 2 * len(classes), self._features.embeddings
+        budget, embeddings = 2 * len(classes), self._data.features.embeddings
         advised: list[int] = []
         for batch in range(1, _BATCHES + 1):
             rest = [row for row in pool if row not in advised]
@@ -58,7 +57,7 @@ class Workflow:
         accuracy = {}
         for name, support in (("random labels", pool[:budget]), ("advised labels", advised)):
             state = self._fit(support)
-            refined = with_pool(state, embeddings[[row for row in pool if row not in support]])
+            refined = with_pool(state, self._data.seen_by(state, [row for row in pool if row not in support]))
             accuracy[name], with_it = (
                 _accuracy(self._ask(each, support, queries)) for each in (state, refined)
             )
@@ -89,10 +88,7 @@ class Workflow:
         classes = self._classes(rng, len(self._members))
         retired, kept = classes[:_RETIRED], classes[_RETIRED:]
         support = _shots(kept)
-        for name, rejects in (
-            ("without rejects", None),
-            ("with rejects", self._features.embeddings[_shots(retired)]),
-        ):
+        for name, rejects in (("without rejects", []), ("with rejects", _shots(retired))):
             state = self._fit(support, rejects=rejects)
             for whose, rows in (("retired", _others(retired)), ("kept", _others(kept))):
                 yield (
@@ -136,16 +132,14 @@ class Workflow:
             for rows in rng.sample(self._members, min(way, len(self._members)))
         ]
 
-    def _fit(self, rows: list[int], labels: Sequence[str] = (), rejects: Tensor | None = None) -> FittedState:
-        labels = labels or [self._labels[row] for row in rows]
-        return pipeline.run(pipeline.fit(self._heads, task_for(), self._features[rows], labels, rejects))
+    def _fit(self, rows: list[int], labels: Sequence[str] = (), rejects: Sequence[int] = ()) -> FittedState:
+        return self._data.fit(self._heads, rows, labels or [self._labels[row] for row in rows], rejects)
 
     def _ask(self, state: FittedState, support: list[int], queries: list[int]) -> Outcomes:
-        return pipeline.run(
-            pipeline.outcomes(self._heads, state, queries, [self._labels[row] for row in queries], Options()),
-            queries=lambda rows: (self._features[rows], []),
-            patches=lambda places: {at: self._features.patches[support[at]] for at in places},
+        steps = pipeline.outcomes(
+            self._heads, state, queries, [self._labels[row] for row in queries], Options()
         )
+        return pipeline.run(steps, **self._data.fetchers(support))
 
 
 def score_workflow(heads: Heads, data: Embedded, draws: int) -> dict[str, Scores]:

@@ -47,7 +47,7 @@ class Icrl(Objective):
 
     def score(self, episode: SampledEpisode, support: Activations, queries: Activations) -> Metrics:
         config, extractor = self.network.config, self.network.extractor
-        space, _ = fit_space(self.network.heads, extractor(support), episode.grouping)
+        space, *_ = fit_space(self.network.heads, extractor(support), episode.grouping)
         projected = space.project(extractor(queries))
         logits = space.logits(projected)
         losses = {

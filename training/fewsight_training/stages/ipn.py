@@ -21,7 +21,7 @@ class Ipn(Objective):
         heads, extractor = self.network.heads, self.network.extractor
         assert heads.ccmnet is not None
         with torch.no_grad():
-            space, _ = fit_space(heads, extractor(support), episode.grouping)
+            space, *_ = fit_space(heads, extractor(support), episode.grouping)
             projected = space.project(extractor(queries))
             cosine_logits = space.logits(projected)
             memory = space.memory(torch.arange(space.grouping.way, device=projected.device))

@@ -21,7 +21,7 @@ class Lone(Objective):
         assert heads.lone is not None
         with torch.no_grad():
             embeddings = extractor(support)
-            space, _ = fit_space(heads, embeddings, episode.grouping)
+            space, *_ = fit_space(heads, embeddings, episode.grouping)
             scores = space.scores(space.project(extractor(queries)))
         logits = heads.lone(embeddings) * scores
         return {"loss": F.cross_entropy(logits, episode.truth), "accuracy": accuracy(logits, episode.truth)}

@@ -81,6 +81,10 @@ class ScoreFusion(Fitted):
         """How much the whole image counts, on average."""
         return self.draws[-1] @ self.log_posterior.exp()
 
+    @property
+    def share_of_whole(self) -> Tensor:  # []
+        return self.whole / (self.whole + self.draws[:3].sum(0) @ self.log_posterior.exp())
+
 
 def _answers(draws: Tensor, z_scores: ZScores) -> Iterator[Tensor]:
     """Each draw's log-probabilities, a few images at a time: [image, 1 + kind, draw]."""

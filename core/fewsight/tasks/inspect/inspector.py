@@ -103,6 +103,12 @@ class Inspector(PatchReader):
     def normal_class(self) -> int:
         return self.normal
 
+    @property
+    def views(self) -> dict[str, float]:
+        """The whole image's share is its weight among those of the scores that are in like units."""
+        whole = float(self.fusion.share_of_whole) if self.fusion else 0
+        return {"patches": 1 - whole} | {kind: whole * share for kind, share in super().views.items()}
+
     def decode(self, decoder: "Decoder", data: bytes) -> "Image.Image":
         return decoder.no_sharper_than(data, self.pixels, are_plain_jpegs=self.are_plain_jpegs)
 

@@ -71,7 +71,7 @@ class Inspection(Task):
         return {place: scans_for(self.detail, turned=labels[place] != self.normal) for place in places}
 
     def fit(self, heads: Heads, whole: WholeImageFit) -> TaskFit:
-        ordered, embeddings, space, _ = whole
+        ordered, embeddings, (space, *_) = whole
         _, prototypes = heads.cosine(space.unweighted(embeddings))
         inspector, significance, guesses, is_weak = fit_inspector(
             ordered,

@@ -10,10 +10,12 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from fewsight.datasets.listing import LayoutError, LayoutLimitError
+from fewsight.datasets.words import WordsError
 from fewsight.errors import DeviceError
 from fewsight_service.api.schemas import Problem
 from fewsight_service.problems import (
     BadImage,
+    ConflictError,
     InvalidError,
     ServiceError,
     TooLargeError,
@@ -79,6 +81,8 @@ def _translate(error: Exception) -> ServiceError:
             return error
         case LayoutLimitError():
             return TooLargeError(error.code, error.message)
+        case WordsError():
+            return ConflictError(error.code, error.message)
         case LayoutError(code="bad_zip"):
             return UnparsableError(error.code, error.message)
         case LayoutError():

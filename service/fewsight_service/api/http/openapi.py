@@ -15,6 +15,7 @@ from fewsight_service.api.requests import (
     FileList,
     ImageMoves,
     ImagePatch,
+    NewEpisode,
     TagTarget,
     UploadList,
 )
@@ -96,13 +97,13 @@ def json_body(model: type[BaseModel]) -> dict[str, Any]:
     return {"content": {"application/json": _schema(model)}}
 
 
-def images_body(description: str) -> dict[str, Any]:
+def images_body(description: str, json: type[BaseModel] = EncodedImages) -> dict[str, Any]:
     files = {
         "type": "object",
         "minProperties": 1,
         "additionalProperties": {"type": "array", "items": BINARY["schema"]},
     }
-    content = {"multipart/form-data": {"schema": files}, "application/json": _schema(EncodedImages)}
+    content = {"multipart/form-data": {"schema": files}, "application/json": _schema(json)}
     return {"description": description, "content": content | {"application/zip": BINARY, "image/*": BINARY}}
 
 
@@ -110,8 +111,9 @@ SUPPORT_BODY = images_body(
     "Multipart files whose field names are their labels, a zip with a folder for each class, or JSON. "
     "With `?label=`, also one image."
 )
-
-
+EPISODE_BODY = images_body(
+    f"{SUPPORT_BODY['description']} JSON may give `descriptions`, with images or without.", NewEpisode
+)
 QUERIES_BODY = images_body("Multipart files under any field name, one image, a zip, or JSON.")
 
 
@@ -133,6 +135,7 @@ def complete(document: dict[str, Any]) -> None:
         FileList,
         ImageMoves,
         ImagePatch,
+        NewEpisode,
         TagTarget,
         UploadList,
     )

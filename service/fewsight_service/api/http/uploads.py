@@ -11,6 +11,7 @@ from fewsight.datasets.archive import Window
 from fewsight.datasets.folders import DataSetReader
 from fewsight.datasets.label_files import NAMES
 from fewsight.datasets.listing import Entry, File, Listing, clean_label, clean_metadata
+from fewsight.datasets.words import clean_descriptions
 from fewsight.errors import ImageError
 from fewsight.results import Notice
 from fewsight_service.api.http import encoded
@@ -22,6 +23,7 @@ from fewsight_service.api.requests import (
     BodyParameters,
     CreateParameters,
     EncodedImages,
+    NewEpisode,
     SupportParameters,
     UploadParameters,
 )
@@ -53,30 +55,28 @@ async def receive_upload(
     """Read the body. Give what fetches the images, which a repeat never needs, and how many they are, if known."""
     upload = _Upload(call.service.settings, parameters, spool, most)
     is_empty = isinstance(parameters, CreateParameters) and parameters.empty
+    imageless = "upload" if parameters.upload else "empty" if is_empty else None
 
     async def from_staged(name: str, terms: Terms) -> Sent:
         staged = await call.service.episodes.stager.staged(call.tenant, name, spool, with_images=True)
         terms.staged_bytes = staged.upload.size
         async with call.service.parsing.turn():
             listing = await asyncio.to_thread(upload.from_staged, staged)
-        return Sent(
-            _with_images(listing, parameters), parameters.skip_unreadable, staged.are_plain, is_staged=True
+        return sent._replace(
+            listing=_with_images(listing, parameters), are_plain=staged.are_plain, is_staged=True
         )
 
     async def from_the_body(_: Terms) -> Sent:
-        return Sent(listing, parameters.skip_unreadable)
+        return sent
 
-    if parameters.upload or is_empty:
-        await receive(
-            call,
-            partial(_refuse_a_body, "upload" if parameters.upload else "empty"),
-            call.service.settings.max_request_bytes,
-        )
-    if parameters.upload:
-        return partial(from_staged, parameters.upload), 0
-    listing = Listing([], []) if is_empty else _with_images(await upload.receive(call), parameters)
+    listing = await (upload.receive_without_images(call, imageless) if imageless else upload.receive(call))
+    sent = Sent(listing, parameters.skip_unreadable, descriptions=upload.descriptions)
+    if not (imageless or sent.descriptions):
+        _with_images(listing, parameters)
     if call.idempotency_key:
         await asyncio.to_thread(_digest, call, listing, spool)
+    if parameters.upload:
+        return partial(from_staged, parameters.upload), 0
     return from_the_body, len(listing.entries) + sum(map(len, listing.others.values()))
 
 
@@ -117,6 +117,7 @@ class _Field(NamedTuple):
 
 class _Upload:
     def __init__(self, settings: Settings, parameters: BodyParameters, spool: Spool, most: int) -> None:
+        self.descriptions: dict[str, str] = {}  # that a new episode's JSON gives
         self._settings = settings
         self._parameters = parameters
         self._spool = spool
@@ -156,6 +157,19 @@ class _Upload:
         async with call.service.parsing.turn() if spool.size > 1 << 20 else nullcontext():
             return await asyncio.to_thread(parse)
 
+    async def receive_without_images(self, call: Call, parameter: str) -> Listing:
+        """Where that parameter stands for the images, a body may only describe a new episode's classes."""
+        may_describe = isinstance(self._parameters, CreateParameters) and is_json(call.request)
+        write = self._spool.append if may_describe else partial(_refuse_a_body, parameter)
+        await receive(call, write, min(self._settings.max_json_bytes, self._settings.max_request_bytes))
+        if self._spool.size:
+            async with call.service.parsing.turn():
+                if (await asyncio.to_thread(self._from_json)).entries:
+                    raise InvalidError(
+                        "invalid_parameter", f"query.{parameter}: the body then takes no images."
+                    )
+        return Listing([], [])
+
     def from_staged(self, staged: Staged) -> Listing:
         listing = staged_listing(staged, self._reader)
         if staged.upload.list.source != "images":
@@ -172,7 +186,13 @@ class _Upload:
 
     def _from_json(self) -> Listing:
         text = self._spool.read(0, self._spool.size)
-        images = parse_json(EncodedImages, text, max_values=5000 + 20 * self._max_images).images
+        max_values = 5000 + 20 * self._max_images
+        if isinstance(self._parameters, CreateParameters):
+            body = parse_json(NewEpisode, text, max_values + 50 * self._settings.max_classes)
+            label = partial(clean_label, max_length=self._settings.max_label_length)
+            images, self.descriptions = body.images, clean_descriptions(body.descriptions, label)
+        else:
+            images = parse_json(EncodedImages, text, max_values).images
         if len(images) > self._max_images:
             raise too_many_images(self._max_images)
         entries = []

@@ -1,22 +1,25 @@
 """Episodes as wholes. Each change is all or nothing."""
 
+import asyncio
 import secrets
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated, Any, cast
 
 from fastapi import APIRouter, Path, Query, Response
 
 from fewsight.datasets.listing import clean_metadata
+from fewsight.datasets.words import clean_descriptions
 from fewsight.results import Report
 from fewsight_service.api.http.bodies import receive_json
 from fewsight_service.api.http.changes import run_change, run_edit, run_upload
-from fewsight_service.api.http.context import ChangeCall, ReadCall, existing_label
+from fewsight_service.api.http.context import Call, ChangeCall, ReadCall, existing_label
 from fewsight_service.api.http.openapi import (
     ACCEPTED,
     BINARY,
+    EPISODE_BODY,
     LOCATION,
-    SUPPORT_BODY,
     change,
     json_body,
     operation,
@@ -43,7 +46,7 @@ from fewsight_service.spool import Spool
 
 router = APIRouter(tags=["Episodes"])
 
-_BODY = SUPPORT_BODY | {"required": False}
+_BODY = EPISODE_BODY | {"required": False}
 _SUCCESS: dict[int | str, dict[str, Any]] = {
     201: {"model": Episode, "description": "Created.", "headers": LOCATION},
     202: ACCEPTED,
@@ -89,27 +92,32 @@ async def put_episode(
 
 @router.patch("/episodes/{id}", **change(body=json_body(EpisodePatch)))
 async def update_episode(call: ChangeCall, id: str, _: NoParameters) -> Response:
-    """Changes its options, and renames or merges classes."""
+    """Changes its options, and renames, merges or describes classes."""
     patch = await receive_json(call, EpisodePatch)
     options = _options(patch.model_dump(), given=patch.model_fields_set)
     names = {existing_label(old): call.label(new) for old, new in patch.rename_classes.items()}
-    summary = "Changed " + ", ".join([*options, *["class names"] * bool(names)])
-    return await run_edit(call, id, renaming(summary, names, options, merge=patch.merge))
+    changed = [*options, *["class names"] * bool(names), *["descriptions"] * bool(patch.descriptions)]
+    edit = renaming(f"Changed {', '.join(changed)}", names, options, merge=patch.merge)
+    return await run_edit(call, id, await _describing(call, edit, patch.descriptions))
 
 
 @router.patch("/episodes/{id}/classes", **change(body=json_body(ClassPatch)))
 async def update_class(
     call: ChangeCall, id: str, parameters: Annotated[LabelParameters, Query()]
 ) -> Response:
-    """Sets a class's `metadata`, which its predictions carry. Nothing is refitted."""
-    label = existing_label(parameters.label)
-    metadata = {label: clean_metadata((await receive_json(call, ClassPatch)).metadata)}
+    """Sets a class's `description`, or its `metadata`. Describing a new label makes a class with no images."""
+    label, patch = existing_label(parameters.label), await receive_json(call, ClassPatch)
+    given = patch.model_fields_set
+    metadata = {label: clean_metadata(patch.metadata)} if "metadata" in given else {}
+    descriptions = {label: patch.description} if "description" in given else {}
 
     def check(episode: StoredEpisode) -> moves.Moved:
-        class_of(episode.contents["support"], label)
+        if not descriptions:
+            class_of(episode.snapshot.members, label)
         return moves.unchanged(episode)
 
-    return await run_edit(call, id, Change(f"Changed the metadata of {label}", check, metadata=metadata))
+    edit = Change(f"Changed the {' and the '.join(sorted(given))} of {label}", check, metadata=metadata)
+    return await run_edit(call, id, await _describing(call, edit, descriptions))
 
 
 @router.delete("/episodes/{id}", status_code=204, **operation(404, 409, 412, 503))
@@ -167,6 +175,18 @@ async def export_episode(call: ReadCall, id: str, at: AtVersion) -> Response:
         spool.close()
         raise
     return ZipReply(spool, f"{id}.zip")
+
+
+async def _describing(call: Call, edit: Change, given: Mapping[str, str | None]) -> Change:
+    """Only a label that is new must be within today's limit."""
+    descriptions = await asyncio.to_thread(clean_descriptions, given, existing_label)
+
+    def checked(episode: StoredEpisode) -> moves.Moved:
+        for label in descriptions.keys() - episode.snapshot.classes.keys():
+            call.label(label)
+        return edit.edit(episode)
+
+    return replace(edit, edit=checked, descriptions=descriptions)
 
 
 def _options(values: dict[str, Any], given: Container[str]) -> ChangedOptions:

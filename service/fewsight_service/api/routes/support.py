@@ -22,7 +22,7 @@ from fewsight_service.api.requests import (
 from fewsight_service.api.schemas import ListedSupportImage, SupportPage
 from fewsight_service.episodes.planning import edits, moves
 from fewsight_service.episodes.planning.moves import within
-from fewsight_service.episodes.planning.plans import Change
+from fewsight_service.episodes.planning.plans import Change, removing
 from fewsight_service.records import StoredEpisode
 
 router = APIRouter(prefix="/episodes/{id}/support", tags=["Support"])
@@ -41,7 +41,7 @@ async def list_support(
     """The support, or one class of it, as given or with the likeliest misfiled first."""
     episode = await call.service.episodes.reader.loaded(call.address(id), parameters.version)
     if label := parameters.label and existing_label(parameters.label):
-        edits.class_of(episode.manifest, label)
+        edits.class_of(episode.support.snapshot.members, label)
 
     def build() -> SupportPage:
         images = [image for image in ListedSupportImage.of(episode) if label in (None, image.label)]
@@ -56,13 +56,8 @@ async def list_support(
 async def remove_class(
     call: ChangeCall, id: str, parameters: Annotated[ClassParameters, Query()]
 ) -> Response:
-    """Removes a class and its images, or retires them into the rejects. An emptied episode survives."""
-    label = existing_label(parameters.label)
-    removal = Change(
-        f"Removed the class {label}", within("support", partial(edits.remove_class, label=label))
-    )
-    retirement = Change(f"Retired the class {label}", partial(moves.retire, label=label))
-    return await run_edit(call, id, retirement if parameters.retire else removal)
+    """Removes a class with its words and its images, or retires those into the rejects. An emptied episode survives."""
+    return await run_edit(call, id, removing(existing_label(parameters.label), retire=parameters.retire))
 
 
 @router.get("/{image_id}", response_class=Response, **operation(404, 409, 503, success={200: PICTURE}))
@@ -100,6 +95,6 @@ async def relabel_image(call: ChangeCall, id: str, image_id: str, _: NoParameter
 
 @router.delete("/{image_id}", **change())
 async def remove_image(call: ChangeCall, id: str, image_id: str, _: NoParameters) -> Response:
-    """Removes the image, and its class if it was the last."""
+    """Removes the image, and its class if that leaves it with neither images nor words."""
     removal = within("support", partial(edits.remove_image, image_id=image_id))
     return await run_edit(call, id, Change("Removed an image", removal))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+import torch
 from cachetools import LRUCache
 
 from fewsight import pipeline
@@ -110,7 +111,10 @@ class Measurer:
             if not (pool := images_of(part.manifest)):
                 return None
             embeddings, _ = await self._stored.whole(address, header, pool)
-            return (await self._engine.run_in_fit_pool(partial(with_pool, state, embeddings))).refined
+            more = [await self._stored.seconds(address, pool)] if state.second == "used" else []
+            return await self._engine.run_in_fit_pool(
+                lambda: with_pool(state, torch.cat([embeddings, *(load() for load in more)], 1)).refined
+            )
 
         work = partial(
             consistently, partial(self._reader.images, address, "pool", header.pool_revision), refine
@@ -148,7 +152,7 @@ class Measurer:
             guessed = await drive(
                 pipeline.outcomes(
                     model.heads,
-                    state,
+                    state.for_guessing,
                     list(range(len(images))),
                     (),
                     episode.options(Options(), model.methods),

@@ -32,6 +32,12 @@ class StoredViews:
         blobs = [gathered[view][image.id] for image in images]
         return await self._engine.run_in_fit_pool(partial(tensors.embeddings_and_hashes, blobs))
 
+    async def seconds(self, address: Address, images: Sequence[StoredImage]) -> Callable[[], Tensor]:
+        """Load the second encoder's embeddings, which are computed when they are first needed."""
+        gathered = Gathered()
+        await self._features.gather(address, [image.id for image in images], "second", gathered, patient=True)
+        return partial(tensors.seconds, [gathered["second"][image.id] for image in images])
+
     def loaders(
         self,
         address: Address,
@@ -62,5 +68,6 @@ class StoredViews:
         return {
             "patches": partial(patches, episode.support.images),
             "queries": queries,
+            "seconds": lambda places: self.seconds(address, [images[at] for at in places]),
             "query_patches": partial(patches, images),
         }

@@ -6,9 +6,10 @@ from functools import partial
 from itertools import chain
 
 import torch
+from torch import Tensor
 
 from fewsight import pipeline
-from fewsight.episode.glance import glance_for
+from fewsight.episode.early import exit_for
 from fewsight.episode.outcomes import Promise
 from fewsight.episode.state import FittedState
 from fewsight.errors import ImageError
@@ -59,7 +60,8 @@ class UploadedQueries:
         places: Sequence[int],
     ) -> list[Prediction | ImageError]:
         """Each file's first view is taken before the pipeline starts, so that only readable ones enter it."""
-        engine, urgent, looks, glances = self._engine, self._urgent, self._looks, glance_for(state, options)
+        engine, urgent, looks = self._engine, self._urgent, self._looks
+        glances = exit_for(state, "glance", options)
         glanced: dict[int, Glanced] = {}
         answers: dict[int, Prediction | ImageError] = {}
 
@@ -84,6 +86,13 @@ class UploadedQueries:
             await each([place for place in unsure if place not in looks], look_closer, engine.window)
             return partial(joined, unsure)
 
+        async def ask_second(place: int) -> Tensor:
+            async with self._under_way:
+                return await engine.second(glanced.get(place, reads[place]), is_stored=False, urgent=urgent)
+
+        async def seconds(unsure: list[int]) -> Callable[[], Tensor]:
+            return partial(torch.cat, await each(unsure, ask_second, engine.window))
+
         await each(places, look_first, engine.window)
         readable = [place for place in places if place not in answers]
         at_hand: pipeline.Fetchers = (
@@ -94,7 +103,7 @@ class UploadedQueries:
         made = await drive(
             pipeline.answer(engine.model.heads, state, readable, options, promise),
             partial(engine.predict, urgent=urgent),
-            {**stored, "queries": full_looks},
+            {**stored, "queries": full_looks, "seconds": seconds},
             **at_hand,
         )
         answers.update(zip(readable, made, strict=True))

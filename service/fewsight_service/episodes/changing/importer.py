@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple, cast
 
 from fewsight.datasets.listing import Entry, Listing, digest_of
+from fewsight.datasets.words import check_without_normal, described_classes
 from fewsight.errors import ImageError
 from fewsight.images import is_detailed, picture_size
 from fewsight.results import Notice, Role
@@ -34,7 +35,9 @@ from fewsight_service.settings import Limits
 from fewsight_service.spool import Read, Spool
 from fewsight_service.tasks import each
 
-_DEFAULTS = ChangedOptions(name=None, method="icrl", expires_at=None, normal=None, detail="standard")
+_DEFAULTS = ChangedOptions(
+    name=None, method="icrl", expires_at=None, normal=None, detail="standard", words=False
+)
 
 
 class Sent(NamedTuple):
@@ -44,6 +47,7 @@ class Sent(NamedTuple):
     skip_unreadable: bool = False
     are_plain: bool = False  # whether they have been reduced already, for an episode without `normal`
     is_staged: bool = False
+    descriptions: Mapping[str, str] = {}  # that came beside the images
 
 
 class Importer:
@@ -64,22 +68,30 @@ class Importer:
             options["expires_at"] = None
             message = "The exported episode has expired since, so this one is kept until it is deleted."
             notices.append(Notice("expiry_passed", None, message))
-        self._writer.check(options)  # fail before the work
+        with_images = dict.fromkeys((str(entry.label) for entry in listing.entries), "")
+        described = described_classes(
+            listing.described, sent.descriptions, with_images, words=options["words"]
+        )
+        classes = with_images | described
+        self._writer.check(options, described.values())  # fail before the work
+        check_without_normal(options["normal"], has_words=options["words"] or bool(described))
         task = task_for(options["normal"], options["detail"])
-        task.check({str(entry.label) for entry in listing.entries})
+        task.check(with_images)
         entries = {
             role: listing.others.get(role, [])
             for role in (listing.others if listing.options is None else ROLES)
         }
-        of_its_classes = {
-            str(entry.label): listing.metadata.get(str(entry.label), "") for entry in listing.entries
-        }
+        is_export = listing.options is not None  # which says all that its classes have
         change = Change(
             "Uploaded",
             options=options,
             may_create=True,
             replaces=True,
-            metadata={} if listing.options is None else of_its_classes,
+            metadata={label: listing.metadata.get(label, "") for label in classes if is_export},
+            descriptions={
+                label: text for label, text in classes.items() if is_export or label in sent.descriptions
+            },
+            removes=lambda label: label not in classes,
             always_a_version=not sent.is_staged,  # a folder that is pushed every night must not use up the versions
             notices=notices,
         )
@@ -114,9 +126,8 @@ class Importer:
                 "upload_too_small",
                 'An episode with `normal` needs larger pictures. Stage the upload again, with "inspects": true.',
             )
-        edits.check_count(
-            "classes", len({entry.label for entry in entries.get("support", ())}), self._limits.max_classes
-        )
+        labels = {entry.label for entry in entries.get("support", ())}.union(change.descriptions)
+        edits.check_count("classes", len(labels), self._limits.max_classes)
         placed = [(role, entry) for role, some in entries.items() for entry in some]
         terms.total = len(placed)
         with closing(Spool()) as spool:

@@ -1,14 +1,15 @@
 """Changes episodes. A change is a function of the current episode, committed only if that still stands."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from fewsight.datasets.listing import EpisodeOptions
+from fewsight.datasets.words import words_unavailable
 from fewsight.episode.state import FittedState
-from fewsight.results import Method
+from fewsight.model import Model
 from fewsight_service.episodes.changing.pending import PendingChange
 from fewsight_service.episodes.changing.terms import Terms
 from fewsight_service.episodes.loading.consistency import consistently
@@ -41,24 +42,27 @@ class Writer:
         features: SupportFeatures,
         reader: Reader,
         settings: Settings,
-        methods: tuple[Method, ...],
+        model: Model,
     ) -> None:
         self._store = store
         self._features = features
         self._reader = reader
         self._settings = settings
-        self._methods = methods
+        self._model = model
         # Only replicas race each other: within one, the changes of an episode queue up.
         self._locks: WeakValueDictionary[Address, asyncio.Lock] = WeakValueDictionary()
 
-    def check(self, options: EpisodeOptions) -> None:
-        if "method" in options and options["method"] not in self._methods:
+    def check(self, options: EpisodeOptions, descriptions: Iterable[str] = ()) -> None:
+        """Raise if the checkpoint can't do what is asked for."""
+        if (options.get("words") or any(descriptions)) and not self._model.has_words:
+            raise words_unavailable()
+        if "method" in options and options["method"] not in self._model.methods:
             raise InvalidError(
                 "method_unavailable", f"This checkpoint has no heads for the method {options['method']}."
             )
 
     async def apply(self, address: Address, change: Change, terms: Terms) -> Changed:
-        self.check(change.options)
+        self.check(change.options, change.descriptions.values())
         lock = self._locks.setdefault(address, asyncio.Lock())
 
         async def current() -> Plan:
@@ -128,7 +132,7 @@ class Writer:
         """All that the answer needs is read and fitted first, so a change either fails or has landed."""
         (old, new, receipt, growth), fitted = planned, None
         if old and new.header.fit_revision == old.header.fit_revision:
-            state = (await self._reader.load(address, old.snapshot, pending.gathered)).support.state
+            state = (await self._reader.load(address, old.snapshot, pending.gathered)).support.fitted
         else:
             fitted = await self._fit(address, old, new, pending)
             state = fitted.state if fitted else None
@@ -148,12 +152,14 @@ class Writer:
         self, address: Address, old: StoredEpisode | None, new: StoredEpisode, pending: PendingChange
     ) -> Fitted | None:
         """A change that has lost a race fits again only if the winner changed what the fit depends on."""
-        if (depends_on := fit_inputs(new.header, new.contents)) != pending.fitted[0]:
+        if (depends_on := fit_inputs(new.snapshot)) != pending.fitted[0]:
             joining = set(new.snapshot.image_ids).difference(old.snapshot.image_ids if old else ())
             patient = len(joining) > _WORTH_WAITING or any(
                 each.header.task().framed for each in (old, new) if each
             )
-            fitted = await self._reader.fit(address, new.snapshot, pending.gathered, patient=patient)
+            fitted = await self._reader.fit(
+                address, new.snapshot, pending.gathered, patient=patient, is_change=True
+            )
             pending.fitted = depends_on, fitted
         return pending.fitted[1]
 

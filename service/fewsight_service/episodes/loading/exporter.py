@@ -34,7 +34,7 @@ class Exporter:
                 {role: each for role, (_, each) in pinned.items()},
             )
             contents, _ = await asyncio.to_thread(moves.restore, episode, snapshot, sets)
-            return StoredEpisode(snapshot.header, contents, snapshot.metadata)
+            return StoredEpisode(snapshot.header, contents, snapshot.metadata, described=snapshot.described)
 
         async def fetch(episode: StoredEpisode) -> StoredEpisode:
             lacking = [image_id for image_id in episode.image_ids if image_id not in pictures]
@@ -70,9 +70,10 @@ class Exporter:
                 expires_at=header.expires_at,
                 normal=header.normal,
                 detail=header.detail,
+                words=header.words,
             )
             try:
-                await asyncio.to_thread(write_export, into.file, images, options)
+                await asyncio.to_thread(write_export, into.file, images, options, episode.described, metadata)
             except OSError as error:
                 raise disk_full(error) from error
             into.size = into.file.tell()

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Literal
+from typing import Literal, get_args
 
 from cachetools import LRUCache
 from PIL import Image
@@ -32,8 +32,9 @@ logger = logging.getLogger(__name__)
 _CLAIM_SECONDS = 10  # how long a replica that dies in a rebuild holds up the others
 _POLL_SECONDS = 0.25
 
-View = Literal["square", "framed"] | Scan
-"""The first two give an embedding and patches, of the image squeezed or in its own proportions. A scan gives tokens."""
+View = Literal["square", "framed", "second"] | Scan
+"""The first two give an embedding and patches, of the image squeezed or in its own proportions. The third gives the
+second encoder's embedding, and a scan gives tokens."""
 _WHOLE: tuple[View, ...] = ("square", "framed")
 
 
@@ -63,14 +64,19 @@ class SupportFeatures:
 
     def field(self, view: View) -> str:
         """The one that `gather` reads."""
-        return self._store.caches.field("embedding" if view in _WHOLE else "tokens", view)
+        return self._field("tokens" if view in get_args(Scan) else "embedding", view)
+
+    def _field(self, name: str, view: View) -> str:
+        second = self._engine.model.second
+        return self._store.caches.field(
+            name, f"{view}-{second.fingerprint}" if second and view == "second" else view
+        )
 
     async def compute(self, pictures: Mapping[str, bytes], view: View, purpose: Purpose) -> dict[str, Fields]:
         """By image id, in the form that the store keeps."""
-        engine, field = self._engine, self._store.caches.field
+        engine, field = self._engine, self._field
 
-        def scanned(picture: bytes, image: Image.Image) -> dict[str, bytes]:
-            assert view != "square"
+        def scanned(view: Literal["framed"] | Scan, picture: bytes, image: Image.Image) -> dict[str, bytes]:
             if view == "framed":
                 return tensors.pack_features(look(engine.encoder, image)[0])
             return tensors.pack_tokens(
@@ -84,13 +90,23 @@ class SupportFeatures:
             try:
                 if view == "square":
                     packed = await asyncio.to_thread(tensors.pack_features, await engine.embed(read, purpose))
+                elif view == "second":
+                    packed = await asyncio.to_thread(
+                        tensors.pack_second, await engine.second(read, is_stored=True)
+                    )
                 else:
-                    packed = await engine.scan(read, purpose, partial(scanned, read()))
+                    packed = await engine.scan(read, purpose, partial(scanned, view, read()))
             except ImageError as error:
                 raise damaged(image_id) from error
             return {field(name, view): blob for name, blob in packed.items()}
 
         return dict(zip(pictures, await each(list(pictures), compute, self.window), strict=True))
+
+    async def texts(self, descriptions: Sequence[str]) -> list[Tensor]:
+        """Each description's vector. None is stored: the text encoder keeps the latest in memory."""
+        return (
+            await each(descriptions, self._engine.text, self.window) if self._engine.model.has_words else []
+        )
 
     async def patches(self, address: Address, images: Sequence[StoredImage], view: View) -> list[Tensor]:
         keys = {image.id: (address, view, image.id, image.digest) for image in images}

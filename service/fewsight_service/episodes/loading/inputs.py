@@ -1,16 +1,18 @@
 """All that a fit reads from the store. It is gathered first, so that the fit itself can't fail for the store's sake."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self, get_args
 
+import torch
 from torch import Tensor
 
 from fewsight import pipeline
 from fewsight.encoder.features import PatchTokens, Scan
 from fewsight.encoder.scanning import joined
-from fewsight.episode.glance import MOST_IMAGES
+from fewsight.episode.early import MOST_IMAGES
+from fewsight.episode.fit import Support
 from fewsight.tasks import Task
 from fewsight_service.compute.runner import Compute, drive
 from fewsight_service.episodes.loading.features import Gathered, SupportFeatures, view_of
@@ -44,6 +46,8 @@ class FitInputs:
     labels: list[str]
     support: list[bytes]
     rejects: list[bytes]
+    texts: dict[str, Tensor]  # by label
+    seconds: list[bytes]  # of the support and then the rejects, once a fit has wanted them
 
     @classmethod
     async def gather(
@@ -79,15 +83,27 @@ class FitInputs:
             embeddings, dct_hashes = await compute(partial(tensors.embeddings_and_hashes, support))
             steps = pipeline.with_tokens(task, embeddings, labels, dct_hashes)
             task = await drive(steps, compute, {"tokens": tokens})
-        return cls(task, labels, support, rejects)
+        described = episode.descriptions
+        texts = dict(zip(described, await features.texts(list(described.values())), strict=False))
+        return cls(task, labels, support, rejects, texts, [])
 
-    def unpack(self) -> tuple[Tensor, Sequence[str], Tensor, Task, Tensor | None, Tensor | None]:
+    async def with_seconds(
+        self, features: SupportFeatures, address: Address, episode: Snapshot, into: Gathered, *, patient: bool
+    ) -> Self:
+        image_ids = ids_of(episode.manifest) + ids_of(episode.rejects)
+        await features.gather(address, image_ids, "second", into, patient=patient)
+        return replace(self, seconds=[into["second"][image_id] for image_id in image_ids])
+
+    def unpack(self) -> Support:
         embeddings, dct_hashes = tensors.embeddings_and_hashes(self.support)
-        return (
+        return Support(
             embeddings,
             self.labels,
             dct_hashes,
             replace(self.task, tokens=dict(self.task.tokens)),
-            tensors.embeddings_and_hashes(self.rejects)[0] if self.rejects else None,
-            tensors.glances(self.support) if len(self.support) <= MOST_IMAGES else None,
+            rejects=tensors.embeddings_and_hashes(self.rejects)[0] if self.rejects else None,
+            glances=tensors.glances(self.support) if len(self.support) <= MOST_IMAGES else None,
+            seconds=tensors.seconds(self.seconds) if self.seconds else None,
+            described=list(self.texts),
+            texts=torch.cat(list(self.texts.values())) if self.texts else None,
         )

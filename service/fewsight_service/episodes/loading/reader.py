@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
+from fewsight.datasets.words import words_unavailable
 from fewsight.episode.state import FittedState
 from fewsight.errors import FewsightError
 from fewsight.measure.report import report
@@ -22,6 +23,7 @@ from fewsight_service.problems import ConflictError, InvalidError, NotFoundError
 from fewsight_service.records import (
     Address,
     ClassMetadata,
+    Described,
     Header,
     Manifest,
     Part,
@@ -39,6 +41,7 @@ from fewsight_service.tasks import SharedTasks
 from fewsight_service.telemetry import metrics
 
 _BYTES_PER_IMAGE = 400  # of a manifest, in memory
+_BYTES_PER_CLASS = 150
 _ATTEMPTS = 3
 _LARGE_STATE_BYTES = 8 << 20  # the answer doesn't wait for Redis to write so much
 
@@ -48,8 +51,14 @@ class LoadedSupport:
     """One revision of the support, and what this checkpoint makes of it."""
 
     snapshot: Snapshot
-    state: FittedState | None  # None without images
+    fitted: FittedState | None  # None if there is nothing to fit
+    has_unread_words: bool = False  # the checkpoint has no text encoder, so the fit is of the images alone
     swept_at: float = float("-inf")
+
+    @property
+    def state(self) -> FittedState | None:
+        """The fit, if it may answer."""
+        return None if self.has_unread_words else self.fitted
 
     @cached_property
     def images(self) -> list[StoredImage]:
@@ -57,7 +66,10 @@ class LoadedSupport:
 
     def size(self) -> int:
         of_users = _metadata_bytes(self.images, self.snapshot.metadata)
-        return (self.state.nbytes if self.state else 0) + _BYTES_PER_IMAGE * (1 + len(self.images)) + of_users
+        of_users += _words_bytes(self.snapshot.described)
+        return (
+            (self.fitted.nbytes if self.fitted else 0) + _BYTES_PER_IMAGE * (1 + len(self.images)) + of_users
+        )
 
 
 class LoadedEpisode(NamedTuple):
@@ -74,8 +86,12 @@ class LoadedEpisode(NamedTuple):
 
     @property
     def state(self) -> FittedState:
+        if self.support.has_unread_words:
+            raise words_unavailable()
         if self.support.state is None:
-            raise ConflictError("empty_episode", "The episode has no support images. Add some first.")
+            raise ConflictError(
+                "empty_episode", "The episode has no classes. Add support images, or describe some classes."
+            )
         return self.support.state
 
     def options(self, asked: Options, methods: tuple[Method, ...]) -> Options:
@@ -100,13 +116,21 @@ class Fitted(NamedTuple):
 
 def _size_in_memory(episode: StoredEpisode) -> int:
     header = episode.header
-    return _metadata_bytes(images_of(*episode.contents.values()), episode.metadata) + _BYTES_PER_IMAGE * (
-        50 + len(episode.refs.keys) + header.image_count + header.holdout_count + header.pool_count
+    of_users = _metadata_bytes(images_of(*episode.contents.values()), episode.metadata)
+    return (
+        of_users
+        + _words_bytes(episode.described)
+        + _BYTES_PER_IMAGE
+        * (50 + len(episode.refs.keys) + header.image_count + header.holdout_count + header.pool_count)
     )
 
 
 def _metadata_bytes(images: list[StoredImage], of_classes: ClassMetadata) -> int:
     return sum(len(image.metadata) for image in images) + sum(map(len, of_classes.values()))
+
+
+def _words_bytes(described: Described) -> int:
+    return sum(_BYTES_PER_CLASS + len(label) + len(text) for label, text in described.items())
 
 
 def not_found(address: Address) -> NotFoundError:
@@ -229,7 +253,7 @@ class Reader:
             if (
                 last := self._cache.get(address)
             ) and last.snapshot.header.fit_revision == episode.header.fit_revision:
-                return last.state
+                return last.fitted
             shared = await self._store.caches.state(address, episode.header.fit_revision)
             metrics.CACHE_LOOKUPS.labels("stored_state", "hit" if shared else "miss").inc()
             if shared:
@@ -247,14 +271,33 @@ class Reader:
         )
 
     async def fit(
-        self, address: Address, episode: Snapshot, gathered: Gathered, *, patient: bool = False
+        self,
+        address: Address,
+        episode: Snapshot,
+        gathered: Gathered,
+        *,
+        patient: bool = False,
+        is_change: bool = False,
     ) -> Fitted | None:
-        """None where there is neither an image nor a description."""
+        """None where there is neither an image nor a description.
+
+        A change waits for the second encoder, of which its own images may have shown the need.
+        """
+        if not self._engine.model.has_words:
+            episode = episode.without_words()
         if not (episode.manifest or episode.descriptions):
             return None
         inputs = await FitInputs.gather(
             self._features, self._engine.run_in_fit_pool, address, episode, gathered, patient=patient
         )
+        fitted = await self._fitted(inputs)
+        if fitted.state.second != "wanted":
+            return fitted
+        return await self._fitted(
+            await inputs.with_seconds(self._features, address, episode, gathered, patient=is_change)
+        )
+
+    async def _fitted(self, inputs: FitInputs) -> Fitted:
         shared = await self._engine.fit(inputs.unpack)
         return Fitted(shared, await self._engine.load_state(shared))
 
@@ -262,7 +305,9 @@ class Reader:
         """A fit of these images, under the labels that they have in this revision."""
         labels = labels_of(episode.manifest)
         return LoadedSupport(
-            episode, state and await self._engine.predict(partial(state.named, labels), urgent=True)
+            episode,
+            state and await self._engine.predict(partial(state.named, labels), urgent=True),
+            has_unread_words=bool(episode.descriptions) and not self._engine.model.has_words,
         )
 
     def install(self, address: Address, support: LoadedSupport, *, is_past: bool = False) -> LoadedSupport:
@@ -288,8 +333,10 @@ class Reader:
             await asyncio.wait([sharing])
 
     async def report(self, address: Address, version: str | None) -> Report:
-        state = (await self.loaded(address, version)).support.state
-        return await asyncio.to_thread(report, state) if state else Report(None, [], [])
+        episode = await self.loaded(address, version)
+        if not episode.header.class_count:
+            return Report(None, [], [])
+        return await asyncio.to_thread(report, episode.state)
 
     async def picture(self, address: Address, image_id: str, role: Role, version: str | None = None) -> bytes:
         """A picture outlives its image's removal, so the manifest decides what is there."""

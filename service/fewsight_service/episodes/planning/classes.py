@@ -7,7 +7,7 @@ A class's id is the label that it was born with, so only renamed and merged clas
 from collections.abc import Iterable, Mapping
 from itertools import count
 
-from fewsight_service.records import ClassLabels, Contents, Manifest, StoredImage, grouped, rows_of
+from fewsight_service.records import ClassLabels, Manifest, StoredEpisode, StoredImage, grouped, rows_of
 
 _GENERATION = "\0"  # which no label holds
 
@@ -27,15 +27,16 @@ def ids_for(wanted: Iterable[str], labels: ClassLabels) -> dict[str, str]:
     return {label: first.get(label) or unused(label) for label in wanted}
 
 
-def renamed(labels: ClassLabels, names: Mapping[str, str], contents: Contents) -> ClassLabels:
-    """The labels after these renames, all made at once. `contents` is from before them."""
+def renamed(episode: StoredEpisode, names: Mapping[str, str]) -> ClassLabels:
+    """Its labels after these renames, all made at once."""
+    labels, present = episode.labels, episode.snapshot.classes
     if not names:
         return labels
-    keepers = [new for new in names.values() if new in contents["support"] and names.get(new, new) == new]
+    keepers = [new for new in names.values() if new in present and names.get(new, new) == new]
     class_ids = [
         *ids_for([*keepers, *names], labels).values(),
         *labels,
-        *(image.class_id for label, image in rows_of(contents["holdout"]) if label in names),
+        *(image.class_id for label, image in rows_of(episode.contents["holdout"]) if label in names),
     ]
     return {class_id: names.get(old := label_of(class_id, labels), old) for class_id in class_ids}
 

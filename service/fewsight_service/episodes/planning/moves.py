@@ -120,19 +120,24 @@ def move(episode: StoredEpisode, moves: Sequence[Move]) -> Moved:
     return episode.contents | moved, notices
 
 
+def remove_class(episode: StoredEpisode, label: str) -> Moved:
+    support, notices = edits.remove_class(episode.snapshot.members, label)
+    return episode.contents | {"support": _with_images(support)}, notices
+
+
 def retire(episode: StoredEpisode, label: str) -> Moved:
     """A class becomes rejects."""
-    members = rows_of({label: edits.class_of(episode.contents["support"], label)})
+    members = rows_of({label: edits.class_of(episode.snapshot.members, label)})
     return move(episode, [Move(image.id, label, "reject") for _, image in members])
 
 
 def rename(episode: StoredEpisode, names: Mapping[str, str], *, merge: bool) -> Moved:
     """A reject that came from a renamed class follows it."""
-    support, notices = edits.rename(episode.contents["support"], names, merge=merge)
+    support, notices = edits.rename(episode.snapshot.members, names, merge=merge)
     rejects = grouped(
         (names.get(label, label), image) for label, image in rows_of(episode.contents["reject"])
     )
-    return episode.contents | {"support": support, "reject": rejects}, notices
+    return episode.contents | {"support": _with_images(support), "reject": rejects}, notices
 
 
 def restore(episode: StoredEpisode, snapshot: Snapshot, pinned: Mapping[Role, Manifest]) -> Moved:
@@ -174,6 +179,10 @@ def _corrected(holdout: Manifest, sent: Sequence[Incoming]) -> Edited:
         return old._replace(name=image.name, metadata=image.metadata or old.metadata, class_id="", joined=0)
 
     return grouped((label, continued(image)) for label, image in map(rows.__getitem__, staying)), notices
+
+
+def _with_images(members: Manifest) -> Manifest:
+    return {label: images for label, images in members.items() if images}
 
 
 def _in_order(manifest: Manifest, before: Manifest) -> Manifest:

@@ -1,12 +1,14 @@
 """What a change would make of an episode, worked out without the store."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from fewsight.datasets.listing import EpisodeOptions
+from fewsight.datasets.words import check_without_normal, described_classes
 from fewsight.results import Notice, Role
-from fewsight_service.episodes.planning import classes, history, moves
+from fewsight_service.episodes.planning import classes, history, moves, words
 from fewsight_service.episodes.planning.edits import check_count
 from fewsight_service.problems import ConflictError
 from fewsight_service.records import (
@@ -55,6 +57,8 @@ class Change:
     )  # that `edit` makes; the holdout and `normal` follow
     labels: ClassLabels | None = None  # in place of today's
     metadata: ClassMetadata = field(default_factory=dict)  # of these classes; "" clears one's
+    descriptions: Mapping[str, str] = field(default_factory=dict)  # likewise, by their labels after `renames`
+    removes: Callable[[str], bool] = lambda _: False  # the classes that go, whatever words they have
     edit_versions: Callable[[StoredEpisode], Versions] = lambda episode: episode.versions
     may_create: bool = False
     always_a_version: bool = False
@@ -82,9 +86,14 @@ def renaming(summary: str, names: Mapping[str, str], options: ChangedOptions, *,
     return Change(summary, lambda episode: moves.rename(episode, names, merge=merge), options, renames=names)
 
 
+def removing(label: str, *, retire: bool) -> Change:
+    verb, edit = ("Retired", moves.retire) if retire else ("Removed", moves.remove_class)
+    return Change(f"{verb} the class {label}", partial(edit, label=label), removes=lambda each: each == label)
+
+
 def restoring(snapshot: Snapshot, pinned: Mapping[Role, tuple[str, Manifest]]) -> Change:
     """That version becomes a new one, with these revisions of the sets that its tag pins. The expiry stays."""
-    header = snapshot.header
+    header, then = snapshot.header, snapshot.classes
     needed = {part_name("support", header.labels_revision)} | {
         part_name(role, revision) for role, (revision, _) in pinned.items()
     }
@@ -98,9 +107,17 @@ def restoring(snapshot: Snapshot, pinned: Mapping[Role, tuple[str, Manifest]]) -
     return Change(
         f"Restored version {header.version}",
         edit,
-        ChangedOptions(name=header.name, method=header.method, normal=header.normal, detail=header.detail),
+        ChangedOptions(
+            name=header.name,
+            method=header.method,
+            normal=header.normal,
+            detail=header.detail,
+            words=header.words,
+        ),
         labels=snapshot.labels,
-        metadata={label: snapshot.metadata.get(label, "") for label in snapshot.manifest},
+        metadata={label: snapshot.metadata.get(label, "") for label in then},
+        descriptions=then,
+        removes=lambda label: label not in then,
         always_a_version=True,
     )
 
@@ -111,6 +128,7 @@ def plan(old: StoredEpisode | None, change: Change, limits: Limits, bytes_per_to
     )
     edited, notices = change.edit(base)
     new = _next(base, edited, change, limits, is_first=not old)
+    notices += words.left_with_nothing(base.snapshot, new.snapshot, _staying(base.snapshot, change))
     receipt = Receipt(
         new.header,
         not old,
@@ -127,23 +145,27 @@ def plan(old: StoredEpisode | None, change: Change, limits: Limits, bytes_per_to
 def _next(
     base: StoredEpisode, edited: Contents, change: Change, limits: Limits, *, is_first: bool
 ) -> StoredEpisode:
-    labels = (
-        classes.renamed(base.labels, change.renames, base.contents)
-        if change.labels is None
-        else change.labels
-    )
+    labels = classes.renamed(base, change.renames) if change.labels is None else change.labels
     contents, versions = _arranged(base, edited, labels), change.edit_versions(base)
-    header = _with_options(base.header, change, contents["support"])
+    support = contents["support"]
+    header = _with_options(base.header, change, support)
+    described = described_classes(
+        _staying(base.snapshot, change), change.descriptions, support, words=header.words
+    )
+    snapshot = Snapshot(header, support, contents["reject"], described=described)
+    check_without_normal(header.normal, has_words=snapshot.has_words)
+    header.task().check(support)
     changed = {role for role in ROLES if list(contents[role].items()) != list(base.contents[role].items())}
-    metadata = _class_metadata(base.metadata, change, contents["support"])
-    refits = is_first or fit_inputs(header, contents) != fit_inputs(base.header, base.contents)
-    relabels = bool(changed & {"support", "reject"}) or metadata != base.metadata or labels != base.labels
+    metadata = _class_metadata(base.metadata, change, snapshot.classes)
+    refits = is_first or fit_inputs(snapshot) != fit_inputs(base.snapshot)
+    relabels = bool(changed & {"support", "reject"})
+    relabels |= (metadata, labels, described) != (base.metadata, base.labels, base.described)
     is_version = refits or relabels or header != base.header or change.always_a_version
     is_version |= change.replaces and bool(changed)
     if not (is_version or changed or versions != base.versions):
         return base
 
-    _check_growth(base.contents, contents, limits)
+    _check_growth(base, contents, len(snapshot.classes), limits)
     revision = new_token()
     header = replace(
         header,
@@ -156,7 +178,7 @@ def _next(
         else header.labels_revision,
         holdout_revision=revision if "holdout" in changed else header.holdout_revision,
         pool_revision=revision if "pool" in changed else header.pool_revision,
-        class_count=len(contents["support"]),
+        class_count=len(snapshot.classes),
         image_count=len(images_of(contents["support"])),
         reject_count=len(images_of(contents["reject"])),
         holdout_count=len(images_of(contents["holdout"])),
@@ -166,7 +188,7 @@ def _next(
         versions, limits.max_versions, Version(header, now(), change.summary) if is_version else None
     )
     undo = {base.header.version: history.undo_of(base.contents, contents)} if is_version else {}
-    new = StoredEpisode(header, contents, metadata, labels, versions=versions)
+    new = StoredEpisode(header, contents, metadata, labels, described, versions)
     return refs.sized(
         replace(
             new,
@@ -185,25 +207,31 @@ def _arranged(base: StoredEpisode, contents: Contents, labels: ClassLabels) -> C
     }
 
 
-def fit_inputs(header: Header, contents: Contents) -> object:
-    """All that a fit depends on, which no label is."""
-    named = header.task().named_classes
+def fit_inputs(snapshot: Snapshot) -> object:
+    """All that a fit depends on. A label is part of it only if its class has words."""
+    named, descriptions = snapshot.header.task().named_classes, snapshot.descriptions
     support = [
-        ([label == each for each in named], [(image.id, image.digest, image.boxes) for image in images])
-        for label, images in contents["support"].items()
+        (
+            [label == each for each in named],
+            descriptions.get(label),
+            [(image.id, image.digest, image.boxes) for image in images],
+        )
+        for label, images in snapshot.manifest.items()
     ]
-    return support, [(image.id, image.digest) for image in images_of(contents["reject"])], header.detail
+    rejects = [(image.id, image.digest) for image in images_of(snapshot.rejects)]
+    return support, rejects, snapshot.header.detail, descriptions, descriptions.keys() - snapshot.manifest
 
 
-def _class_metadata(before: ClassMetadata, change: Change, support: Manifest) -> ClassMetadata:
-    """It follows a rename, and goes with its class. In a merge, that of the class that keeps its label wins."""
-    renamed = {change.renames[label]: text for label, text in before.items() if label in change.renames}
-    staying = {label: text for label, text in before.items() if label not in change.renames}
-    return {
-        label: text
-        for label, text in {**renamed, **staying, **change.metadata}.items()
-        if text and label in support
-    }
+def _staying(before: Snapshot, change: Change) -> dict[str, str]:
+    """The classes that the change doesn't remove, under their new labels, each with its description so far."""
+    kept = {label: text for label, text in before.classes.items() if not change.removes(label)}
+    return words.carried(kept, change.renames)
+
+
+def _class_metadata(before: ClassMetadata, change: Change, labels: Container[str]) -> ClassMetadata:
+    """It follows a rename, and goes with its class."""
+    after = {**words.carried(before, change.renames), **change.metadata}
+    return {label: text for label, text in after.items() if text and label in labels}
 
 
 def _with_options(header: Header, change: Change, support: Manifest) -> Header:
@@ -219,17 +247,15 @@ def _with_options(header: Header, change: Change, support: Manifest) -> Header:
             "normal_class_needed",
             f"This would remove {normal!r}, the episode's normal class. First clear or change `normal`.",
         )
-    header = replace(header, **options)
-    header.task().check(support)
-    return header
+    return replace(header, **options)
 
 
-def _check_growth(before: Contents, after: Contents, limits: Limits) -> None:
+def _check_growth(before: StoredEpisode, after: Contents, class_count: int, limits: Limits) -> None:
     """A limit that was lowered must not stop anyone from making an episode smaller."""
-    if len(after["support"]) > len(before["support"]):
-        check_count("classes", len(after["support"]), limits.max_classes)
+    if class_count > before.header.class_count:
+        check_count("classes", class_count, limits.max_classes)
     for role, what in _COUNTED.items():
-        if (count := len(images_of(after[role]))) > len(images_of(before[role])):
+        if (count := len(images_of(after[role]))) > len(images_of(before.contents[role])):
             check_count(what, count, limits.most(role))
 
 

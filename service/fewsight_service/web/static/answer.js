@@ -59,7 +59,8 @@ function verdict({ workspace, thumbnails }, query, correction) {
     h(
       "div.reasons",
       !isAlone && h(unknown ? "ul.scores.muted" : "ul.scores", scores.slice(0, SCORES_SHOWN).map(score)),
-      h("div.evidence", h("span.muted", unknown ? "Nearest" : "Resembles"), h("div", evidence.map(alike))),
+      evidence.length > 0 &&
+        h("div.evidence", h("span.muted", unknown ? "Nearest" : "Resembles"), h("div", evidence.map(alike))),
     ),
     anomaly !== null &&
       h("p.muted.small", `Departure from normal: ${anomaly.toFixed(2)}. About 1 in 20 normal images passes 1.`),

@@ -31,7 +31,7 @@ export class CheckPanel {
   update() {
     const { workspace } = this.#view;
     const { episode } = workspace;
-    const lack = episode.image_count
+    const lack = episode.class_count
       ? !episode.holdout_count && "There is no holdout yet."
       : "There are no examples yet.";
     if (lack) {
