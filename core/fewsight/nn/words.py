@@ -47,7 +47,7 @@ class Words(Fitted):
         # Some texts fit every image of a domain better than others do. With few classes, the mean says little of that.
         usual = cosines.mean(0).lerp(cosines[:, is_described].mean(), 1 / way)
 
-        def weighing(weight: Tensor, of_images: Tensor) -> "Words":
+        def weighing(weight: Tensor, of_images: Tensor) -> Self:
             scale = _SCALE * weight
             said = (scale * (cosines - usual))[:, is_described]
             # A class of which nothing is said gets what the others do on average.
