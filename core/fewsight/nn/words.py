@@ -40,14 +40,14 @@ class Words(Fitted):
     @classmethod
     def fit(
         cls, start: int, texts: Tensor, embeddings: Tensor, truth: Tensor, logits: Tensor, misfiled: Tensor
-    ) -> Self:
+    ) -> "Words":
         """Weigh the words by the support's labels. `logits` [row, class with images] are the left-out images'."""
         way, is_described = logits.shape[1], texts.any(1)
         cosines = cls.alone(start, texts).cosines(embeddings)
         # Some texts fit every image of a domain better than others do. With few classes, the mean says little of that.
         usual = cosines.mean(0).lerp(cosines[:, is_described].mean(), 1 / way)
 
-        def weighing(weight: Tensor, of_images: Tensor) -> Self:
+        def weighing(weight: Tensor, of_images: Tensor) -> "Words":
             scale = _SCALE * weight
             said = (scale * (cosines - usual))[:, is_described]
             # A class of which nothing is said gets what the others do on average.
