@@ -68,7 +68,8 @@ def test_a_pages_links_and_make_targets_exist(page):
 
 def test_the_configuration_page_has_every_setting_with_its_default(monkeypatch):
     page = PAGES["docs/configuration.md"]
-    assert set(re.findall(r"FEWSIGHT_(\w+)", page)) == {name.upper() for name in Settings.model_fields}
+    settings = {name.upper() for name in Settings.model_fields} | {"CPU_PRECISION"}  # which the core reads
+    assert set(re.findall(r"FEWSIGHT_(\w+)", page)) == settings
     defaults = Settings.load()
     for name, value in re.findall(r"^\| `(FEWSIGHT_\w+)` \| `?(\d+\w*)`? \|", page, re.MULTILINE):
         monkeypatch.setenv(name, value)

@@ -217,6 +217,12 @@ def test_cpu_features_depend_on_neither_the_batch_nor_the_other_streams(model):
     assert least_cosine(together, streamed) > 0.99999
 
 
+def test_reference_features_do_not_depend_on_the_batch_even_in_their_last_bit():
+    encoder, pixels = Encoder(tiny_network(), CPU), drawn(16, 64)
+    alone = Features.join([encoder.encode([image]) for image in pixels])
+    assert torch.equal(encoder.encode(pixels).embeddings, alone.embeddings)
+
+
 @each_way_to_run_out
 def test_a_batch_that_does_not_fit_is_split_and_keeps_its_order(out_of_memory):
     class Cramped(Encoder):

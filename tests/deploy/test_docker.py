@@ -94,4 +94,4 @@ def test_the_gpu_override_builds_the_cuda_stage_and_reserves_a_gpu():
 
 def test_the_deployment_page_and_the_alerts_name_only_settings_that_exist():
     text = (ROOT / "docs/deployment.md").read_text() + (MONITORING / "prometheus/alerts.yml").read_text()
-    assert set(re.findall(r"FEWSIGHT_\w+", text)) <= SETTINGS
+    assert set(re.findall(r"FEWSIGHT_\w+", text)) <= SETTINGS | {"FEWSIGHT_CPU_PRECISION"}  # the core's

@@ -109,7 +109,8 @@ class Encoder(Streaming):
         return replace(self.encode(pixels), glances=self.glance(pixels) if self.glance_size else None)
 
     def _encode(self, pixels: Sequence[Pixels]) -> Features:
-        return self.extractor.features(self.activate(pixels))
+        """One at a time: kernels round by the size of their batch, which follows how requests happen to arrive."""
+        return Features.join([self.extractor.features(self.activate([image])) for image in pixels])
 
     @torch.no_grad()
     def scan(self, pixels: Pixels, *, whole: bool) -> tuple[Tensor, Features | None]:
