@@ -51,6 +51,16 @@ def test_a_worker_fits_as_the_service_would(model, fit, inputs):
     torch.testing.assert_close(there.space.prototypes, here.space.prototypes)
 
 
+def test_only_a_large_fit_ends_its_worker(model, inputs):
+    images = 2 + (4 << 20) // inputs().embeddings[0].nbytes
+    embeddings = torch.randn(images, sum(model.heads.widths), generator=torch.Generator().manual_seed(0))
+    with closing(Fitter(model.heads, 4 * LIMIT)) as fitter:
+        fitter.fit(inputs, 1, lambda: False)
+        assert len(fitter._idle) == 1
+        fitter.fit(partial(Support, embeddings, [str(n % 50) for n in range(images)]), 2, lambda: False)
+        assert not fitter._idle
+
+
 @pytest.mark.parametrize(
     ("harmful", "status", "code"),
     [

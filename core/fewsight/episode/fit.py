@@ -43,6 +43,12 @@ class Support:
     described: Sequence[str] = ()  # the labels that have words, with images or without
     texts: Tensor | None = None  # [described, channel]
 
+    @property
+    def nbytes(self) -> int:
+        """Of its features, with which a fit's time grows."""
+        tokens = [scale for each in self.task.tokens.values() for scale in each.scales]
+        return sum(each.nbytes for each in (*vars(self).values(), *tokens) if isinstance(each, Tensor))
+
 
 class _Look(NamedTuple):
     """The episode under one set of views."""
@@ -155,15 +161,16 @@ def with_pool(state: FittedState, pool: Tensor) -> FittedState:
 def _look(
     heads: Heads, task: Task, ordered: SupportOrder, embeddings: Tensor, rejects: Tensor | None
 ) -> _Look:
-    embeddings, grouping = embeddings[ordered.order].float(), ordered.distinct_grouping
-    distinct, rows = embeddings[ordered.distinct], grouping.left_out_rows
+    distinct, grouping = embeddings[ordered.order[ordered.distinct]].float(), ordered.distinct_grouping
+    rows = grouping.left_out_rows
     space, prototypes, evidence = whole = fit_space(heads, distinct, grouping, ordered.unrelated)
     fitted, turned_away = task.fit(heads, WholeImageFit(ordered, distinct, whole)), None
     if rejects is not None:
         to_classmate = space.nearest_member(space.support[rows], grouping.index[rows], but=rows)
         turned_away = Rejects.fit(space.project(rejects), space.support[rows], to_classmate)
+    kept = _to_keep(fitted.task.space, prototypes.support, embeddings, ordered)
     return _Look(
-        fitted._replace(task=replace(fitted.task, space=_to_keep(fitted.task.space, embeddings, ordered))),
+        fitted._replace(task=replace(fitted.task, space=kept)),
         turned_away,
         space.calibration.scores(prototypes.left_out(rows)),
         evidence.misfiled,
@@ -221,13 +228,21 @@ def _of_words_alone(heads: Heads, support: Support) -> FittedState:
     )
 
 
-def _to_keep(space: ClassSpace, embeddings: Tensor, ordered: SupportOrder) -> ClassSpace:
-    """Halve the support's size, and give each near-duplicate a share of its group's place in the prototype."""
+def _to_keep(space: ClassSpace, whitened: Tensor, embeddings: Tensor, ordered: SupportOrder) -> ClassSpace:
+    """Halve the support's size, and give each near-duplicate a share of its group's place in the prototype.
+
+    `whitened` [group, channel] are the images that were fitted, and `embeddings` all of them, as given.
+    """
     if len(ordered.distinct) == len(embeddings):
         return replace(space, support=space.support.half())
     group = ordered.group
     votes = (space.significance / group.bincount())[group]
-    everyone = Prototypes(space.whitening(space.mix(embeddings)), votes, ordered.grouping)
+    support, is_repeat = (
+        whitened[group],
+        (ordered.distinct[group] != torch.arange(len(group), device=group.device)),
+    )
+    support[is_repeat] = space.whitening(space.mix(embeddings[ordered.order[is_repeat]].float()))
+    everyone = Prototypes(support, votes, ordered.grouping)
     return replace(
         space,
         grouping=ordered.grouping,

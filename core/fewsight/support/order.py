@@ -78,5 +78,5 @@ class SupportOrder:
 def _scrambled(values: Tensor) -> list[int]:  # [image, ...] -> [image]
     """Keys that sort as if at random, so that the first rows are a fair sample. Sums of integers are exact."""
     bits = (values.half() + 0.0).view(torch.int16).flatten(1)  # the sum turns -0 into 0
-    keys: list[int] = (bits.sum(1) * 2654435761 % 2**32).tolist()
+    keys: list[int] = (bits.sum(1, dtype=torch.int32).long() * 2654435761 % 2**32).tolist()
     return keys

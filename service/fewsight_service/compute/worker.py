@@ -5,7 +5,6 @@ import os
 import pickle
 import resource
 import select
-import signal
 import socket
 import sys
 import threading
@@ -24,8 +23,8 @@ from fewsight.nn import Heads
 Inputs = Callable[[], Support]
 """It is called in the worker, so it must pickle."""
 
-_SHORT_SECONDS = 0.5  # of processor time, after which a fit takes all its threads, and gives way to queries
-_NICENESS = 10
+_SHORT_BYTES = 4 << 20  # of features. With more, a fit takes all its threads, and gives way to queries.
+_NICENESS = 19
 
 
 class Setup(NamedTuple):
@@ -37,7 +36,7 @@ class Setup(NamedTuple):
 
 class Request(NamedTuple):
     inputs: Inputs
-    threads: int  # if it proves long
+    threads: int  # if it is long
 
 
 class Reply(NamedTuple):
@@ -80,26 +79,17 @@ def serve(channel: socket.socket) -> NoReturn:
 
 
 def _answer(stream: BinaryIO, heads: Heads) -> Reply:
-    is_long = False
-
-    def give_way(*_: object) -> None:
-        nonlocal is_long
-        is_long = True
-        torch.set_num_threads(request.threads)
-        os.setpriority(os.PRIO_PGRP, 0, max(_NICENESS, os.getpriority(os.PRIO_PROCESS, 0)))
-
-    signal.signal(signal.SIGPROF, give_way)
     try:
         request: Request = pickle.load(stream)
-        signal.setitimer(signal.ITIMER_PROF, _SHORT_SECONDS)
-        state = fit(heads, request.inputs()).to_bytes()
+        support = request.inputs()
+        if is_long := support.nbytes > _SHORT_BYTES:
+            torch.set_num_threads(request.threads)
+            os.setpriority(os.PRIO_PGRP, 0, _NICENESS)
+        return Reply("fitted", fit(heads, support).to_bytes(), is_long)
     except Exception as error:
         # Torch has no type for a failed allocation on the CPU.
         is_out = isinstance(error, MemoryError) or "DefaultCPUAllocator" in str(error)
         return Reply("out_of_memory" if is_out else "raised", traceback.format_exc().encode())
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-    return Reply("fitted", state, is_long)
 
 
 def _limit_memory(max_bytes: int) -> None:
