@@ -25,11 +25,11 @@ def main() -> None:
     defects = [(kind, photo(kind, seed)) for kind in ("scratch", "pit") for seed in range(5)]
     good = [("good", photo("good", seed)) for seed in range(arguments.good)]
     episodes = {
-        "Without `normal`, `effort=full`": (good[:10], {}, {"effort": "full"}),
-        "Without `normal`, free to glance": (good[:10], {}, {}),
-        "`standard`, 10 good images": (good[:10], {"normal": "good"}, {}),
-        f"`standard`, {len(good):,} good images": (good, {"normal": "good"}, {}),
-        "`high`, 10 good images": (good[:10], {"normal": "good", "detail": "high"}, {}),
+        "One class, which gets only the full look": (good[:10], {}),
+        "Without `normal`": (good[:10] + defects, {}),
+        "`standard`, 10 good images": (good[:10] + defects, {"normal": "good"}),
+        f"`standard`, {len(good):,} good images": (good + defects, {"normal": "good"}),
+        "`high`, 10 good images": (good[:10] + defects, {"normal": "good", "detail": "high"}),
     }
 
     with (
@@ -37,29 +37,22 @@ def main() -> None:
         Service(folder, checkpoint=arguments.checkpoint, device=arguments.device) as service,
     ):
         client, uploads = service.client, []
-        for number, (support, options, _) in enumerate(episodes.values()):
-            uploads.append(
-                seconds_for(client.put, f"/episodes/{number}", files=support + defects, params=options)
-            )
+        for number, (support, options) in enumerate(episodes.values()):
+            uploads.append(seconds_for(client.put, f"/episodes/{number}", files=support, params=options))
         latencies: list[list[float]] = [[] for _ in episodes]
         for seed in range(arguments.queries):
             query = photo(("good", "scratch", "pit")[seed % 3], -1 - seed)
-            for number, (_, _, asked) in enumerate(episodes.values()):  # in turns: all meet the same noise
+            for number in range(len(episodes)):  # in turns: all meet the same noise
                 latencies[number].append(
-                    seconds_for(client.post, f"/episodes/{number}/classify", content=query, params=asked)
+                    seconds_for(client.post, f"/episodes/{number}/classify", content=query)
                 )
 
     medians = list(map(statistics.median, latencies))
     rows = zip(episodes, uploads, medians, strict=True)
     show(
-        ["Episode", "Upload, s", "Query, ms", "Against a full look", "Against a glance"],
+        ["Episode", "Upload, s", "Query, ms", "Against a full look"],
         (
-            [
-                name,
-                f"{upload:.1f}",
-                f"{1000 * query:.0f}",
-                *(f"{query / plain:.2f}×" for plain in medians[:2]),
-            ]
+            [name, f"{upload:.1f}", f"{1000 * query:.0f}", f"{query / medians[0]:.2f}×"]
             for name, upload, query in rows
         ),
     )
