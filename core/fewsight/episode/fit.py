@@ -235,12 +235,9 @@ def _to_keep(space: ClassSpace, whitened: Tensor, embeddings: Tensor, ordered: S
     """
     if len(ordered.distinct) == len(embeddings):
         return replace(space, support=space.support.half())
-    group = ordered.group
+    group, is_repeat = ordered.group, ordered.is_repeat
     votes = (space.significance / group.bincount())[group]
-    support, is_repeat = (
-        whitened[group],
-        (ordered.distinct[group] != torch.arange(len(group), device=group.device)),
-    )
+    support = whitened[group]
     support[is_repeat] = space.whitening(space.mix(embeddings[ordered.order[is_repeat]].float()))
     everyone = Prototypes(support, votes, ordered.grouping)
     return replace(

@@ -52,10 +52,12 @@ class SupportOrder:
         )
 
     @cached_property
+    def is_repeat(self) -> Tensor:  # [row]: whether an earlier row stands for it
+        return self.first_duplicate != torch.arange(len(self.order), device=self.order.device)
+
+    @cached_property
     def distinct(self) -> Tensor:  # [group]: its first row
-        return (self.first_duplicate == torch.arange(len(self.order), device=self.order.device)).nonzero()[
-            :, 0
-        ]
+        return (~self.is_repeat).nonzero()[:, 0]
 
     @cached_property
     def group(self) -> Tensor:  # [row]
