@@ -2,7 +2,8 @@
 
 On CUDA it needs only torch and NumPy, and no network. The CPU's tuned path also needs the project installed.
 Times include the copies to the device and back, but not the near-duplicate hash. The paths are timed in turns, and
-each figure is the best of three.
+each figure is the best of three. The first encoder's reference takes one image at a time, so on CUDA a ratio to it
+includes the gain from batching.
 """
 
 import argparse
