@@ -11,7 +11,12 @@ __all__ = ["FittedTask", "PatchReader", "Task", "task_for"]
 
 
 def task_for(
-    normal: str | None = None, detail: Detail = "standard", boxes: Mapping[int, Sequence[Box]] | None = None
+    normal: str | None = None,
+    detail: Detail = "standard",
+    boxes: Mapping[int, Sequence[Box]] | None = None,
+    normal_share: float | None = None,
 ) -> Task:
     """Choose the task that an episode's settings call for. `boxes` go by their images' places in the support."""
-    return Inspection(normal=normal, detail=detail, boxes=boxes or {}) if normal else Classification()
+    if not normal:
+        return Classification()
+    return Inspection(normal=normal, detail=detail, boxes=boxes or {}, normal_share=normal_share)

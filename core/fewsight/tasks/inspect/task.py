@@ -36,6 +36,7 @@ class Inspection(Task):
     normal: str
     detail: Detail
     boxes: Mapping[int, Sequence[Box]]
+    normal_share: float | None
 
     @property
     def named_classes(self) -> tuple[str, ...]:
