@@ -79,6 +79,14 @@ class Notice:
 
 
 @dataclass(frozen=True)
+class Annotation:
+    """An object in a frame, as a person has marked it."""
+
+    label: str
+    box: Box
+
+
+@dataclass(frozen=True)
 class SupportImage:
     label: str
     name: str

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from typing import BinaryIO, NoReturn, Self, TypedDict
 
 from fewsight.errors import CodedError, ImageError
-from fewsight.results import Box, Detail, Metadata, Method, Notice, Role
+from fewsight.results import Annotation, Box, Detail, Metadata, Method, Notice, Role
 
 MAX_LABEL_LENGTH = 200
 IMAGE_ID = r"img_[0-9a-f]{1,64}"
@@ -95,6 +95,8 @@ class Entry:
     boxes: tuple[Box, ...] = ()
     metadata: str = ""  # from `clean_metadata`
     checksum: str | None = None  # its file's
+    objects: tuple[Annotation, ...] | None = None
+    """All that is in the frame, which may be nothing; None if it isn't annotated so. A frame has no `label`."""
 
 
 class EpisodeOptions(TypedDict, total=False):
