@@ -7,9 +7,11 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
-from PIL import ImageCms, PngImagePlugin
+from PIL import Image, ImageCms, PngImagePlugin
 
+from fewsight.datasets.sources import as_entry
 from fewsight.images import Decoder, ImageLimits
+from fewsight.images.levels import CHUNK
 from tests.core.test_images import noise, refusal, shown
 from tests.drawing import draw, encode
 
@@ -175,3 +177,75 @@ def test_a_jpeg_may_lack_its_end_marker_but_nothing_more(options):
     for cut in range(start, len(data) - 8, 3):
         assert refusal(data[:cut]).code == "corrupt_image"
     assert refusal(data[:start] + bytes(len(data) - start)).code == "corrupt_image"
+
+
+def thermal(level, span=1000, seed=0):
+    """A warm blob on a slope, with grain."""
+    rng = np.random.default_rng(seed)
+    rows, columns = np.mgrid[:120, :160] - rng.uniform(40, 80, (2, 1, 1))
+    scene = np.exp(-(rows**2 + columns**2) / rng.uniform(600, 1200)) + columns / 800
+    return level + span * ((scene - scene.min()) / np.ptp(scene) + rng.normal(0, 0.01, scene.shape))
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        tiff,
+        npy,
+        imagecodecs.png_encode,
+        lambda samples: imagecodecs.png_encode(np.dstack([samples, np.full_like(samples, 65535)])),
+        lambda samples: imagecodecs.jpeg2k_encode(samples, level=0),
+        lambda samples: b"P5 %d %d 65535\n" % samples.shape[::-1] + samples.astype(">u2").tobytes(),
+        lambda samples: tiff(samples.astype("f4"), extratags=[(274, "H", 1, 6)]),
+        lambda samples: tiff(65535 - samples, photometric="miniswhite"),
+        lambda samples: as_entry(samples).read(),
+        lambda samples: as_entry(Image.fromarray(samples)).read(),
+    ],
+)
+def test_a_stretched_image_and_its_picture_say_what_black_and_white_stand_for(save):
+    samples, decoder = thermal(5000).astype("u2").repeat(4, 0).repeat(4, 1), Decoder()
+    picture = decoder.picture(data := save(samples))
+    assert decoder.picture(picture) == picture
+    for file in (data, picture):
+        smaller = decoder.no_sharper_than(file, 300**2, are_plain_jpegs=True)
+        for image in (decoder.decode(file), decoder.as_stored(file), smaller):
+            assert image.info["levels"] == (samples.min(), samples.max())
+
+
+@pytest.mark.parametrize(
+    "text", [{}, {"levels": "0 1", "extremes": "0 1"}, {CHUNK: "0 inf 0 1"}, {CHUNK: "?"}]
+)
+def test_no_other_image_has_levels(text):
+    info = PngImagePlugin.PngInfo()
+    for item in text.items():
+        info.add_text(*item)
+    for data in (encode(draw("ring").convert("L"), pnginfo=info), ppm(COLOUR * 257)):
+        assert Decoder().decode(data).info == Decoder().decode(Decoder().picture(data)).info == {}
+
+
+@pytest.mark.parametrize(
+    ("side", "value", "dtype"),
+    [
+        (4, 65535, "u2"),
+        (40, 65535, "u2"),
+        (40, 16383, "u2"),
+        (40, 0, "u2"),
+        (10, 40_000, "u2"),
+        (6, 1e6, "f4"),
+    ],
+)
+def test_a_glint_a_hot_spot_or_a_dead_patch_stands_out_and_leaves_the_rest_its_tones(side, value, dtype):
+    samples = thermal(9000, 300).astype(dtype)
+    samples[:side, :side] = value
+    seen = shown(tiff(samples))[..., 0]
+    rest = seen[samples != value]
+    assert np.ptp(rest) > 120
+    assert np.abs(rest - seen[0, 0]).min() > 100
+
+
+def test_a_glint_does_not_flatten_grain_or_float_colour():
+    grain = np.random.default_rng(0).integers(100, 200, (64, 64), "u2")
+    colour = (COLOUR / 255).astype("f4")
+    grain[:5, :5], colour[:5, :5] = 65535, 1000
+    assert np.ptp(shown(tiff(grain))[5:]) > 120
+    assert shown(tiff(colour, photometric="rgb"))[5:].mean() > 0.45 * COLOUR[5:].mean()

@@ -20,6 +20,7 @@ from fewsight.datasets.listing import Entry, File, LayoutError, Listing, clean_b
 from fewsight.datasets.paths import Endings, parts_of
 from fewsight.errors import ImageError
 from fewsight.images.deep import of_array
+from fewsight.images.levels import png_info, stretch_of
 from fewsight.images.rendering import flatten
 
 PathLike = str | os.PathLike[str]
@@ -143,7 +144,11 @@ def _snapshot(image: Image.Image) -> bytes:
     """As a file, for the one decoder."""
     copy = flatten(ImageOps.exif_transpose(image))
     copy.thumbnail(_LARGEST_COPY)
-    copy.save(buffer := io.BytesIO(), "TIFF", compression="raw", icc_profile=image.info.get("icc_profile"))
+    buffer = io.BytesIO()
+    if stretch_of(copy):
+        copy.save(buffer, "PNG", compress_level=0, pnginfo=png_info(copy))
+    else:
+        copy.save(buffer, "TIFF", compression="raw", icc_profile=image.info.get("icc_profile"))
     return buffer.getvalue()
 
 

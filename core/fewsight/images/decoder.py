@@ -17,6 +17,7 @@ from fewsight.errors import ImageError
 from fewsight.images import mending, tiff
 from fewsight.images.deep import ARRAY_MAGIC, DeepImage, as_deep, open_array
 from fewsight.images.formats import foreign_bytes, unsupported
+from fewsight.images.levels import StretchedPixels, stretch_of
 from fewsight.images.pictures import DETAILED, PLAIN, PictureSize, compress, is_bare, reduced, round_trip
 from fewsight.images.quiet import silence_decoders
 from fewsight.images.rendering import flatten, to_srgb, upright_turn
@@ -119,7 +120,7 @@ class Decoder:
             image = image.read() if isinstance(image, DeepImage) else _loaded(image, data, wanted)
             small = _shrunk(flatten(image), pixels)
         shown = to_srgb(small, image.info.get("icc_profile"))
-        shown.info = {}
+        shown.info = stretch.info if (stretch := stretch_of(small)) else {}
         turn = upright_turn(image)
         return shown if turn is None else shown.transpose(turn)
 
@@ -139,7 +140,12 @@ class Decoder:
 
 def resized(image: Image.Image, size: tuple[int, int]) -> Pixels:
     """The whole image. Nothing is cropped: a defect may sit at an edge."""
-    return np.asarray(image.resize(size, Image.Resampling.BICUBIC))
+    pixels = np.asarray(image.resize(size, Image.Resampling.BICUBIC))
+    if not (stretch := stretch_of(image)):
+        return pixels
+    stretched = pixels.view(StretchedPixels)
+    stretched.stretch = stretch
+    return stretched
 
 
 def _shrunk(image: Image.Image, pixels: int) -> Image.Image:

@@ -29,7 +29,7 @@ def as_deep(image: Image.Image, data: bytes) -> DeepImage | None:
         def read() -> Image.Image:
             is_declared = white != 65535 or bool(image.info.get("icc_profile"))
             picture = shown(np.atleast_3d(decode()), white=white if is_declared else None)
-            picture.info = {name: image.info[name] for name in ("icc_profile", "exif") if name in image.info}
+            picture.info |= {name: image.info[name] for name in ("icc_profile", "exif") if name in image.info}
             return picture
 
         return DeepImage(image.size, bands, read)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageChops
 
+from fewsight.images.levels import CHUNK, png_info, stretch_of
+
 
 class PictureSize(NamedTuple):
     pixels: int
@@ -44,14 +46,16 @@ def is_bare(image: Image.Image, data: bytes) -> bool:
         image.format in _ENDINGS
         and data.endswith(_ENDINGS[image.format])
         and image.mode in ("1", "L", "RGB")
-        and image.info.keys() <= _PLAIN_INFO
+        and image.info.keys() - ({CHUNK} if stretch_of(image) else set()) <= _PLAIN_INFO
         and len(getattr(image, "applist", ())) <= 1
         and not getattr(image, "private_chunks", ())
     )
 
 
 def compress(image: Image.Image, size: PictureSize) -> bytes:
-    return _save(_grey_if_grey(image), "PNG") if _is_lossless(image, size) else _jpeg(image, size)
+    if _is_lossless(image, size):
+        return _save(_grey_if_grey(image), "PNG", pnginfo=png_info(image))
+    return _jpeg(image, size)
 
 
 def round_trip(image: Image.Image, size: PictureSize) -> Image.Image:
@@ -82,6 +86,8 @@ def _is_lossless(image: Image.Image, size: PictureSize) -> bool:
 
     Where the estimate is low, the picture is larger than `size.bytes`, and still has a query's pixels.
     """
+    if stretch_of(image):
+        return True
     if image.width * image.height > size.lossless_pixels:
         return False
     image = _grey_if_grey(image)
@@ -101,6 +107,6 @@ def _jpeg(image: Image.Image, size: PictureSize) -> bytes:
     return next(picture for picture in attempts if len(picture) <= size.bytes)
 
 
-def _save(image: Image.Image, file_format: str, **options: int) -> bytes:
+def _save(image: Image.Image, file_format: str, **options: object) -> bytes:
     image.save(buffer := io.BytesIO(), file_format, **options)
     return buffer.getvalue()

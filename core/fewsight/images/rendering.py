@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 from PIL import ExifTags, Image, ImageCms
 
+from fewsight.images.levels import stretch_of
 from fewsight.images.tones import shown
 
 _UPRIGHT = {
@@ -35,6 +36,7 @@ def flatten(image: Image.Image) -> Image.Image:
         layer = image if image.mode == "RGBA" else image.convert("RGBA")
         canvas = Image.new("RGB", image.size, "white")
         canvas.paste(layer, mask=layer)
+        canvas.info = stretch.info if (stretch := stretch_of(image)) else {}
         return canvas
     if image.mode in ("L", "RGB", "CMYK"):
         return image

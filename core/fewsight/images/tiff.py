@@ -11,6 +11,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, SAMPLEFORMAT, TiffFi
 from fewsight.errors import ImageError
 from fewsight.images.deep import DeepImage
 from fewsight.images.formats import CAMERA_RAW, unsupported
+from fewsight.images.levels import Stretch, stretch_of
 from fewsight.images.tones import shown
 
 MAGICS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -69,10 +70,15 @@ def _read(page: TiffPage, colours: int, *, has_alpha: bool) -> Image.Image:
         no_data = float(page.tags.valueof("GDAL_NODATA"))
     is_declared = page.sampleformat == SAMPLEFORMAT.UINT and (profile or page.bitspersample % 8)
     image = shown(samples, no_data=no_data, white=2**page.bitspersample - 1 if is_declared else None)
+    stretch = stretch_of(image)
     if page.photometric == PHOTOMETRIC.MINISWHITE:
         image.paste(Image.merge(image.mode, [ImageOps.invert(image.getchannel(0)), *image.split()[1:]]))
+        if stretch:
+            top = 2**page.bitspersample - 1 if page.sampleformat == SAMPLEFORMAT.UINT else 0
+            black, white, lowest, highest = (top - value for value in stretch)
+            stretch = Stretch(white, black, highest, lowest)
     if has_alpha and page.extrasamples[0] == EXTRASAMPLE.ASSOCALPHA:
         image = Image.merge(image.mode[:-1] + "a", image.split()).convert(image.mode)
-    image.info["icc_profile"] = profile
+    image.info = {"icc_profile": profile, **(stretch.info if stretch else {})}
     image.getexif()[ExifTags.Base.Orientation] = page.tags.valueof("Orientation", 1)
     return image
