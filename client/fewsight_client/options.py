@@ -14,6 +14,8 @@ class EpisodeOptions(TypedDict, total=False):
     method: Method
     normal: str | None
     detail: Detail
+    normal_share: float | None
+    unknown_below: float | None
     words: bool
     descriptions: Mapping[Any, str | None]
     ttl_seconds: int | None
@@ -48,7 +50,7 @@ class AnswerOptions(TypedDict, total=False):
     classes: Sequence[str | int] | None
     use_pool: bool
     tau0: float
-    unknown_below: float
+    unknown_below: float | None
     max_error: float | None
 
 

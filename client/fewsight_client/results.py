@@ -128,6 +128,8 @@ class EpisodeSummary(Result):
     method: Method
     normal: str | None
     detail: Detail
+    normal_share: float | None
+    unknown_below: float
     words: bool = False
     version: int
     model: str

@@ -17,6 +17,10 @@ Metadata = dict[str, Any]
 """The user's own JSON object."""
 
 PATCHES: dict[Detail, int] = {"standard": 256, "high": 1024}
+NORMAL_SHARE = 0.9
+"""The share of parts that an inspection expects to be good, unless its `normal_share` says otherwise."""
+UNKNOWN_BELOW = 0.05
+"""The familiarity under which an answer is unknown, unless the query or its episode says otherwise."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +29,7 @@ class Options:
     top_k: int = 5
     tau0: float = 1.5
     """The local stage decides when the reliability τ is under this; 1 turns it off."""
-    unknown_below: float = 0.05
+    unknown_below: float = UNKNOWN_BELOW
     transductive: bool = False
     """Let the queries refine the prototypes, so that each answer depends on the other queries."""
     regions: bool = False

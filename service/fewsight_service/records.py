@@ -61,6 +61,8 @@ class Header:
     expires_at: int | None
     normal: str | None = None
     detail: Detail = "standard"
+    normal_share: float | None = None  # these two are None while they follow the default
+    unknown_below: float | None = None
     words: bool = False
     version: int = 0  # grows with each change of the support, the rejects or the options
     class_count: int = 0
@@ -83,11 +85,11 @@ class Header:
 
     def task(self, boxes: Mapping[int, Sequence[Box]] | None = None) -> Task:
         """Give the task that its settings call for. It says which pictures, views and tokens the episode needs."""
-        return task_for(self.normal, self.detail, boxes)
+        return task_for(self.normal, self.detail, boxes, self.normal_share)
 
     @property
     def fit_revision(self) -> str:
-        """The revision that last changed what a fit depends on: its images, its words, `normal` or `detail`."""
+        """The revision that last changed what a fit depends on: its images, its words, or its task's settings."""
         return self.labels_revision[: 2 * _TOKEN_BYTES]
 
     @property

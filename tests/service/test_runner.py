@@ -7,7 +7,6 @@ from contextlib import closing
 from fewsight.datasets.listing import Listing
 from fewsight.datasets.sources import as_entry
 from fewsight.errors import ImageError
-from fewsight.results import Options
 from fewsight_service.compute.batcher import CallQueue
 from fewsight_service.episodes import UseCases
 from fewsight_service.episodes.changing.importer import Sent
@@ -40,7 +39,7 @@ def test_each_view_is_taken_once_and_only_if_it_is_needed(model, valkey, monkeyp
         async def cost(*files, **options):
             turns.clear()
             entries = [as_entry(data, None) for data in files]
-            done = await episodes.predictor.classify(address, entries, Options(**options), None, None)
+            done = await episodes.predictor.classify(address, entries, options, None, None)
             ways = [None if isinstance(each, ImageError) else each.effort for each in done.answers]
             return ways, turns["decode"], turns["encode"], turns["predict"]
 
@@ -57,7 +56,7 @@ def test_each_view_is_taken_once_and_only_if_it_is_needed(model, valkey, monkeyp
             await episodes.importer.add(address, more, "holdout", Terms())
         *clear, stranger = holdout = ids_of((await episodes.reader.stored(address)).contents["holdout"])
         lone = await episodes.predictor.classify(
-            address, [as_entry(png("dots", 50), None)], Options(effort="full"), None, None
+            address, [as_entry(png("dots", 50), None)], {"effort": "full"}, None, None
         )
         for tau0, close in [
             (1, []),
@@ -65,7 +64,7 @@ def test_each_view_is_taken_once_and_only_if_it_is_needed(model, valkey, monkeyp
             (1e9, [*clear, stranger]),
         ]:
             patched.clear()
-            await episodes.measurer.evaluate(address, None, Options(tau0=tau0))
+            await episodes.measurer.evaluate(address, None, {"tau0": tau0})
             assert [image_id for image_id in patched if image_id in holdout] == close
 
     async def run(episodes):

@@ -62,6 +62,8 @@ class _Options(BaseModel, strict=True):
     expires_at: int | None = Field(None, gt=0, lt=_YEAR_9999)
     normal: str | None = None
     detail: Detail = "standard"
+    normal_share: float | None = Field(None, gt=0, lt=1)
+    unknown_below: float | None = Field(None, ge=0, le=1)
     words: bool = False
 
 

@@ -107,6 +107,8 @@ class EpisodeOptions(TypedDict, total=False):
     expires_at: int | None  # milliseconds since 1970
     normal: str | None
     detail: Detail
+    normal_share: float | None
+    unknown_below: float | None
     words: bool
 
 

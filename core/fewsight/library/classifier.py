@@ -52,7 +52,9 @@ from fewsight.measure.report import report
 from fewsight.model.embedding import Embedder
 from fewsight.model.sets import ImageSet, Progress
 from fewsight.results import (
+    NORMAL_SHARE,
     PATCHES,
+    UNKNOWN_BELOW,
     Detail,
     Evaluation,
     Highlights,
@@ -96,6 +98,8 @@ class Classifier:
         progress: Progress | None = None,
         normal: str | int | None = None,
         detail: Detail | None = None,
+        normal_share: float | None = None,
+        unknown_below: float | None = None,
         words: bool | None = None,
         descriptions: Mapping[Any, str | None] | None = None,
         boxes: Mapping[str, Sequence[Sequence[float]]] | None = None,
@@ -111,6 +115,12 @@ class Classifier:
         self.detail = detail or exported.get("detail", "standard")
         if self.detail not in PATCHES:
             raise FewsightError(f"The detail must be standard or high, not {detail!r}.")
+        if normal_share is not None and not 0 < normal_share < 1:
+            raise FewsightError(f"normal_share must lie between 0 and 1, not {normal_share!r}.")
+        if unknown_below is not None and not 0 <= unknown_below <= 1:
+            raise FewsightError(f"unknown_below must be from 0 to 1, not {unknown_below!r}.")
+        self._normal_share = exported.get("normal_share") if normal_share is None else float(normal_share)
+        self._unknown_below = exported.get("unknown_below") if unknown_below is None else float(unknown_below)
         labels = {str(entry.label) for entry in listing.entries}
         self.words = exported.get("words", False) if words is None else words
         self._described = described_classes(
@@ -224,10 +234,26 @@ class Classifier:
         """As an export: a zip that `load`, the command line and the service all read."""
         images = chain.from_iterable(each.exported(role, self._metadata) for role, each in self._sets.items())
         options = EpisodeOptions(
-            name=self._name, method=self.method, normal=self.normal, detail=self.detail, words=self.words
+            name=self._name,
+            method=self.method,
+            normal=self.normal,
+            detail=self.detail,
+            normal_share=self._normal_share,
+            unknown_below=self._unknown_below,
+            words=self.words,
         )
         with replacing(Path(path).expanduser()) as partial_file, partial_file.open("wb") as file:
             write_export(file, images, options, self._described, self._metadata)
+
+    @property
+    def normal_share(self) -> float | None:
+        """With `normal`: the share of parts that are expected to be good."""
+        return self._normal_share or (NORMAL_SHARE if self.normal else None)
+
+    @property
+    def unknown_below(self) -> float:
+        """The familiarity under which an answer is unknown, unless a call says otherwise."""
+        return UNKNOWN_BELOW if self._unknown_below is None else self._unknown_below
 
     @property
     def metadata(self) -> dict[str, Metadata]:
@@ -349,7 +375,7 @@ class Classifier:
 
     def _fit(self) -> FittedState:
         boxes = {place: entry.boxes for place, entry in enumerate(self._support.entries) if entry.boxes}
-        task = task_for(self.normal, self.detail, boxes)
+        task = task_for(self.normal, self.detail, boxes, self._normal_share)
         return fit(self._model, self._embedder, task, self._support, self._rejects, self._descriptions())
 
     def _descriptions(self) -> dict[str, str]:
@@ -359,6 +385,8 @@ class Classifier:
 
     def _options(self, given: QueryKeywords) -> Options:
         values: dict[str, Any] = {"method": self.method, **given}
+        if given.get("unknown_below") is None:
+            values["unknown_below"] = self.unknown_below
         if (classes := given.get("classes")) is not None:
             labels = [classes] if isinstance(classes, str) else classes
             values["classes"] = tuple(sorted({clean_label(str(label)) for label in labels}))

@@ -16,6 +16,8 @@ class FitKeywords(TypedDict, total=False):
     progress: Progress | None
     normal: str | int | None
     detail: Detail | None
+    normal_share: float | None
+    unknown_below: float | None
     words: bool | None
     descriptions: Mapping[Any, str | None] | None
     boxes: Mapping[str, Sequence[Sequence[float]]] | None
@@ -29,7 +31,7 @@ class QueryKeywords(TypedDict, total=False):
     method: Method
     top_k: int
     tau0: float
-    unknown_below: float
+    unknown_below: float | None
     transductive: bool
     regions: bool
     max_error: float | None

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fewsight.datasets.listing import EPISODE_NAME, MAX_NAME_LENGTH, clean_boxes, clean_metadata
 from fewsight.datasets.words import MAX_DESCRIPTION_LENGTH
-from fewsight.results import Detail, Metadata, Method, Options, Role
+from fewsight.results import NORMAL_SHARE, UNKNOWN_BELOW, Detail, Metadata, Method, Options, Role
 from fewsight_service.records import Header
 from fewsight_service.settings import NAME_PATTERN
 
@@ -19,6 +19,9 @@ Label = Annotated[
 Name = Annotated[str, Field(max_length=MAX_NAME_LENGTH, pattern=EPISODE_NAME)]
 _NORMAL = "The class in which nothing is wrong. The others are then told apart by their regions too."
 _DETAIL = "How finely an episode with `normal` looks: about 256 or 1,024 patches."
+_NORMAL_SHARE = f"With `normal`: the share of parts that are expected to be good. By default {NORMAL_SHARE}."
+_UNKNOWN_BELOW = "About the share of known images that are flagged as unknown."
+_OWN_UNKNOWN_BELOW = f"{_UNKNOWN_BELOW} By default {UNKNOWN_BELOW}. A query's own wins."
 _WORDS = "A class without a description is described by its label."
 _DESCRIPTION = f"What the class looks like, in at most {MAX_DESCRIPTION_LENGTH} characters. Null clears it."
 _DESCRIPTIONS = (
@@ -35,6 +38,7 @@ TAG_PATTERN = r"^[A-Za-z][A-Za-z0-9._-]{0,63}$"
 VERSION_PATTERN = r"^([0-9]{1,15}|[A-Za-z][A-Za-z0-9._-]{0,63})$"
 VersionName = Annotated[str, Field(pattern=VERSION_PATTERN)]
 Share = Annotated[float, Field(gt=0, lt=1)]
+Familiarity = Annotated[float, Field(ge=0, le=1)]
 Seconds = Annotated[int, Field(ge=1, le=100 * 365 * 24 * 3600)]
 
 
@@ -81,6 +85,8 @@ class CreateParameters(SupportParameters):
     ttl_seconds: Seconds | None = Field(None, description="Delete the episode this long from now.")
     normal: Label | None = Field(None, description=_NORMAL)
     detail: Detail = Field("standard", description=_DETAIL)
+    normal_share: Share | None = Field(None, description=_NORMAL_SHARE)
+    unknown_below: Familiarity | None = Field(None, description=_OWN_UNKNOWN_BELOW)
     words: bool = Field(False, description=_WORDS)
 
     @model_validator(mode="after")
@@ -126,9 +132,7 @@ class AnswerParameters(VersionParameters):
     tau0: float = Field(
         _DEFAULTS.tau0, ge=1, description="The local stage decides when τ is less. 1 turns it off."
     )
-    unknown_below: float = Field(
-        _DEFAULTS.unknown_below, ge=0, le=1, description="About the share of known images flagged as unknown."
-    )
+    unknown_below: Familiarity | None = Field(None, description=f"{_UNKNOWN_BELOW} By default the episode's.")
     max_error: Share | None = Field(
         None, description="With 90% confidence, at most this share of `accepted` answers is wrong."
     )
@@ -176,6 +180,8 @@ class EpisodePatch(Body):
     )
     normal: Label | None = Field(None, description=f"{_NORMAL} Null clears it.")
     detail: Detail = Field(default_factory=lambda: Header.detail, description=_DETAIL)
+    normal_share: Share | None = Field(None, description=f"{_NORMAL_SHARE} Null clears it.")
+    unknown_below: Familiarity | None = Field(None, description=f"{_OWN_UNKNOWN_BELOW} Null clears it.")
     words: bool = Field(default_factory=bool, description=_WORDS)
     rename_classes: dict[str, Label] = Field({}, description="From old labels to new ones, all at once.")
     merge: bool = Field(False, description="Allow a rename onto a label that exists.")

@@ -11,7 +11,17 @@ from pydantic import BaseModel, Field
 from fewsight.datasets.listing import Entry, Listing, metadata_of
 from fewsight.datasets.words import words_unavailable
 from fewsight.episode.notices import notices as of_the_fit
-from fewsight.results import Box, Detail, Evaluation, Metadata, Method, Notice, Role
+from fewsight.results import (
+    NORMAL_SHARE,
+    UNKNOWN_BELOW,
+    Box,
+    Detail,
+    Evaluation,
+    Metadata,
+    Method,
+    Notice,
+    Role,
+)
 from fewsight_service.api.answers import Answer, Failure
 from fewsight_service.episodes.loading.reader import LoadedEpisode
 from fewsight_service.episodes.planning.edits import duplicates_across_classes
@@ -98,6 +108,8 @@ class EpisodeSummary(BaseModel):
     method: Method
     normal: str | None
     detail: Detail
+    normal_share: float | None = Field(description="With `normal`: the share of parts expected to be good.")
+    unknown_below: float = Field(description="What its queries and evaluations use, unless they give one.")
     words: bool = Field(description="Whether a class without a description is described by its label.")
     version: int = Field(description="Grows with each change of the classes, the rejects or the options.")
     model: str = Field(description="The fingerprint of the checkpoint that answered.")
@@ -117,6 +129,8 @@ class EpisodeSummary(BaseModel):
             method=header.method,
             normal=header.normal,
             detail=header.detail,
+            normal_share=header.normal_share or (NORMAL_SHARE if header.normal else None),
+            unknown_below=UNKNOWN_BELOW if header.unknown_below is None else header.unknown_below,
             words=header.words,
             version=header.version,
             model=model,

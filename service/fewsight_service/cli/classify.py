@@ -2,7 +2,7 @@
 
 import os
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -26,6 +26,7 @@ from fewsight_service.cli.support import (
     Labels,
     MethodOption,
     Normal,
+    NormalShare,
     NoSupport,
     Pool,
     Rejects,
@@ -52,7 +53,7 @@ def classify(
     method: MethodOption = None,
     top_k: Annotated[int, typer.Option(help="How many classes' scores jsonl holds.")] = Options.top_k,
     tau0: Tau0 = Options.tau0,
-    unknown_below: UnknownBelow = Options.unknown_below,
+    unknown_below: UnknownBelow = None,
     transductive: Annotated[
         bool, typer.Option("--transductive", help="Let the queries refine the classes (icrl only).")
     ] = False,
@@ -61,6 +62,7 @@ def classify(
     no_support: NoSupport = False,
     normal: Normal = None,
     detail: DetailOption = None,
+    normal_share: NormalShare = None,
     boxes: Boxes = None,
     heatmaps: Heatmaps = None,
     regions: Annotated[bool, typer.Option("--regions", help="Add heat maps and regions to jsonl.")] = False,
@@ -95,10 +97,22 @@ def classify(
     from fewsight_service.cli.heatmaps import Overlays
 
     if episode and any(
-        (method, normal, detail, boxes, rejects, pool, holdout, labels, describe, words is not None)
+        (
+            method,
+            normal,
+            detail,
+            boxes,
+            rejects,
+            pool,
+            holdout,
+            labels,
+            describe,
+            words is not None,
+            normal_share is not None,
+        )
     ):
         raise FewsightError(
-            "With --episode, the method, the words, the normal class and all images but the queries "
+            "With --episode, the method, the words, the normal class, its share and all images but the queries "
             "are the episode's own."
         )
     if not episode and (url or version):
@@ -111,7 +125,7 @@ def classify(
         method=method or Options.method,
         top_k=top_k,
         tau0=tau0,
-        unknown_below=unknown_below,
+        unknown_below=Options.unknown_below if unknown_below is None else unknown_below,
         transductive=transductive,
         regions=regions or bool(heatmaps),
         max_error=max_error,
@@ -120,6 +134,8 @@ def classify(
         effort=effort,
         classes=tuple(classes) if classes else None,
     )
+    asked = asdict(options) | {"unknown_below": unknown_below}  # None leaves it to the episode or the export
+    del asked["method"]
     with ExitStack() as stack:
         entries = [entry for path in queries for entry in _find(path, zip_encoding, stack)]
         overlays = Overlays(heatmaps) if heatmaps else None
@@ -128,7 +144,6 @@ def classify(
             handle = stack.enter_context(remote.connect(address, api_key)).episode(episode)
             info, all_read = handle.info(version=version), True
             names, normal = tuple(group.label for group in info.classes), info.normal
-            asked = {name: value for name, value in asdict(options).items() if name != "method"}
             answers = remote.answers(handle, entries, asked | {"version": version})
         else:
             classifier, _, all_read = learn(
@@ -143,12 +158,13 @@ def classify(
                 descriptions=descriptions_of(describe, support),
                 normal=normal,
                 detail=detail,
+                normal_share=normal_share,
                 rejects=rejects,
                 holdout=holdout,
                 pool=pool,
             )
             names, normal = classifier.classes, classifier.normal
-            asked = asdict(replace(options, method=method or classifier.method))
+            asked["method"] = method or classifier.method
             answers = (
                 Answer.of(entry.path, outcome, lambda index: (None, classifier.support[index].name))
                 for entry, outcome in zip(entries, classifier.classify_many(entries, **asked), strict=True)

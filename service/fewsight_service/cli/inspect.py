@@ -20,6 +20,7 @@ from fewsight_service.cli.support import (
     Heatmaps,
     Labels,
     Normal,
+    NormalShare,
     OptionalSupport,
     Words,
     ZipEncoding,
@@ -37,6 +38,7 @@ def inspect(
     describe: Describe = None,
     normal: Normal = None,
     detail: DetailOption = None,
+    normal_share: NormalShare = None,
     boxes: Boxes = None,
     heatmaps: Heatmaps = None,
     order: Annotated[
@@ -65,6 +67,7 @@ def inspect(
             descriptions=descriptions_of(describe, support),
             normal=normal,
             detail=detail,
+            normal_share=normal_share,
         )
         if overlays:
             by_path = {entry.path: entry for entry in entries}

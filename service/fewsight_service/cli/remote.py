@@ -17,7 +17,9 @@ from fewsight_service.cli.support import (
     Labels,
     MethodOption,
     Normal,
+    NormalShare,
     OptionalSupport,
+    UnknownBelow,
     Words,
     ZipEncoding,
     descriptions_of,
@@ -69,12 +71,22 @@ def push(
     describe: Describe = None,
     normal: Normal = None,
     detail: DetailOption = None,
+    normal_share: NormalShare = None,
+    unknown_below: UnknownBelow = None,
     labels: Labels = None,
     zip_encoding: ZipEncoding = None,
     overwrite: Annotated[bool, typer.Option(help="Whether to replace an episode with that id.")] = True,
 ) -> None:
     """Make SUPPORT an episode on a server, as one change. If it is interrupted, run it again to resume."""
-    given = {"name": name, "method": method, "words": words, "normal": normal, "detail": detail}
+    given = {
+        "name": name,
+        "method": method,
+        "words": words,
+        "normal": normal,
+        "detail": detail,
+        "normal_share": normal_share,
+        "unknown_below": unknown_below,
+    }
     options: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     options["descriptions"] = descriptions_of(describe, support)
     codes: set[str] = set()

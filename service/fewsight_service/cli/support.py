@@ -9,7 +9,7 @@ import typer
 
 from fewsight.datasets.listing import Entry, Listing
 from fewsight.errors import FewsightError
-from fewsight.results import Detail, Method
+from fewsight.results import NORMAL_SHARE, UNKNOWN_BELOW, Detail, Method
 from fewsight_service.cli.output import progress_bar, warn
 
 if TYPE_CHECKING:
@@ -54,6 +54,13 @@ Normal = Annotated[
 DetailOption = Annotated[
     Detail | None, typer.Option(help="How finely to look, with --normal.", show_default="standard")
 ]
+NormalShare = Annotated[
+    float | None,
+    typer.Option(
+        help="The share of parts that are expected to be good, with --normal.",
+        show_default=f"an export's own, or {NORMAL_SHARE}",
+    ),
+]
 Boxes = Annotated[
     Path | None,
     typer.Option(
@@ -65,7 +72,11 @@ MethodOption = Annotated[
 ]
 Tau0 = Annotated[float, typer.Option(help="The local stage decides under this reliability; 1 turns it off.")]
 UnknownBelow = Annotated[
-    float, typer.Option(help="About the share of known images that are flagged unknown.")
+    float | None,
+    typer.Option(
+        help="About the share of known images that are flagged unknown.",
+        show_default=f"an episode's or an export's own, or {UNKNOWN_BELOW}",
+    ),
 ]
 Rejects = Annotated[
     Path | None, typer.Option(help="A folder or a zip of what is none of the classes.", show_default=False)

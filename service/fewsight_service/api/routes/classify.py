@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 from dataclasses import fields
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
@@ -40,12 +40,12 @@ _HEATMAP_ITEMS = 32
 async def classify(call: QueryCall, id: str, parameters: Annotated[ClassifyParameters, Query()]) -> Response:
     """An unreadable image gets an `error`, and the others are answered. If none is readable, it is a 422."""
     address, episodes = call.address(id), call.service.episodes
-    options = _options(parameters)
+    asked = _asked(parameters)
     async with uploaded(call, parameters, call.service.settings.max_queries) as listing:
         done = await episodes.predictor.classify(
             address,
             listing.entries,
-            options,
+            asked,
             parameters.version,
             parameters.keep,
             with_pictures=parameters.pictures,
@@ -78,8 +78,8 @@ async def classify(call: QueryCall, id: str, parameters: Annotated[ClassifyParam
         len(outcomes)
         * (
             _FIXED_ITEMS
-            + min(options.top_k, header.class_count)
-            + _HEATMAP_ITEMS * (options.regions + parameters.pictures)
+            + min(parameters.top_k, header.class_count)
+            + _HEATMAP_ITEMS * (parameters.regions + parameters.pictures)
         ),
     )
 
@@ -110,7 +110,7 @@ async def get_evaluation(
     """Scores today's holdout. Images that repeat the support are named in `leaks`, and not scored."""
     async with call.cancel_on_disconnect():
         header, evaluation, accepted, warnings = await call.service.episodes.measurer.evaluate(
-            call.address(id), parameters.version, _options(parameters)
+            call.address(id), parameters.version, _asked(parameters)
         )
     return VersionEvaluation(version=header.version, accepted=accepted, warnings=warnings, **vars(evaluation))
 
@@ -132,10 +132,11 @@ async def get_activity(call: ReadCall, id: str, _: NoParameters) -> Activity:
     return Activity(days=days, drift=drift)
 
 
-def _options(parameters: AnswerParameters) -> Options:
-    values = parameters.model_dump(include={field.name for field in fields(Options)})
+def _asked(parameters: AnswerParameters) -> dict[str, Any]:
+    values = parameters.model_dump(include={field.name for field in fields(Options)}, exclude_none=True)
     values["classes"] = tuple(sorted(set(map(existing_label, parameters.classes)))) or None
     try:
-        return Options(**values)
+        Options(**values)  # fail before the upload
     except FewsightError as error:
         raise InvalidError("invalid_parameter", str(error)) from None
+    return values

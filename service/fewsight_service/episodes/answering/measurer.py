@@ -25,7 +25,7 @@ from fewsight_service.episodes.answering.stored import StoredViews
 from fewsight_service.episodes.loading.consistency import consistently
 from fewsight_service.episodes.loading.features import Gathered
 from fewsight_service.episodes.loading.lru import lru
-from fewsight_service.episodes.loading.reader import LoadedEpisode, Reader
+from fewsight_service.episodes.loading.reader import Asked, LoadedEpisode, Reader
 from fewsight_service.episodes.planning import classes
 from fewsight_service.problems import ConflictError
 from fewsight_service.records import (
@@ -65,7 +65,7 @@ class Measurer:
         self._scoring = Shares(_SCORINGS_AT_ONCE)
 
     async def evaluate(
-        self, address: Address, version: str | None, options: Options
+        self, address: Address, version: str | None, asked: Asked
     ) -> tuple[Header, Evaluation, float | None, list[Notice]]:
         """With `max_error`, also the share of the holdout that its promise accepts, and why that is none."""
         episode = await self._reader.loaded(address, version)
@@ -75,7 +75,7 @@ class Measurer:
                 episode.header, holdout_revision=today.holdout_revision, holdout_count=today.holdout_count
             )
             episode = episode._replace(header=header)
-        options = episode.options(options, self._engine.model.methods)
+        options = episode.options(asked, self._engine.model.methods)
         scored = await self._scored(address, episode, options)
         scores = await self._engine.predict(
             partial(evaluation, episode.state, scored, options.unknown_below), urgent=False
@@ -155,7 +155,7 @@ class Measurer:
                     state.for_guessing,
                     list(range(len(images))),
                     (),
-                    episode.options(Options(), model.methods),
+                    episode.options({}, model.methods),
                 ),
                 self._engine.run_in_fit_pool,
                 self._stored.loaders(address, episode, images, embeddings),

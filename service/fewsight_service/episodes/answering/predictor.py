@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from fewsight import pipeline
 from fewsight.datasets.listing import Entry
 from fewsight.errors import ImageError
-from fewsight.results import Highlights, Notice, Options, Prediction
+from fewsight.results import Highlights, Notice, Prediction
 from fewsight_service.compute.engine import Engine
 from fewsight_service.compute.runner import drive
 from fewsight_service.episodes.answering.keeper import Keeper, QueryPictures
@@ -18,7 +18,7 @@ from fewsight_service.episodes.answering.stored import StoredViews
 from fewsight_service.episodes.answering.uploaded import UploadedQueries
 from fewsight_service.episodes.answering.watcher import Watcher
 from fewsight_service.episodes.loading.consistency import consistently
-from fewsight_service.episodes.loading.reader import LoadedEpisode, Reader
+from fewsight_service.episodes.loading.reader import Asked, LoadedEpisode, Reader
 from fewsight_service.episodes.planning.edits import find
 from fewsight_service.problems import TooLargeError, unreadable
 from fewsight_service.records import Address
@@ -66,7 +66,7 @@ class Predictor:
         self,
         address: Address,
         entries: Sequence[Entry],
-        options: Options,
+        asked: Asked,
         version: str | None,
         keep: Keep | None,
         *,
@@ -81,7 +81,7 @@ class Predictor:
                         self._answer,
                         address,
                         entries,
-                        options,
+                        asked,
                         pictures,
                         UploadedQueries(self._engine, urgent=len(entries) <= _INTERACTIVE),
                     ),
@@ -138,12 +138,12 @@ class Predictor:
         self,
         address: Address,
         entries: Sequence[Entry],
-        options: Options,
+        asked: Asked,
         pictures: QueryPictures | None,
         queries: UploadedQueries,
         episode: LoadedEpisode,
     ) -> Classified:
-        options = episode.options(options, self._engine.model.methods)
+        options = episode.options(asked, self._engine.model.methods)
         if (scores := len(entries) * min(options.top_k, episode.header.class_count)) > self._max_scores:
             raise TooLargeError(
                 "too_many_scores",

@@ -36,7 +36,14 @@ from fewsight_service.spool import Read, Spool
 from fewsight_service.tasks import each
 
 _DEFAULTS = ChangedOptions(
-    name=None, method="icrl", expires_at=None, normal=None, detail="standard", words=False
+    name=None,
+    method="icrl",
+    expires_at=None,
+    normal=None,
+    detail="standard",
+    normal_share=None,
+    unknown_below=None,
+    words=False,
 )
 
 

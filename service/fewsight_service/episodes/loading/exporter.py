@@ -70,6 +70,8 @@ class Exporter:
                 expires_at=header.expires_at,
                 normal=header.normal,
                 detail=header.detail,
+                normal_share=header.normal_share,
+                unknown_below=header.unknown_below,
                 words=header.words,
             )
             try:

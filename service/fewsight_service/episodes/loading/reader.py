@@ -2,10 +2,11 @@
 
 import asyncio
 import time
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fewsight.datasets.words import words_unavailable
 from fewsight.episode.state import FittedState
@@ -44,6 +45,9 @@ _BYTES_PER_IMAGE = 400  # of a manifest, in memory
 _BYTES_PER_CLASS = 150
 _ATTEMPTS = 3
 _LARGE_STATE_BYTES = 8 << 20  # the answer doesn't wait for Redis to write so much
+
+Asked = Mapping[str, Any]
+"""The fields of `Options` that a request sets."""
 
 
 @dataclass
@@ -94,17 +98,18 @@ class LoadedEpisode(NamedTuple):
             )
         return self.support.state
 
-    def options(self, asked: Options, methods: tuple[Method, ...]) -> Options:
-        """Put the options under its method. Raises if it can't answer with them, or with a model of these `methods`."""
+    def options(self, asked: Asked, methods: tuple[Method, ...]) -> Options:
+        """Complete a request's options with its own. Raises if it can't answer so, or with these `methods`."""
         state, method = self.state, self.header.method
         if method not in methods:
             raise ConflictError(
                 "method_unavailable", f"This checkpoint has no heads for the method {method}."
             )
-        if asked.classes:
-            state.check_classes(asked.classes)  # an unknown one is told before any image is read
+        if classes := asked.get("classes"):
+            state.check_classes(classes)  # an unknown one is told before any image is read
+        own = {} if self.header.unknown_below is None else {"unknown_below": self.header.unknown_below}
         try:
-            return replace(asked, method=method)
+            return Options(**{**own, **asked, "method": method})
         except FewsightError as error:
             raise InvalidError("invalid_parameter", str(error)) from None
 

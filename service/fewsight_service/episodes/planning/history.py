@@ -24,6 +24,8 @@ _OF_A_VERSION = (
     "method",
     "normal",
     "detail",
+    "normal_share",
+    "unknown_below",
     "words",
     "version",
     "labels_revision",

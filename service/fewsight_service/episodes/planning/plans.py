@@ -112,6 +112,8 @@ def restoring(snapshot: Snapshot, pinned: Mapping[Role, tuple[str, Manifest]]) -
             method=header.method,
             normal=header.normal,
             detail=header.detail,
+            normal_share=header.normal_share,
+            unknown_below=header.unknown_below,
             words=header.words,
         ),
         labels=snapshot.labels,
@@ -219,7 +221,8 @@ def fit_inputs(snapshot: Snapshot) -> object:
         for label, images in snapshot.manifest.items()
     ]
     rejects = [(image.id, image.digest) for image in images_of(snapshot.rejects)]
-    return support, rejects, snapshot.header.detail, descriptions, descriptions.keys() - snapshot.manifest
+    settings = snapshot.header.detail, snapshot.header.normal_share
+    return support, rejects, settings, descriptions, descriptions.keys() - snapshot.manifest
 
 
 def _staying(before: Snapshot, change: Change) -> dict[str, str]:

@@ -12,6 +12,8 @@ import { count, percent } from "./words.js";
 const IMAGES_SHOWN = 24; // of a class, until more are asked for
 const SUSPECTS_SHOWN = 12;
 const CLASSES_SHOWN = 40;
+const NORMAL_SHARES = [0.5, 0.8, 0.9, 0.95, 0.99];
+const FAMILIARITIES = [0, 0.01, 0.02, 0.05, 0.1, 0.2];
 
 export class ExamplesPanel {
   #view;
@@ -97,14 +99,21 @@ export class ExamplesPanel {
   }
 
   #drawOptions() {
-    const { normal, detail, class_count: classes } = this.#workspace.episode;
+    const { episode } = this.#workspace;
+    const { normal, detail, class_count: classes } = episode;
     const { status } = this.#view.notices;
     const set = (name) => async (value) => {
+      const what = name === "unknown_below" ? "what counts as unknown" : "how defects are looked for";
       await status.attempt(() => {
         status.progress("Studying the examples…");
-        return this.#workspace.edit("Changed how defects are looked for.", "PATCH", [], { json: { [name]: value } });
+        return this.#workspace.edit(`Changed ${what}.`, "PATCH", [], { json: { [name]: value } });
       });
       this.#drawOptions();
+    };
+    const chooseShare = (text, name, usual) => {
+      const shares = [...new Set([...usual, episode[name]])].sort((one, other) => one - other);
+      const choices = shares.map((share) => [share, `${Number((100 * share).toPrecision(6))}%`]);
+      return select(text, choices, episode[name], set(name));
     };
     const showHeat = (shown) => {
       this.#heat = shown;
@@ -129,6 +138,8 @@ export class ExamplesPanel {
               detail,
               set("detail"),
             ),
+          normal && chooseShare("Parts expected to be good", "normal_share", NORMAL_SHARES),
+          chooseShare("Unknown under a familiarity of", "unknown_below", FAMILIARITIES),
           checkbox("Heat maps", this.#heat, showHeat),
         ],
     );
