@@ -1,6 +1,6 @@
 """Bytes to upright RGB, for serving and training alike."""
 
-from fewsight.images.decoder import Decoder, ImageLimits, Pixels, resized, square
+from fewsight.images.decoder import Decoder, ImageLimits, Pixels, has_more_frames, resized, square
 from fewsight.images.formats import IMAGE_SUFFIXES
 from fewsight.images.pictures import (
     DETAILED,
@@ -11,6 +11,7 @@ from fewsight.images.pictures import (
     media_type,
     picture_size,
 )
+from fewsight.images.shapes import Shape
 
 __all__ = [
     "DETAILED",
@@ -20,6 +21,8 @@ __all__ = [
     "ImageLimits",
     "PictureSize",
     "Pixels",
+    "Shape",
+    "has_more_frames",
     "is_detailed",
     "is_plain_jpeg",
     "media_type",

@@ -18,14 +18,17 @@ from fewsight.images import mending, tiff
 from fewsight.images.deep import ARRAY_MAGIC, DeepImage, as_deep, open_array
 from fewsight.images.formats import foreign_bytes, unsupported
 from fewsight.images.levels import StretchedPixels, stretch_of
+from fewsight.images.masks import marked
 from fewsight.images.pictures import DETAILED, PLAIN, PictureSize, compress, is_bare, reduced, round_trip
 from fewsight.images.quiet import silence_decoders
 from fewsight.images.rendering import flatten, to_srgb, upright_turn
+from fewsight.images.shapes import Shape
 
 Pixels = NDArray[np.uint8]  # [row, column, 3]
 
 _PEAK_BYTES_PER_PIXEL = 12  # the decoder's buffer, Pillow's image and one converted copy
 _PEAK_BYTES_PER_SAMPLE = 20  # of a deep image, whose range is found in floats
+_JPEG_MAGIC = b"\xff\xd8"
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 
 _FORMATS = ["JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM", "JPEG2000"]
@@ -83,6 +86,19 @@ class Decoder:
         """The square that the encoder takes, of a file or of its picture."""
         return square(self.as_stored(data), size)
 
+    def shape(self, data: bytes) -> Shape:
+        """What boxes that are given in a file's pixels are measured against."""
+        with self._open(data) as image:
+            size = image.size
+            with self._decoded(image, data, 1) as image:
+                return Shape.of(size, upright_turn(image))
+
+    def mask(self, data: bytes) -> NDArray[np.bool_]:
+        """Which pixels of the upright image a mask marks, at its full size."""
+        with self._open(data) as image, self._decoded(image, data, math.prod(image.size)) as mask:
+            turn = upright_turn(mask)
+            return marked(mask if turn is None else mask.transpose(turn), is_lossy=mask.format == "JPEG")
+
     def _reduce(self, data: bytes, size: PictureSize) -> tuple[Image.Image, bool]:
         """Decode to a picture's size, and say whether the file already is a picture."""
         with self._open(data) as image:
@@ -105,7 +121,9 @@ class Decoder:
         except Exception as error:  # the decoders raise a dozen types between them
             raise ImageError("corrupt_image", f"The image is damaged or incomplete: {error}") from error
 
-    def _render(self, image: Image.Image | DeepImage, data: bytes, pixels: int) -> Image.Image:
+    @contextmanager
+    def _decoded(self, image: Image.Image | DeepImage, data: bytes, pixels: int) -> Iterator[Image.Image]:
+        """With at least so many pixels, if it has them. Its memory is reserved within the block."""
         _check_size(math.prod(image.size), self.limits.max_declared_pixels, "pixels")
         wanted = reduced(image.size, pixels)
         if isinstance(image, DeepImage):
@@ -117,7 +135,10 @@ class Decoder:
             peak = decoded * _PEAK_BYTES_PER_PIXEL
         _check_size(decoded, self.limits.max_decoded_pixels, "pixels to decode")
         with self._reserve(peak):
-            image = image.read() if isinstance(image, DeepImage) else _loaded(image, data, wanted)
+            yield image.read() if isinstance(image, DeepImage) else _loaded(image, data, wanted)
+
+    def _render(self, image: Image.Image | DeepImage, data: bytes, pixels: int) -> Image.Image:
+        with self._decoded(image, data, pixels) as image:
             small = _shrunk(flatten(image), pixels)
         shown = to_srgb(small, image.info.get("icc_profile"))
         shown.info = stretch.info if (stretch := stretch_of(small)) else {}
@@ -136,6 +157,17 @@ class Decoder:
             with self._freed:
                 self._free += size
                 self._freed.notify_all()
+
+
+def has_more_frames(data: bytes) -> bool:
+    """Whether it is an animation or has several pages. A photo's thumbnails and depth maps are neither."""
+    with suppress(Exception):  # decoding it will say what is wrong
+        if data.startswith(tiff.MAGICS):
+            return tiff.has_more_pages(data)
+        if data.startswith(mending.PNG_MAGIC):
+            return bool(getattr(mending.open_png(data), "is_animated", False))
+        return not data.startswith(_JPEG_MAGIC) and getattr(_identify(data), "is_animated", False)
+    return False
 
 
 def resized(image: Image.Image, size: tuple[int, int]) -> Pixels:

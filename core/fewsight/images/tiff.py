@@ -26,7 +26,7 @@ _JPEG_XR = (COMPRESSION.JPEGXR, COMPRESSION.JPEGXR_NDPI)
 
 def open_tiff(data: bytes) -> DeepImage | None:
     """The first page that is no thumbnail."""
-    file = TiffFile(io.BytesIO(data), is_ome=False, is_lsm=False, is_ndpi=False, is_scanimage=False)
+    file = _open(data)
     first = file.pages.first
     pages = [first, *(each.aspage() for each in islice(first.pages or (), _PAGES_SEARCHED))]
     if "DNGVersion" in first.tags or any(each.photometric in _MOSAICS for each in pages):
@@ -58,6 +58,16 @@ def open_tiff(data: bytes) -> DeepImage | None:
     )
     size = page.imagewidth, page.imagelength
     return DeepImage(size, max(1, int(bands)), lambda: _read(page, colours, has_alpha=has_alpha))
+
+
+def has_more_pages(data: bytes) -> bool:
+    """Thumbnails, overviews and transparency masks are no pages."""
+    pages = (each.aspage() for each in islice(_open(data).pages, _PAGES_SEARCHED))
+    return sum(not (page.is_reduced or page.is_mask) for page in pages) > 1
+
+
+def _open(data: bytes) -> TiffFile:
+    return TiffFile(io.BytesIO(data), is_ome=False, is_lsm=False, is_ndpi=False, is_scanimage=False)
 
 
 def _read(page: TiffPage, colours: int, *, has_alpha: bool) -> Image.Image:
