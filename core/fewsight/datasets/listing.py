@@ -6,10 +6,13 @@ import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
-from typing import BinaryIO, NoReturn, Self, TypedDict
+from typing import TYPE_CHECKING, BinaryIO, NoReturn, Self, TypedDict
 
 from fewsight.errors import CodedError, ImageError
 from fewsight.results import Annotation, Box, Detail, Metadata, Method, Notice, Role
+
+if TYPE_CHECKING:  # the command line starts without the decoders
+    from fewsight.images import Shape
 
 MAX_LABEL_LENGTH = 200
 IMAGE_ID = r"img_[0-9a-f]{1,64}"
@@ -55,6 +58,8 @@ class File:
     """The `digest_of` its bytes, if that is known without reading them."""
     open: Callable[[], BinaryIO] | None = field(default=None, repr=False)
     """For a file that is far larger unpacked than as it came, so that it need never be whole in memory."""
+    shape: "Shape | None" = None
+    """The original's, where `read` gives only its reduced picture."""
 
     @classmethod
     def at(
@@ -120,6 +125,7 @@ class Listing:
     others: Mapping[Role, list[Entry]] = field(default_factory=dict)  # rejects, holdout and pool
     metadata: Mapping[str, str] = field(default_factory=dict)  # of an export's classes, by label
     described: Mapping[str, str] = field(default_factory=dict)  # an export's `described_classes`
+    normal: str | None = None  # the class without defects, in a data set that is laid out for inspection
 
     @classmethod
     def of(cls, placed: Iterable[tuple[Role, Entry]], warnings: Iterable[Notice] = ()) -> Self:

@@ -9,7 +9,7 @@ from fewsight.datasets.listing import File, Parts
 from fewsight.datasets.names import SYSTEM_FOLDERS
 from fewsight.images import IMAGE_SUFFIXES
 
-Kind = Literal["image", "text", "zip"]
+Kind = Literal["image", "mask", "text", "zip"]
 
 ZIP_SUFFIXES = (".zip", ".tm")  # the second is a Teachable Machine project
 
@@ -28,6 +28,11 @@ def select(files: Sequence[File], *, picked: bool = False) -> dict[File, Kind | 
         elif kind == "zip" and has_images:
             kinds[file] = None
     return kinds
+
+
+def may_measure_in_pixels(path: str) -> bool:
+    """Whether it could be annotations that need their images' sizes."""
+    return path.lower().endswith((".json", ".xml"))
 
 
 def is_hidden(parts: Parts, exports: Container[Parts]) -> bool:

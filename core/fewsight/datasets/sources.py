@@ -38,7 +38,7 @@ def open_listing(
     reader = DataSetReader(labelled=labelled, encoding=zip_encoding)
     if labels is not None:
         table = Path(labels).expanduser()
-        file = File((table.name,), table.stat().st_size, partial(read_file, table))
+        file = File(tuple(table.as_posix().split("/")), table.stat().st_size, partial(read_file, table))
         reader.labels = GivenLabels(file, path.resolve().parts)
     with ExitStack() as stack:
         try:

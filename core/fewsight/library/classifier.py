@@ -111,7 +111,7 @@ class Classifier:
         exported = listing.options or {}
         self._name = exported.get("name")
         self.method = exported.get("method", "icrl")
-        self.normal = exported.get("normal") if normal is None else clean_label(str(normal))
+        self.normal = exported.get("normal", listing.normal) if normal is None else clean_label(str(normal))
         self.detail = detail or exported.get("detail", "standard")
         if self.detail not in PATCHES:
             raise FewsightError(f"The detail must be standard or high, not {detail!r}.")

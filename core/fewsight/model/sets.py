@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self
 
+from fewsight.datasets.animations import Animations
 from fewsight.datasets.duplicates import Identity, across_classes, first_in_class, relabelled
 from fewsight.datasets.export import Exported
 from fewsight.datasets.listing import Entry
@@ -40,7 +41,8 @@ class ImageSet:
         skip_unreadable: bool,
         progress: Progress | None = None,
     ) -> Self:
-        outcomes = (embedder.framed_support if framed else embedder.support)(entries)
+        animations = Animations()
+        outcomes = (embedder.framed_support if framed else embedder.support)(animations.watching(entries))
         readable, unreadable = [], []
         for done, (entry, outcome) in enumerate(zip(entries, outcomes, strict=True), 1):
             if progress:
@@ -54,7 +56,7 @@ class ImageSet:
             raise ImageError(
                 UNREADABLE, " ".join([count, *(each.message for each in unreadable[:_NAMED_IN_AN_ERROR])])
             )
-        return cls._without_duplicates(readable, unreadable, role)
+        return cls._without_duplicates(readable, unreadable + animations.warnings, role)
 
     @classmethod
     def _without_duplicates(

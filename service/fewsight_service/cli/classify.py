@@ -165,6 +165,7 @@ def classify(
             )
             names, normal = classifier.classes, classifier.normal
             asked["method"] = method or classifier.method
+            entries = _warning_of_animations(entries, stack)
             answers = (
                 Answer.of(entry.path, outcome, lambda index: (None, classifier.support[index].name))
                 for entry, outcome in zip(entries, classifier.classify_many(entries, **asked), strict=True)
@@ -186,6 +187,20 @@ def classify(
     if failures:
         warn(f"{failures:,} of {len(entries):,} queries could not be read.")
     raise typer.Exit(0 if all_read and not failures else 1)
+
+
+def _warning_of_animations(entries: list[Entry], stack: ExitStack) -> list[Entry]:
+    """Once all have been read."""
+    from fewsight.datasets.animations import Animations
+
+    animations = Animations()
+
+    @stack.callback
+    def tell() -> None:
+        for notice in animations.warnings:
+            warn(notice.message)
+
+    return animations.watching(entries)
 
 
 def _is_one_image(path: Path) -> bool:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from fewsight.datasets.export import MANIFEST
-from fewsight.datasets.selection import Kind
+from fewsight.datasets.selection import Kind, may_measure_in_pixels
 from fewsight_service.problems import NotFoundError, TooLargeError
 from fewsight_service.records import Address, new_token
 from fewsight_service.store.connection import Connection
@@ -67,6 +67,14 @@ class FileList:
     def is_export(self) -> bool:
         return any(file.kind == "text" and file.path.rpartition("/")[2] == MANIFEST for file in self.files)
 
+    @property
+    def may_have_boxes(self) -> bool:
+        """Whether some of its files could annotate its others in pixels."""
+        wanted = [file for file in self.files if file.kind]
+        return len(wanted) > 1 and any(
+            file.kind == "zip" or may_measure_in_pixels(file.path) for file in wanted
+        )
+
 
 class Arrived(NamedTuple):
     """A file that was sent, or one in a zip that was."""
@@ -79,6 +87,8 @@ class Arrived(NamedTuple):
     is_plain: bool = False  # whether its picture is smaller than an inspection would have made it
     error: tuple[str, str] | None = None  # why it can't be read: a code and a message
     held_as: str = ""  # the id of the episode's image with the same bytes, whose picture stands in for it
+    shape: tuple[int, int, int | None] | None = None  # the original's, if boxes may be measured against it
+    has_more_frames: bool = False
 
 
 class Upload(NamedTuple):

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, NoReturn
 
+from fewsight.datasets.animations import first_frame_only
 from fewsight.datasets.archive import Window
 from fewsight.datasets.folders import DataSetReader
 from fewsight.datasets.label_files import NAMES
@@ -62,6 +63,7 @@ async def receive_upload(
         terms.staged_bytes = staged.upload.size
         async with call.service.parsing.turn():
             listing = await asyncio.to_thread(upload.from_staged, staged)
+        listing.warnings.extend(first_frame_only(staged.animations))
         return sent._replace(
             listing=_with_images(listing, parameters), are_plain=staged.are_plain, is_staged=True
         )

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
+from fewsight.datasets.animations import Animations
 from fewsight.datasets.listing import metadata_of
 from fewsight.errors import FewsightError, ImageError
 from fewsight.images import media_type
@@ -40,11 +41,11 @@ _HEATMAP_ITEMS = 32
 async def classify(call: QueryCall, id: str, parameters: Annotated[ClassifyParameters, Query()]) -> Response:
     """An unreadable image gets an `error`, and the others are answered. If none is readable, it is a 422."""
     address, episodes = call.address(id), call.service.episodes
-    asked = _asked(parameters)
+    asked, animations = _asked(parameters), Animations()
     async with uploaded(call, parameters, call.service.settings.max_queries) as listing:
         done = await episodes.predictor.classify(
             address,
-            listing.entries,
+            animations.watching(listing.entries),
             asked,
             parameters.version,
             parameters.keep,
@@ -70,7 +71,7 @@ async def classify(call: QueryCall, id: str, parameters: Annotated[ClassifyParam
             method=header.method,
             model=model,
             predictions=answers,
-            warnings=done.warnings,
+            warnings=done.warnings + animations.warnings,
         )
 
     return await json_reply(

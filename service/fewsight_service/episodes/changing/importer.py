@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, cast
 
+from fewsight.datasets.animations import Animations
 from fewsight.datasets.listing import Entry, Listing, digest_of
 from fewsight.datasets.words import check_without_normal, described_classes
 from fewsight.errors import ImageError
@@ -70,7 +71,9 @@ class Importer:
     async def put(self, address: Address, sent: Sent, given: ChangedOptions, terms: Terms) -> Changed:
         """Creates the episode, or replaces its support and options, and each other set that the upload has."""
         listing, notices = sent.listing, []
-        options = cast(ChangedOptions, {**_DEFAULTS, **(listing.options or {}), **given})
+        options = cast(
+            ChangedOptions, {**_DEFAULTS, "normal": listing.normal, **(listing.options or {}), **given}
+        )
         if "ttl_seconds" not in given and (expiry := options["expires_at"]) and expiry <= now():
             options["expires_at"] = None
             message = "The exported episode has expired since, so this one is kept until it is deleted."
@@ -139,7 +142,8 @@ class Importer:
         terms.total = len(placed)
         with closing(Spool()) as spool:
             reduce = partial(self._reduce, spool, terms, framed=framed)
-            results = await each(files := [entry for _, entry in placed], reduce, self._engine.window)
+            files = (animations := Animations()).watching(entry for _, entry in placed)
+            results = await each(files, reduce, self._engine.window)
             images: dict[Role, list[Incoming]] = {role: [] for role in entries}
             pictures, skipped = dict[str, Read](), []
             for (role, entry), result in zip(placed, results, strict=True):
@@ -159,7 +163,7 @@ class Importer:
                 summary=f"{change.summary} {count:,} image{'s' * (count != 1)}",
                 edit=partial(moves.upload, images=images, edit=edit),
                 pictures=pictures,
-                notices=[*change.notices, *sent.listing.warnings, *skipped],
+                notices=[*change.notices, *sent.listing.warnings, *skipped, *animations.warnings],
                 added=partial(_ids_in, images),
             )
             return await self._writer.apply(address, change, terms)

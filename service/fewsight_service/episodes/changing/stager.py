@@ -11,10 +11,10 @@ from fewsight.datasets.export import MANIFEST
 from fewsight.datasets.folders import DataSetReader
 from fewsight.datasets.label_files import GivenLabels
 from fewsight.datasets.listing import File, digest_of, split_path, too_large
-from fewsight.datasets.selection import Kind
+from fewsight.datasets.selection import Kind, may_measure_in_pixels
 from fewsight.datasets.text import MAX_TEXT_BYTES, check_limit
 from fewsight.errors import ImageError
-from fewsight.images import picture_size
+from fewsight.images import Shape, has_more_frames, picture_size
 from fewsight_service.compute.engine import Engine
 from fewsight_service.episodes.loading.reader import Reader
 from fewsight_service.problems import BadImage, ConflictError, InvalidError
@@ -29,6 +29,7 @@ __all__ = ["FileList", "Listed", "Staged", "Stager", "data_set_reader"]
 
 _IMAGES_AT_ONCE = 32
 _MANIFEST_BYTES_PER_IMAGE = 16 << 10
+_KEPT_WHOLE = ("text", "mask")
 
 
 class Staged(NamedTuple):
@@ -38,6 +39,7 @@ class Staged(NamedTuple):
     files: list[File]
     labels: GivenLabels | None
     are_plain: bool
+    animations: list[str]  # the paths of those that had more frames than their pictures
 
 
 def data_set_reader(limits: Limits, most: int | None = None) -> DataSetReader:
@@ -108,9 +110,8 @@ class Stager:
             )
         contents: dict[str, Read] = {}
         kept = [file for files in arrived.values() for file in files if file.field or file.held_as]
-        texts, images = (
-            [file.field for file in kept if file.field and file.kind == kind] for kind in ("text", "image")
-        )
+        texts = [file.field for file in kept if file.field and file.kind in _KEPT_WHOLE]
+        images = [file.field for file in kept if file.field and file.kind == "image"]
         for fields in chunks(texts, 1) + chunks(images if with_images else [], 2 * _IMAGES_AT_ONCE):
             values = await self._store.uploads.contents(upload, fields)
             contents.update(
@@ -130,10 +131,13 @@ class Stager:
             labels = (
                 None
                 if listed.labels is None
-                else GivenLabels(files.pop(listed.labels)[0], split_path(listed.root))
+                else GivenLabels(_as_named(files.pop(listed.labels)[0]), split_path(listed.root))
             )
             are_plain = any(file.is_plain for file in kept)
-            return Staged(upload, [file for some in files.values() for file in some], labels, are_plain)
+            animations = [file.path for file in kept if file.has_more_frames]
+            return Staged(
+                upload, [file for some in files.values() for file in some], labels, are_plain, animations
+            )
 
         return await asyncio.to_thread(build)
 
@@ -143,7 +147,8 @@ class Stager:
     async def _arrived(self, upload: Upload) -> dict[int, list[Arrived]]:
         """By place in the list. An image that the episode holds, with a picture that is large enough, counts too."""
         listed, arrived = upload.list, await self._store.uploads.arrived(upload)
-        if not listed.episode or listed.is_export or not any(file.digest for file in listed.files):
+        needs_originals = listed.is_export or listed.may_have_boxes
+        if not listed.episode or needs_originals or not any(file.digest for file in listed.files):
             return arrived
         episode = await self._reader.find(Address(upload.address.tenant, listed.episode))
         images = images_of(*episode.contents.values()) if episode else []
@@ -193,11 +198,14 @@ class Stager:
         """Store each file's picture or text under its field. `images` is how many its data set has."""
         size = picture_size(framed=upload.list.detailed, exported=is_export)
         is_plain = not (upload.list.detailed or is_export)
+        needs_shapes = upload.list.may_have_boxes or any(
+            may_measure_in_pixels(path) for _, path, kind, _ in files if kind
+        )
 
         def reduce(field: str, path: str, kind: Kind | None, file: File) -> tuple[Arrived, bytes]:
             checksum = None
             try:
-                if kind == "text":
+                if kind in _KEPT_WHOLE:
                     limit = max(MAX_TEXT_BYTES, _MANIFEST_BYTES_PER_IMAGE * images * is_export)
                     check_limit(File.at(path), file.size, limit, "bytes")
                     return Arrived(path, kind, file.size, field), zlib.compress(file.read(), 1)
@@ -205,12 +213,15 @@ class Stager:
                     too_large(limit)
                 checksum = digest_of(data := file.read())
                 picture = self._engine.decoder.picture(data, size)
+                shape = self._engine.decoder.shape(data) if needs_shapes else None
             except ImageError as error:
                 return Arrived(path, kind, checksum=checksum, error=(error.code, error.message)), b""
-            return Arrived(path, kind, len(picture), field, checksum, is_plain and picture != data), picture
+            arrived = Arrived(path, kind, len(picture), field, checksum, is_plain and picture != data)
+            return arrived._replace(shape=shape, has_more_frames=has_more_frames(data)), picture
 
         arrived = {field: Arrived(path, None) for field, path, _, _ in files}
-        texts, pictures = ([file for file in files if file[2] == kind] for kind in ("text", "image"))
+        texts = [file for file in files if file[2] in _KEPT_WHOLE]
+        pictures = [file for file in files if file[2] == "image"]
         for some in chunks(texts, 1) + chunks(pictures, _IMAGES_AT_ONCE):
             reduced = await each(
                 some, lambda file: self._engine.decode(partial(reduce, *file)), self._engine.window
@@ -229,10 +240,18 @@ def _lacking(listed: FileList, arrived: Mapping[int, object]) -> list[int]:
     return sorted(places, key=lambda place: listed.files[place].kind == "image")
 
 
+def _as_named(file: File) -> File:
+    """A client sends a label file from elsewhere in a hidden folder, of which its user knows nothing."""
+    return (
+        replace(file, parts=file.parts[1:]) if len(file.parts) > 1 and file.parts[0].startswith(".") else file
+    )
+
+
 def _file(arrived: Arrived, contents: Mapping[str, Read]) -> File:
     def refuse() -> NoReturn:
         raise ImageError(*arrived.error or ("unreadable_file", "Its content was not sent"))
 
     stored = contents.get(arrived.field or arrived.held_as, refuse)
-    read = (lambda: zlib.decompress(stored())) if arrived.kind == "text" else stored
-    return File.at(arrived.path, arrived.size, read, checksum=arrived.checksum)
+    read = (lambda: zlib.decompress(stored())) if arrived.kind in _KEPT_WHOLE else stored
+    file = File.at(arrived.path, arrived.size, read, checksum=arrived.checksum)
+    return replace(file, shape=Shape(*arrived.shape)) if arrived.shape else file

@@ -42,7 +42,9 @@ def replace_all(manifest: Manifest, images: Sequence[Incoming]) -> Edited:
     def held_or(label: str, new: StoredImage) -> StoredImage:
         old = held.get((label, new.digest), new)
         kept = old if old.detailed >= new.detailed else new
-        return kept._replace(name=new.name, boxes=old.boxes, metadata=new.metadata or old.metadata, covers=())
+        return kept._replace(
+            name=new.name, boxes=new.boxes or old.boxes, metadata=new.metadata or old.metadata, covers=()
+        )
 
     return extend({}, ((label, new if id_ else held_or(label, new)) for label, new, id_ in images))
 
