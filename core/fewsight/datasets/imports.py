@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from fewsight.datasets.export import MANIFEST, ManifestLine, damaged, read_manifest
-from fewsight.datasets.layouts import above, outside_any_class
 from fewsight.datasets.listing import (
     MAX_PATH_LENGTH,
     Entry,
@@ -17,6 +16,7 @@ from fewsight.datasets.listing import (
     clean_name,
     digest_of,
 )
+from fewsight.datasets.structure import above, outside_any_class
 from fewsight.datasets.words import clean_description
 from fewsight.errors import ImageError
 from fewsight.results import Role

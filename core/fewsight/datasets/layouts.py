@@ -15,6 +15,7 @@ from fewsight.datasets.listing import (
     clean_name,
     some_of,
 )
+from fewsight.datasets.structure import above, common_folder, outside_any_class
 from fewsight.results import Notice, Role
 
 _HELD_OUT = {"val", "valid", "validation", "test"}
@@ -33,7 +34,7 @@ def lay_out(
 ) -> tuple[Listing, set[File]]:
     """Also gives the label files that were heeded. What they or a split leave unlabelled goes to the pool."""
     tables = _Tables([file for file in texts if file.parts[-1].lower() in NAMES], images, max_length)
-    depth, warnings = len(_common_folder(images)), tables.warnings
+    depth, warnings = len(common_folder(images)), tables.warnings
     splits = _splits(images, [given.file] if given else tables.files, depth)
     of_the_given = tables.read(given.file, images, given.root) if given else None
     placed: dict[File, tuple[Role, Entry]] = {}
@@ -57,17 +58,6 @@ def lay_out(
         message = f"With no label, so in the pool: {some_of([each.path for each in pool], len(pool))}."
         listing.warnings.append(Notice("unlabelled_images", None, message))
     return listing, set(tables.heeded)
-
-
-def above(images: Sequence[File], files: Sequence[File]) -> list[File]:
-    """The files whose folder holds all the images, at any depth."""
-    top = _common_folder(images)
-    return [file for file in files if file.parts[:-1] == top[: len(file.parts) - 1]]
-
-
-def outside_any_class(image: File) -> LayoutError:
-    message = f"{image.path} is outside any class. Put each image in a folder named after its class."
-    return LayoutError("image_outside_class", message)
 
 
 @dataclass
@@ -112,11 +102,6 @@ class _Tables:
         return {}
 
 
-def _common_folder(files: Sequence[File]) -> Parts:
-    first, last = min(file.parts[:-1] for file in files), max(file.parts[:-1] for file in files)
-    return first[: next((at for at, part in enumerate(first) if part != last[at]), len(first))]
-
-
 def _splits(images: Sequence[File], tables: Sequence[File], depth: int) -> dict[str, Sequence[File]]:
     """Folders are splits if all have such names, and `train` has classes of its own. Otherwise they are classes."""
     folders: dict[str, list[File]] = defaultdict(list)
@@ -131,7 +116,7 @@ def _splits(images: Sequence[File], tables: Sequence[File], depth: int) -> dict[
 
 def _by_folder(images: Sequence[File], floor: int) -> Labels:
     """The classes are below the wrappers: sole folders that hold no image. None lies above `floor`."""
-    top = _common_folder(images)
+    top = common_folder(images)
     if all(image.parts[:-1] == top and _TEACHABLE_MACHINE in image.parts[-1] for image in images):
         return {image: image.parts[-1].rpartition(_TEACHABLE_MACHINE)[0] for image in images}
     depth = max(floor, len(top) - any(image.parts[:-1] == top for image in images))
@@ -140,7 +125,7 @@ def _by_folder(images: Sequence[File], floor: int) -> Labels:
 
 def _without_strays(images: Sequence[File], labels: Labels) -> Labels:
     """Images that lie beside two or more folders don't make one class of them all."""
-    depth = len(_common_folder(images))
+    depth = len(common_folder(images))
     below = {image: image.parts[depth] for image in images if len(image.parts) > depth + 1}
     return below if len(set(below.values())) > 1 else labels
 
@@ -148,7 +133,7 @@ def _without_strays(images: Sequence[File], labels: Labels) -> Labels:
 def _check_folders(images: Sequence[File], labels: Labels) -> list[Notice]:
     if loose := next((image for image in images if image not in labels), None):
         raise outside_any_class(loose)
-    top = _common_folder(images)
+    top = common_folder(images)
     beside = [image for image in images if image.parts[:-1] == top]
     if not 0 < len(beside) < len(images):
         return []
