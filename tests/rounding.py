@@ -22,6 +22,9 @@ def _approx(value, **tolerance):
         return type(value)(_approx(item, **tolerance) for item in value)
     if is_dataclass(value):
         return replace(
-            value, **_approx({each.name: getattr(value, each.name) for each in fields(value)}, **tolerance)
+            value,
+            **_approx(
+                {each.name: getattr(value, each.name) for each in fields(value) if each.init}, **tolerance
+            ),
         )
     return pytest.approx(value, **tolerance) if isinstance(value, float) else value

@@ -63,6 +63,7 @@ class Highlights(Result):
 
 class Prediction(Result):
     name: str
+    decision: str | None
     label: str
     confidence: float
     scores: list[Score]
@@ -173,6 +174,7 @@ class ClassScore(Result):
     images: int
     precision: float | None
     recall: float | None
+    unknown: int
 
 
 class Mistake(Result):
@@ -181,6 +183,7 @@ class Mistake(Result):
     label: str
     predicted: str
     confidence: float
+    decision: str | None
 
 
 class Threshold(Result):
@@ -201,6 +204,7 @@ class Evaluation(Result):
     images: int
     accuracy: float | None
     interval: tuple[float, float] | None
+    unknown: float | None
     classes: list[ClassScore]
     confusions: list[Confusion]
     mistakes: list[Mistake]

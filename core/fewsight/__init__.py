@@ -1,7 +1,7 @@
 """Few-shot image classification as a library.
 
     classifier = fewsight.Classifier.from_folder("pets")
-    classifier.classify("photo.jpg").label
+    classifier.classify("photo.jpg").decision
 
 The names in `__all__` are the public interface. PyTorch is imported when `Classifier` is first used.
 """

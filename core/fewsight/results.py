@@ -141,8 +141,12 @@ class Highlights:
 
 @dataclass(frozen=True, kw_only=True)
 class Prediction:
+    decision: str | None = field(init=False)
+    """What to act on: the label, or None if the answer is unknown or, under `max_error`, not accepted."""
     label: str
+    """The nearest class, whatever the decision."""
     confidence: float
+    """The chance that `label` is right, allowing that the image may be of no class. At most 0.5 if `unknown`."""
     scores: list[Score]
     reliability: float | None
     stage: Stage
@@ -162,6 +166,9 @@ class Prediction:
     effort: Effort = "full"
     encoders: list[str] = field(default_factory=list)
     """The models that looked at the image, by name."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "decision", None if self.unknown or self.accepted is False else self.label)
 
 
 @dataclass(frozen=True)
@@ -204,6 +211,8 @@ class ClassScore:
     images: int
     precision: float | None
     recall: float | None
+    unknown: int
+    """How many of its images came out unknown."""
 
 
 @dataclass(frozen=True)
@@ -212,7 +221,10 @@ class Mistake:
     name: str
     label: str
     predicted: str
+    """The nearest class. It is the label itself for a normal image that came out unknown."""
     confidence: float
+    decision: str | None
+    """None if the answer was unknown."""
 
 
 @dataclass(frozen=True)
@@ -236,16 +248,22 @@ class Leak:
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
-    """How a classifier fares on its holdout. An image of a class that it lacks is right if it comes out unknown."""
+    """How a classifier fares on its holdout.
+
+    An image is right if its label is the nearest class, which for the normal class must not be unknown. An image of a
+    class that the classifier lacks is right if it is unknown.
+    """
 
     images: int
     accuracy: float | None
     interval: tuple[float, float] | None
     """Exact (Clopper-Pearson), at 95%."""
+    unknown: float | None
+    """The share of the known classes' images that came out unknown."""
     classes: list[ClassScore]
     confusions: list[Confusion]
     mistakes: list[Mistake]
-    """The most confident first."""
+    """Every image that isn't right, the most confident first."""
     calibration_error: float | None
     thresholds: list[Threshold]
     leaks: list[Leak]
@@ -253,3 +271,4 @@ class Evaluation:
     """With a normal class: the share of defects that pass as normal."""
     false_alarms: float | None = None
     """With a normal class: the share of normal images that don't."""
+    warnings: list[Notice]

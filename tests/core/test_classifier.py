@@ -150,7 +150,8 @@ def test_every_prediction_keeps_its_promises(bench, counts, options):
     for prediction in bench.predict(support, QUERIES, options):
         scores = [score.probability for score in prediction.scores]
         assert scores == sorted(scores, reverse=True)
-        assert sum(scores) == pytest.approx(1, abs=1e-5)
+        assert sum(scores) <= 0.5 + 1e-5 if prediction.unknown else 0.5 - 1e-5 <= sum(scores) <= 1 + 1e-5
+        assert prediction.decision == (None if prediction.unknown else prediction.label)
         assert (prediction.label, prediction.confidence) == (prediction.scores[0].label, scores[0])
         assert (prediction.reliability is None) == (len(counts) == 1)
         assert (prediction.stage == "local") == (len(counts) > 1 and prediction.reliability < options.tau0)

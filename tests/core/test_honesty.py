@@ -43,7 +43,8 @@ def fit(model, support, labels):
 
 
 def ask(model, state, support, queries, **options):
-    return model.predict(state, queries, support.patches.__getitem__, Options(**options))
+    """With no strangers to allow for, a low confidence can only come from the classes' own probabilities."""
+    return model.predict(state, queries, support.patches.__getitem__, Options(unknown_below=0, **options))
 
 
 def codes(state):

@@ -93,7 +93,7 @@ def test_a_stored_task_exports_to_a_graph_that_answers_as_it_is_served(model, ta
             _, probabilities, familiarity, *_ = graph(*tensors)
         assert state.classes[probabilities.argmax()] == answer.label
         assert (float(probabilities.max()), float(familiarity)) == pytest.approx(
-            (answer.confidence, answer.familiarity), abs=1e-5
+            (max(pinned.shares(answer)), answer.familiarity), abs=1e-5
         )
 
 

@@ -48,7 +48,9 @@ def test_the_evaluation_names_leaks_and_mistakes(classifier):
 
 def test_the_pool_moves_answers_and_the_evaluation_only_when_it_is_asked_to():
     unsure = halfway("circle", "cross", 50)
-    plain = Classifier.from_images({shape: SUPPORT[shape] for shape in SHAPES[:2]}, device="cpu")
+    plain = Classifier.from_images(
+        {shape: SUPPORT[shape] for shape in SHAPES[:2]}, device="cpu", unknown_below=0
+    )
     pooled = plain.add([png("circle", seed) for seed in range(40, 46)], "pool")
     before, after = plain.classify(unsure, effort="full"), pooled.classify(unsure, use_pool=True)
     assert plain.classify(unsure, use_pool=True) == same(before)
@@ -62,9 +64,9 @@ def test_the_pool_moves_answers_and_the_evaluation_only_when_it_is_asked_to():
 
 def test_promises_are_kept_or_refused_with_the_reason(classifier):
     answer = classifier.classify(png("stripes", 99), max_error=0.01, coverage=0.95)
-    assert (answer.accepted, "stripes" in answer.labels) == (False, True)
+    assert (answer.accepted, answer.decision, "stripes" in answer.labels) == (False, None, True)
     assert classifier.promise_warnings(max_error=0.01)
-    assert classifier.classify(png("stripes", 10), max_error=0.3).accepted
+    assert classifier.classify(png("stripes", 10), max_error=0.3).decision == "stripes"
     with pytest.raises(FewsightError, match="no holdout"):
         Classifier.from_images({"a": [png("dots")]}, device="cpu").classify(png("dots"), coverage=0.9)
 

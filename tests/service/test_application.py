@@ -59,7 +59,7 @@ def test_names_metadata_tags_and_expiry_refit_nothing(client):
 
 def test_only_the_classes_named_compete(client):
     path = create(client, files(("circle", "cross", "ring")))
-    for answer in classify(client, path, classes=["ring", "cross"], tau0=1e9):
+    for answer in classify(client, path, classes=["ring", "cross"], tau0=1e9, unknown_below=0):
         assert {score["label"] for score in answer["scores"]} == {"ring", "cross"}
         assert sum(score["probability"] for score in answer["scores"]) == pytest.approx(1, abs=1e-4)
     refused(client.post(f"{path}/classify?classes=nut", files=files()), 422, "class_not_found")

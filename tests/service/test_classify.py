@@ -34,8 +34,8 @@ def photos(folder, which):
 @pytest.mark.parametrize("method", ["icrl", "ipn"])
 def test_each_query_gets_its_class_and_the_evidence(real, shapes, method):
     support = ids(ok(real.client.patch(shapes, json={"method": method})))
-    answers = classify(real.client, shapes, files(SHAPES, [50]))
-    assert [(answer["name"], answer["label"]) for answer in answers] == [(f"{s}50.png", s) for s in SHAPES]
+    answers = classify(real.client, shapes, files(SHAPES, [50]), unknown_below=0)
+    assert [(answer["name"], answer["decision"]) for answer in answers] == [(f"{s}50.png", s) for s in SHAPES]
     for answer in answers:
         probabilities = [score["probability"] for score in answer["scores"]]
         assert answer["scores"][0] == {"label": answer["label"], "probability": answer["confidence"]}
@@ -87,7 +87,7 @@ def test_an_unreadable_query_fails_alone_unless_all_do(client):
 
 
 def test_one_class_of_one_image_answers_without_a_reliability(client):
-    [answer, _] = classify(client, create(client, files(["ring"], [0])), tau0=ALWAYS_LOCAL)
+    [answer, _] = classify(client, create(client, files(["ring"], [0])), tau0=ALWAYS_LOCAL, unknown_below=0)
     assert (answer["confidence"], answer["reliability"], answer["stage"]) == (1, None, "global")
 
 

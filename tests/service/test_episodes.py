@@ -132,7 +132,7 @@ def test_a_rename_onto_an_existing_label_needs_merge(client):
     refused(client.patch(path, json=rename), 409, "class_exists")
     assert ok(client.get(path))["name"] is None
     assert list(names(ok(client.patch(path, json=rename | {"merge": True})))) == ["cross"]
-    assert classify(client, path)[0]["scores"] == [{"label": "cross", "probability": 1}]
+    assert classify(client, path, unknown_below=0)[0]["scores"] == [{"label": "cross", "probability": 1}]
 
 
 def test_the_stored_picture_is_reduced_upright_and_without_metadata(client):

@@ -54,7 +54,7 @@ def test_use_pool_follows_the_pool_in_answers_and_in_the_evaluation(real):
     path = create(client, files(seeds=range(4)))
 
     def answer(**options):
-        return classify(client, path, [("q", unsure)], effort="full", **options)[0]
+        return classify(client, path, [("q", unsure)], effort="full", unknown_below=0, **options)[0]
 
     before = answer(use_pool=True)
     ok(client.post(f"{path}/pool", files=files(["circle"], range(40, 46))))
@@ -63,7 +63,7 @@ def test_use_pool_follows_the_pool_in_answers_and_in_the_evaluation(real):
     assert abs(after["confidence"] - before["confidence"]) > 0.01
 
     ok(client.post(f"{path}/holdout", files=[("circle" if after["label"] == "cross" else "cross", unsure)]))
-    (mistake,) = ok(client.get(f"{path}/evaluation?use_pool=true"))["mistakes"]
+    (mistake,) = ok(client.get(f"{path}/evaluation?use_pool=true&unknown_below=0"))["mistakes"]
     assert mistake["confidence"] == close(after["confidence"])
     client.delete(f"{path}/pool").raise_for_status()
     assert answer(use_pool=True) == same(before)

@@ -23,12 +23,15 @@ def test_an_episodes_unknown_below_is_the_default_of_its_queries_and_evaluations
     ok(client.put(f"{path}/tags/strict", json={"version": 1}))
 
     def unknown(**params):
-        answered = ok(client.get(f"{path}/evaluation", params=params))["thresholds"]
-        return {each["unknown"] for each in classify(client, path, **params)}, not answered
+        share = ok(client.get(f"{path}/evaluation", params=params))["unknown"]
+        return {each["decision"] is None for each in classify(client, path, **params)}, share
 
-    assert (unknown(), unknown(unknown_below=0)) == (({True}, True), ({False}, False))
+    assert (unknown(), unknown(unknown_below=0)) == (({True}, 1), ({False}, 0))
+    for params in ({}, {"max_error": 0.05}):
+        warnings = ok(client.get(f"{path}/evaluation", params=params))["warnings"]
+        assert [each["code"] for each in warnings] == ["holdout_unknown"]
     assert ok(client.patch(path, json={"unknown_below": 0}))["version"] == 2
-    assert (unknown(), unknown(version="strict")) == (({False}, False), ({True}, True))
+    assert (unknown(), unknown(version="strict")) == (({False}, 0), ({True}, 1))
     assert ok(client.patch(path, json={"unknown_below": None}))["unknown_below"] == 0.05
 
 

@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from tests.drawing import png
 from tests.web.browser import drop
-from tests.web.steps import answer_dialog, press, region, write, zone
+from tests.web.steps import answer_dialog, go, press, region, shapes, stored, write, zone
 
 
 def test_a_correction_offers_the_class_that_exists_and_can_be_redone(page, episode, tmp_path):
@@ -27,3 +27,21 @@ def test_a_close_call_is_told_in_plain_words(page, service, tmp_path):
     expect(page.get_by_role("article", name="q.png")).to_contain_text(
         "A close call, settled by comparing details"
     )
+
+
+def test_an_unfamiliar_holdout_is_named_and_follows_the_episodes_threshold(page, service, episode):
+    path = f"/episodes/{episode['id']}"
+    service.client.post(f"{path}/holdout", files=shapes(seeds=[9])).raise_for_status()
+    service.client.patch(path, json={"unknown_below": 1}).raise_for_status()
+    go(page, "Check")
+    page.reload()
+    expect(region(page, "Check")).to_contain_text("another camera")
+    expect(region(page, "Holdout").locator("strong")).to_have_text("100%")
+    expect(region(page, "Holdout")).to_contain_text("Unknown")
+
+    go(page, "Examples")
+    page.get_by_label("Unknown under a familiarity of").select_option("0%")
+    go(page, "Check")
+    expect(region(page, "Holdout")).to_contain_text("Right, of")
+    expect(region(page, "Holdout")).not_to_contain_text("Unknown")
+    assert stored(page, service)["unknown_below"] == 0

@@ -14,6 +14,7 @@ from fewsight.inference import inference
 from fewsight.results import Notice, Options
 
 _FAMILIARITY_WEIGHT = 0.5
+_MEMBER_ODDS = 20  # of being of some class, for an image that is only just familiar enough
 _TINY = 1e-38
 
 
@@ -22,7 +23,7 @@ class Outcomes:
     """Some images' answers, as columns. Each is [image], on the CPU."""
 
     predicted: Tensor  # a class's number
-    confidence: Tensor
+    probability: Tensor  # of that class, given that the image is of one
     familiarity: Tensor
     sureness: Tensor  # ranks answers by how safe they are to act on
     truth: Tensor  # a class's number, or -1 for a label that the episode lacks
@@ -31,13 +32,18 @@ class Outcomes:
     @classmethod
     @inference()
     def of(cls, state: FittedState, decision: Decision, labels: Sequence[str] | None = None) -> Self:
-        confidence, predicted = decision.probabilities.max(1)
+        probability, predicted = decision.probabilities.max(1)
         familiarity, odds = decision.familiarity, log_odds(decision.probabilities)
         sureness = odds.amax(1) + _FAMILIARITY_WEIGHT * familiarity.clamp_min(_TINY).log()
         numbers = {label: number for number, label in enumerate(state.classes)} if labels else {}
         truth = predicted.new_tensor([numbers.get(label, -1) for label in labels]) if labels else predicted
         true_odds = odds.gather(1, truth.clamp_min(0)[:, None])[:, 0]
-        return cls(*(each.cpu() for each in (predicted, confidence, familiarity, sureness, truth, true_odds)))
+        return cls(
+            *(each.cpu() for each in (predicted, probability, familiarity, sureness, truth, true_odds))
+        )
+
+    def confidence(self, unknown_below: float) -> Tensor:
+        return self.probability * membership(self.familiarity, unknown_below)
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -62,8 +68,22 @@ class Promise(NamedTuple):
         return int(accepted.sum()) / max(1, len(answers))
 
 
+def membership(familiarity: Tensor, unknown_below: float) -> Tensor:  # [query], float64
+    """Give the chance that each image is of any class.
+
+    `unknown_below` stands for how common strangers are, so at 0 there are none. Over it, the odds grow as the
+    familiarity does. Under it they are at most even, and fall slowly, since members are still common there.
+    """
+    familiarity = familiarity.double()
+    if not unknown_below:
+        return torch.ones_like(familiarity)
+    ratio = familiarity / unknown_below
+    odds = torch.where(familiarity < unknown_below, ratio.sqrt(), _MEMBER_ODDS * ratio)
+    return 1 / (1 + 1 / odds)
+
+
 def log_odds(probabilities: Tensor) -> Tensor:  # [query, class]
-    """Give each class's log-odds. The top one's are against the sum of the rest, as its confidence may round to 1."""
+    """Give each class's log-odds. The top one's are against the sum of the rest, as its probability may round to 1."""
     top = probabilities.argmax(1, keepdim=True)
     rest = (1 - probabilities).scatter(1, top, probabilities.scatter(1, top, 0).sum(1, keepdim=True))
     return probabilities.clamp_min(_TINY).log() - rest.clamp_min(_TINY).log()

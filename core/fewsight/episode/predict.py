@@ -6,7 +6,7 @@ from dataclasses import replace
 from torch import Tensor
 
 from fewsight.episode.decide import Decision
-from fewsight.episode.outcomes import Outcomes, Promise, log_odds
+from fewsight.episode.outcomes import Outcomes, Promise, log_odds, membership
 from fewsight.episode.state import FittedState
 from fewsight.inference import inference
 from fewsight.results import Effort, Evidence, Options, Prediction, Score
@@ -28,7 +28,7 @@ def predictions(
     ranked = decision.probabilities.masked_fill(excluded, -1).sort(descending=True, stable=True)
     best, ranks = (part[:, : int((~excluded).sum())] for part in ranked)
     columns = (
-        best[:, : options.top_k],
+        best[:, : options.top_k] * membership(decision.familiarity, options.unknown_below)[:, None],
         ranks[:, : options.top_k],
         decision.reliability,
         outcomes.familiarity,

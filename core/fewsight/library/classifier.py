@@ -322,13 +322,14 @@ class Classifier:
             return []
         known = [each.whole for each in (self._support, self._rejects) if each]
         labelled = Features.join(known).embeddings if known else pool.whole.embeddings[:0]
-        guessed = self._answerer.outcomes(pool, Options(method=self.method))
+        guessed = self._answerer.outcomes(pool, self._options({}))
+        confidences = guessed.confidence(self.unknown_below).tolist()
         return [
             PoolImage(
                 pool.entries[at].id,
                 pool.entries[at].path,
                 self._state.classes[int(guessed.predicted[at])],
-                float(guessed.confidence[at]),
+                confidences[at],
             )
             for at in labelling_order(self._model.heads, pool.whole.embeddings, labelled, self._state)
         ]

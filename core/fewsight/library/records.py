@@ -5,7 +5,17 @@ from typing import Any
 from fewsight.errors import ImageError
 from fewsight.results import Prediction
 
-_COLUMNS = ("label", "confidence", "unknown", "familiarity", "anomaly", "accepted", "labels", "metadata")
+_COLUMNS = (
+    "decision",
+    "label",
+    "confidence",
+    "unknown",
+    "familiarity",
+    "anomaly",
+    "accepted",
+    "labels",
+    "metadata",
+)
 
 
 def record(name: str, answer: Prediction | ImageError) -> dict[str, Any]:

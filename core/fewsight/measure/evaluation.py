@@ -11,7 +11,7 @@ from fewsight.datasets.listing import LayoutError
 from fewsight.episode.outcomes import Outcomes
 from fewsight.episode.state import FittedState
 from fewsight.measure.binomial import interval
-from fewsight.results import ClassScore, Confusion, Evaluation, Leak, Mistake, Threshold
+from fewsight.results import ClassScore, Confusion, Evaluation, Leak, Mistake, Notice, Threshold
 
 _BINS = 15
 _THRESHOLDS = 20
@@ -50,45 +50,66 @@ def calibration_error(confidence: Tensor, correct: Tensor) -> float:
 def evaluation(state: FittedState, scored: Scored, unknown_below: float) -> Evaluation:
     images, outcomes, leaks = scored
     known, unknown = outcomes.truth >= 0, outcomes.familiarity < unknown_below
-    right = torch.where(known, outcomes.predicted == outcomes.truth, unknown)
-    predicted, confidence = (
-        [state.classes[number] for number in outcomes.predicted.tolist()],
-        outcomes.confidence.tolist(),
-    )
-    mistakes = [
-        Mistake(**images[at]._asdict(), predicted=predicted[at], confidence=confidence[at])
-        for at in (~right).nonzero()[:, 0].tolist()
-    ]
-    confusions = Counter((mistake.label, mistake.predicted) for mistake in mistakes)
-
-    sizes, missed = Counter(image.label for image in images), Counter(mistake.label for mistake in mistakes)
-    taken_for = Counter(mistake.predicted for mistake in mistakes)
-    classes = []
-    for label in sorted({*state.classes, *sizes}):
-        hits = sizes[label] - missed[label]
-        precision = _share(hits, hits + taken_for[label]) if label in state.classes else None
-        classes.append(ClassScore(label, sizes[label], precision, _share(hits, sizes[label])))
-
+    is_nearest, confidence = outcomes.predicted == outcomes.truth, outcomes.confidence(unknown_below)
+    right = torch.where(known, is_nearest, unknown)
     missed_defects = false_alarms = None
     if (normal := state.task.normal_class) is not None:
         passed, is_normal = (outcomes.predicted == normal) & ~unknown, outcomes.truth == normal
+        right = torch.where(is_normal, passed, right)
         missed_defects = _share(int((passed & ~is_normal).sum()), int((~is_normal).sum()))
         false_alarms = _share(int((~passed & is_normal).sum()), int(is_normal.sum()))
+
+    nearest = [state.classes[number] for number in outcomes.predicted.tolist()]
+    decisions = [None if each else label for label, each in zip(nearest, unknown.tolist(), strict=True)]
+    mistakes = [
+        Mistake(
+            **images[at]._asdict(),
+            predicted=nearest[at],
+            confidence=float(confidence[at]),
+            decision=decisions[at],
+        )
+        for at in (~right).nonzero()[:, 0].tolist()
+    ]
+    confused = [(each.label, each.predicted) for each in mistakes if each.label != each.predicted]
+
+    sizes, missed = Counter(image.label for image in images), Counter(mistake.label for mistake in mistakes)
+    unknowns = Counter(image.label for image, each in zip(images, decisions, strict=True) if not each)
+    taken_for, classes = Counter(predicted for _, predicted in confused), []
+    for label in sorted({*state.classes, *sizes}):
+        hits = sizes[label] - missed[label]
+        precision = _share(hits, hits + taken_for[label]) if label in state.classes else None
+        classes.append(
+            ClassScore(label, sizes[label], precision, _share(hits, sizes[label]), unknowns[label])
+        )
     return Evaluation(
         images=len(images),
         accuracy=_share(int(right.sum()), len(images)),
         interval=interval(int(right.sum()), len(images)) if images else None,
+        unknown=_share(int((unknown & known).sum()), int(known.sum())),
         classes=classes,
-        confusions=[Confusion(*pair, count) for pair, count in confusions.most_common()],
+        confusions=[Confusion(*pair, count) for pair, count in Counter(confused).most_common()],
         mistakes=sorted(mistakes, key=lambda mistake: -mistake.confidence),
-        calibration_error=calibration_error(outcomes.confidence[known], right[known])
-        if known.any()
-        else None,
-        thresholds=_thresholds(outcomes.confidence[~unknown], right[~unknown], len(images)),
+        calibration_error=calibration_error(confidence, is_nearest) if images else None,
+        thresholds=_thresholds(confidence[~unknown], right[~unknown], len(images)),
         leaks=leaks,
         missed=missed_defects,
         false_alarms=false_alarms,
+        warnings=[notice] if (notice := mostly_unknown(outcomes, unknown_below)) else [],
     )
+
+
+def mostly_unknown(holdout: Outcomes, unknown_below: float) -> Notice | None:
+    """Warn if most images of the known classes come out unknown, as they do when the camera has changed."""
+    known = holdout[holdout.truth >= 0]
+    unknown = known[known.familiarity < unknown_below]
+    if 2 * len(unknown) <= len(known):
+        return None
+    message = (
+        f"Of the holdout's {len(known):,} images of known classes, {len(unknown):,} came out unknown, with a "
+        f"familiarity under {unknown_below:g}. They look unlike the support, as images do from another camera, light "
+        "or background. Add images that were taken as they were to the support."
+    )
+    return Notice("holdout_unknown", None, message)
 
 
 def _thresholds(confidence: Tensor, right: Tensor, images: int) -> list[Threshold]:

@@ -8,11 +8,13 @@ prediction with the least ambiguous sets (Sadinle et al. 2019).
 import math
 from bisect import bisect_left
 from collections.abc import Iterator
+from dataclasses import replace
 
 from torch import Tensor
 
 from fewsight.episode.outcomes import Outcomes, Promise
 from fewsight.measure.binomial import at_most
+from fewsight.measure.evaluation import mostly_unknown
 from fewsight.results import Notice, Options
 
 __all__ = ["RISK", "Promise", "promise"]
@@ -29,10 +31,14 @@ def promise(holdout: Outcomes, options: Options) -> Promise:
         answered = holdout[holdout.familiarity >= options.unknown_below]
         wrong = answered.predicted != answered.truth
         made = made._replace(
-            accept_from=accept_from(answered.sureness, answered.confidence, wrong, options.max_error)
+            accept_from=accept_from(answered.sureness, answered.probability, wrong, options.max_error)
         )
         if made.accept_from == math.inf:
-            made = made._replace(warnings=(_unsupported(answered.sureness, wrong, options.max_error),))
+            cause = mostly_unknown(holdout, options.unknown_below) or _unsupported(
+                answered.sureness, wrong, options.max_error
+            )
+            message = f"Nothing is accepted at an error of {options.max_error:g}. {cause.message}"
+            made = made._replace(warnings=(replace(cause, message=message),))
     if options.coverage is not None:
         odds = holdout.true_odds[holdout.truth >= 0]
         made = made._replace(include_from=include_from(odds, options.coverage))
@@ -94,11 +100,11 @@ def _start(tests: list[tuple[int, int]], expected_errors: Tensor) -> int:
 def _unsupported(sureness: Tensor, wrong: Tensor, max_error: float) -> Notice:
     """Say why nothing is accepted. More images are ruled out only by the lower confidence bound of the error."""
     surest = wrong[sureness.argsort(descending=True)][: max(1, len(wrong) // 2)]
-    errors, start = int(surest.sum()), f"Nothing is accepted at an error of {max_error:g}."
+    errors = int(surest.sum())
     rate = errors / max(1, len(surest))
     if 1 - at_most(errors - 1, len(surest), max_error) <= RISK:
         message = (
-            f"{start} Even the surer half of the holdout's answers is {rate:.1%} wrong ({errors:,} of "
+            f"Even the surer half of the holdout's answers is {rate:.1%} wrong ({errors:,} of "
             f"{len(surest):,}), which is too many for chance, so more holdout images won't help. Improve the support."
         )
         return Notice("error_too_high", None, message)
@@ -110,5 +116,5 @@ def _unsupported(sureness: Tensor, wrong: Tensor, max_error: float) -> Notice:
         else:
             least = 2 * max(len(wrong), _images_for(errors, max_error))
             estimate = f"{least:,} or more, if the {rate:.1%} of errors in their surer half is only bad luck"
-    message = f"{start} The holdout has {len(wrong):,} answers to go by, and it would take {estimate}."
+    message = f"The holdout has {len(wrong):,} answers to go by, and it would take {estimate}."
     return Notice("holdout_too_small", None, message)

@@ -32,8 +32,16 @@ class Answer(BaseModel):
     model_config = ConfigDict(title="Prediction", json_schema_serialization_defaults_required=True)
 
     name: str
+    decision: str | None = Field(
+        default=None,
+        description="What to act on: the label, or null if it is `unknown` or, under `max_error`, not `accepted`.",
+    )
     label: str | None = Field(default=None, description="The nearest class, even when `unknown` is true.")
-    confidence: float | None = None
+    confidence: float | None = Field(
+        default=None,
+        description="The chance that `label` is right, allowing that the image may be of no class. "
+        "At most 0.5 if `unknown`.",
+    )
     scores: list[Score] | None = Field(default=None, description="The `top_k` classes, most probable first.")
     reliability: float | None = Field(
         default=None,
@@ -88,6 +96,7 @@ class Answer(BaseModel):
             evidence.append(Evidence(id=id_, name=its_name, similarity=item.similarity, weight=item.weight))
         return cls(
             name=name,
+            decision=prediction.decision,
             label=prediction.label,
             confidence=prediction.confidence,
             scores=[Score(label=score.label, probability=score.probability) for score in prediction.scores],

@@ -203,7 +203,6 @@ class VersionEvaluation(Evaluation):
     version: int
     accepted: float | None
     """With `max_error`: the share of the holdout that the promise accepts."""
-    warnings: list[Notice]
 
 
 class VersionSummary(BaseModel):
@@ -243,7 +242,7 @@ class Tag(BaseModel):
 class Day(BaseModel):
     date: date
     queries: int
-    labels: dict[str, int] = Field(description="How often each was the answer.")
+    labels: dict[str, int] = Field(description="How often each was the nearest class.")
     unknown_share: float
     mean_confidence: float
 

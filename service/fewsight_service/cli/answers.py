@@ -1,7 +1,7 @@
 """Answers as lines of a table, of CSV or of JSON."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -13,23 +13,23 @@ if TYPE_CHECKING:
 _CSV_COLUMNS = ("name", "label", "confidence", "unknown", "familiarity", "error")
 
 
-def begin(format: str, classes: Iterable[str], extras: list[str]) -> Callable[["Answer"], str]:
+def begin(format: str, classes: Sequence[str], extras: list[str]) -> Callable[["Answer"], str]:
     """Prints the header, and gives what makes each line."""
-    start(format, (*_CSV_COLUMNS, *extras))
+    start(format, (*_CSV_COLUMNS, *extras, "decision"))
     if format == "jsonl":
         return lambda answer: answer.model_dump_json()
     if format == "csv":
         return partial(_csv, extras)
     measures = ("confidence", *extras)
-    widths = (width(["label", *classes]), *map(len, measures), len("unknown"))
-    print(table_line(("label", *measures, "note", "name"), widths))
+    widths = (width(["decision", *classes]), width(["label", *classes]), *map(len, measures), len("unknown"))
+    print(table_line(("decision", "label", *measures, "note", "name"), widths))
     return partial(_table, extras, widths)
 
 
 def _table(extras: list[str], widths: tuple[int, ...], answer: "Answer") -> str:
     if answer.error:
         return table_line(
-            ("-", "-", *["-"] * len(extras), "error", f"{answer.name}: {answer.error.message}"), widths
+            (*["-"] * (3 + len(extras)), "error", f"{answer.name}: {answer.error.message}"), widths
         )
     shown = {
         "anomaly": f"{answer.anomaly or 0:.2f}",
@@ -37,14 +37,26 @@ def _table(extras: list[str], widths: tuple[int, ...], answer: "Answer") -> str:
         "labels": "|".join(answer.labels or "-"),
     }
     values = [f"{answer.confidence:.1%}", *(shown[extra] for extra in extras)]
-    return table_line((str(answer.label), *values, "unknown" if answer.unknown else "", answer.name), widths)
+    note = "unknown" if answer.unknown else ""
+    return table_line((answer.decision or "-", str(answer.label), *values, note, answer.name), widths)
 
 
 def _csv(extras: list[str], answer: "Answer") -> str:
     if answer.error:
-        return csv_line((answer.name, None, None, None, None, answer.error.message, *[None] * len(extras)))
+        return csv_line(
+            (answer.name, None, None, None, None, answer.error.message, *[None] * len(extras), None)
+        )
     labels = json.dumps(answer.labels, ensure_ascii=False)  # since a label may hold any separator
     cells = (labels if extra == "labels" else getattr(answer, extra) for extra in extras)
     return csv_line(
-        (answer.name, answer.label, answer.confidence, answer.unknown, answer.familiarity, None, *cells)
+        (
+            answer.name,
+            answer.label,
+            answer.confidence,
+            answer.unknown,
+            answer.familiarity,
+            None,
+            *cells,
+            answer.decision,
+        )
     )

@@ -134,7 +134,8 @@ def classify(
         effort=effort,
         classes=tuple(classes) if classes else None,
     )
-    asked = asdict(options) | {"unknown_below": unknown_below}  # None leaves it to the episode or the export
+    asked = asdict(options)
+    asked["unknown_below"] = unknown_below  # None leaves it to the episode or the export
     del asked["method"]
     with ExitStack() as stack:
         entries = [entry for path in queries for entry in _find(path, zip_encoding, stack)]

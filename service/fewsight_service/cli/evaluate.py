@@ -10,7 +10,7 @@ import typer
 
 from fewsight.errors import FewsightError
 from fewsight.results import Evaluation, Options
-from fewsight_service.cli.output import percent, print_table, start
+from fewsight_service.cli.output import percent, print_table, start, warn
 from fewsight_service.cli.support import (
     Boxes,
     Checkpoint,
@@ -93,18 +93,21 @@ def evaluate(
         print(json.dumps(asdict(scores), ensure_ascii=False))
     else:
         _print(scores)
+    for notice in scores.warnings:
+        warn(notice.message)
     raise typer.Exit(0 if all_read else 1)
 
 
 def _print(scores: Evaluation) -> None:
     low, high = map(percent, scores.interval or (None, None))
     print(f"Accuracy: {percent(scores.accuracy)} of {scores.images:,} images (95% interval {low} to {high})")
+    print(f"Unknown, though of a known class: {percent(scores.unknown)}")
     print(f"Calibration error: {percent(scores.calibration_error)}")
     if scores.missed is not None or scores.false_alarms is not None:
         print(f"Defects missed: {percent(scores.missed)}. False alarms: {percent(scores.false_alarms)}")
     tables: dict[tuple[str, ...], list[tuple[str, ...]]] = {
-        ("label", "images", "precision", "recall"): [
-            (row.label, str(row.images), percent(row.precision), percent(row.recall))
+        ("label", "images", "precision", "recall", "unknown"): [
+            (row.label, str(row.images), percent(row.precision), percent(row.recall), str(row.unknown))
             for row in scores.classes
         ],
         ("label", "taken for", "times"): [
@@ -113,8 +116,9 @@ def _print(scores: Evaluation) -> None:
         ("from confidence", "answered", "error"): [
             (f"{row.confidence:.3%}", percent(row.accepted), percent(row.error)) for row in scores.thresholds
         ],
-        ("label", "taken for", "confidence", "mistake"): [
-            (row.label, row.predicted, percent(row.confidence), row.name) for row in scores.mistakes
+        ("label", "decision", "nearest", "confidence", "mistake"): [
+            (row.label, row.decision or "-", row.predicted, percent(row.confidence), row.name)
+            for row in scores.mistakes
         ],
         ("not scored", "as it repeats"): [(row.name, row.repeats) for row in scores.leaks],
     }

@@ -60,7 +60,7 @@ EFFORTS = Counter(
     "fewsight_prediction_efforts_total", "Queries answered at a glance, or by the full look.", ["effort"]
 )
 UNKNOWNS = Counter("fewsight_unknown_predictions_total", "Queries flagged as unknown.", ["method"])
-CONFIDENCE = Histogram("fewsight_confidence", "The top probability.", ["method"], buckets=SHARES)
+CONFIDENCE = Histogram("fewsight_confidence", "The chance that a label is right.", ["method"], buckets=SHARES)
 RELIABILITY = Histogram(
     "fewsight_reliability",
     "Tau: the global stage's top probability over its second.",

@@ -110,10 +110,10 @@ async def get_evaluation(
 ) -> VersionEvaluation:
     """Scores today's holdout. Images that repeat the support are named in `leaks`, and not scored."""
     async with call.cancel_on_disconnect():
-        header, evaluation, accepted, warnings = await call.service.episodes.measurer.evaluate(
+        header, evaluation, accepted = await call.service.episodes.measurer.evaluate(
             call.address(id), parameters.version, _asked(parameters)
         )
-    return VersionEvaluation(version=header.version, accepted=accepted, warnings=warnings, **vars(evaluation))
+    return VersionEvaluation(version=header.version, accepted=accepted, **vars(evaluation))
 
 
 @router.get("/episodes/{id}/activity", **operation(404, 409, 503))

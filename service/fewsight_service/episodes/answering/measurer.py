@@ -18,7 +18,7 @@ from fewsight.measure.evaluation import Labelled, Scored, evaluation
 from fewsight.measure.leaks import Identified
 from fewsight.measure.promise import Promise, promise
 from fewsight.nn.transduction import Refined
-from fewsight.results import Evaluation, Notice, Options, PoolImage
+from fewsight.results import Evaluation, Options, PoolImage
 from fewsight_service.compute.engine import Engine
 from fewsight_service.compute.runner import drive
 from fewsight_service.episodes.answering.stored import StoredViews
@@ -66,8 +66,8 @@ class Measurer:
 
     async def evaluate(
         self, address: Address, version: str | None, asked: Asked
-    ) -> tuple[Header, Evaluation, float | None, list[Notice]]:
-        """With `max_error`, also the share of the holdout that its promise accepts, and why that is none."""
+    ) -> tuple[Header, Evaluation, float | None]:
+        """With `max_error`, also the share of the holdout that its promise accepts, and a warning if that is none."""
         episode = await self._reader.loaded(address, version)
         if version is not None:  # so that versions compare, even a tag is measured on today's holdout
             today = await self._reader.header(address)
@@ -81,12 +81,13 @@ class Measurer:
             partial(evaluation, episode.state, scored, options.unknown_below), urgent=False
         )
         if options.max_error is None:
-            return episode.header, scores, None, []
+            return episode.header, scores, None
         made = await self.promise(address, episode, options)
         accepted = await self._engine.predict(
             partial(made.share_accepted, scored.outcomes, options), urgent=False
         )
-        return episode.header, scores, accepted, list(made.warnings)
+        # A promise that can't be made names the evaluation's own warning as its cause.
+        return episode.header, replace(scores, warnings=list(made.warnings) or scores.warnings), accepted
 
     async def promise(self, address: Address, episode: LoadedEpisode, options: Options) -> Promise:
         async def work() -> Promise:
@@ -149,19 +150,15 @@ class Measurer:
                 ], len(pool)
             embeddings, _ = await self._stored.whole(address, header, images)
             model = self._engine.model
+            options = episode.options({}, model.methods)
             guessed = await drive(
-                pipeline.outcomes(
-                    model.heads,
-                    state.for_guessing,
-                    list(range(len(images))),
-                    (),
-                    episode.options({}, model.methods),
-                ),
+                pipeline.outcomes(model.heads, state.for_guessing, list(range(len(images))), (), options),
                 self._engine.run_in_fit_pool,
                 self._stored.loaders(address, episode, images, embeddings),
             )
             numbers, confidences = await self._engine.predict(
-                lambda: (guessed.predicted.tolist(), guessed.confidence.tolist()), urgent=False
+                lambda: (guessed.predicted.tolist(), guessed.confidence(options.unknown_below).tolist()),
+                urgent=False,
             )
             rows = zip(images, numbers, confidences, strict=True)
             return [

@@ -164,4 +164,4 @@ class Predictor:
 
 
 def _is_unsure(prediction: Prediction) -> bool:
-    return prediction.unknown or prediction.accepted is False or prediction.stage == "local"
+    return prediction.decision is None or prediction.stage == "local"

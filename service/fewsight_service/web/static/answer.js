@@ -53,7 +53,7 @@ function verdict({ workspace, thumbnails }, query, correction) {
     h(
       "header",
       h("h3", unknown ? "Unknown" : label),
-      unknown ? doubt : !isAlone && h("strong.confidence", percent(confidence)),
+      unknown ? doubt : h("strong.confidence", percent(confidence)),
       correction,
     ),
     h(

@@ -45,7 +45,8 @@ export class CheckPanel {
         workspace.images("holdout"),
       ]);
       if (episode !== workspace.episode) return;
-      fill(this.#figures, this.#drawFigures(evaluation));
+      const warnings = evaluation.warnings.map(({ message }) => h("p.warning", message));
+      fill(this.#figures, warnings, this.#drawFigures(evaluation));
       const repeats = new Set(evaluation.leaks.map(({ id }) => id));
       const leaks = holdout.filter(({ id }) => repeats.has(id));
       refill(this.#details, () => [
@@ -67,19 +68,21 @@ export class CheckPanel {
     });
   }
 
-  #drawFigures({ accuracy, interval, images, missed, false_alarms: alarms, classes }) {
+  #drawFigures({ accuracy, interval, images, unknown, missed, false_alarms: alarms, classes, warnings }) {
     if (accuracy === null) return h("p.muted", "Every image of the holdout repeats an example. Add others.");
-    if (classes.length < 2 && !this.#view.workspace.episode.normal)
+    if (classes.length < 2 && !this.#view.workspace.episode.normal && !unknown)
       return h("p.muted", "With one class there is nothing to get wrong. Add another.");
+    const isTelling = classes.length > 1 && !warnings.some(({ code }) => code === "holdout_unknown");
     return h(
       "section.report",
       { "aria-label": "Holdout" },
-      classes.length > 1 &&
+      isTelling &&
         figure(
           percent(accuracy),
           `Right, of ${count(images, "image")}`,
           `On new images, most likely ${interval.map(percent).join(" to ")}`,
         ),
+      unknown > 0 && figure(percent(unknown), "Unknown", "Of a known class, but not answered"),
       missed !== null && figure(percent(missed), "Defects missed", "Passed as normal"),
       alarms !== null && figure(percent(alarms), "False alarms", "Normal, but flagged"),
     );

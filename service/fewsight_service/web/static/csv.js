@@ -12,6 +12,7 @@ const COLUMNS = [
   "accepted",
   "version",
   "your_label",
+  "decision",
 ];
 
 function cell(value) {

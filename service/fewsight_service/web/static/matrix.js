@@ -5,13 +5,16 @@ import { gallery } from "./gallery.js";
 import { count, percent } from "./words.js";
 
 const MOST_CLASSES = 20;
-const UNKNOWN = null; // the right answer for an image of a class that the episode lacks
+const UNKNOWN = null; // as a decision. It is the right one for an image of a class that the episode lacks
+
+const sureness = ({ decision, predicted, confidence }) =>
+  decision === UNKNOWN ? h("bdi", `Nearest: ${predicted}`) : `${percent(confidence)} sure`;
 
 /** `opened` remembers the open cell, as {truth, answer}. */
 export function confusionMatrix(view, { classes, mistakes }, holdout, opened) {
   const known = new Set(view.workspace.labels);
   const wrong = new Map(mistakes.map((mistake) => [mistake.id, mistake]));
-  const answerOf = ({ id, label }) => wrong.get(id)?.predicted ?? (known.has(label) ? label : UNKNOWN);
+  const answerOf = ({ id, label }) => (wrong.has(id) ? wrong.get(id).decision : known.has(label) ? label : UNKNOWN);
   const byTruth = Map.groupBy(holdout, ({ label }) => label);
   const missesOf = ({ images, recall }) => images * (1 - recall);
   const scored = classes.filter(({ images }) => images);
@@ -32,7 +35,7 @@ export function confusionMatrix(view, { classes, mistakes }, holdout, opened) {
   const shown = h("section.gallery", { "aria-label": "The cell's images", ariaLive: "polite" });
   const open = (truth, answer) => {
     const images = cells.get(truth)?.get(answer);
-    const caption = ({ id }) => h("span.caption", wrong.has(id) ? `${percent(wrong.get(id).confidence)} sure` : "");
+    const caption = ({ id }) => h("span.caption", wrong.has(id) ? sureness(wrong.get(id)) : "");
     Object.assign(opened, { truth, answer });
     refill(shown, () => images && [h("h3", describe(truth, answer, images)), gallery(view, images, { caption })]);
   };

@@ -67,7 +67,7 @@ export function promisePicker(workspace, { thresholds }) {
       drawPlot(rate, accepted);
       fill(
         outcome,
-        warnings.length
+        !accepted
           ? whyNot(warnings[0])
           : `About ${percent(accepted)} of images are answered, and the rest left to a person. With 90% confidence, at most ${exactly(rate)} of those answers are wrong. Classify and Ship now use this promise. A tag makes it from the holdout that the tag was set with.`,
       );
@@ -83,5 +83,7 @@ export function promisePicker(workspace, { thresholds }) {
 function whyNot({ code, message }) {
   if (code === "error_too_high")
     return "That can't be promised: even the surer answers are wrong more often. Add or correct examples.";
+  if (code === "holdout_unknown")
+    return "That can't be promised: most of the holdout is unlike the examples. Add examples that were taken as it was.";
   return `That can't be promised yet. ${message.slice(message.indexOf("The holdout"))}`;
 }

@@ -23,7 +23,7 @@ export function snippets(workspace, tag) {
     `answer = client.episode(${JSON.stringify(workspace.episode.id)}).classify("photo.jpg"${given(asked)
       .map(([name, value]) => `, ${name}=${JSON.stringify(value)}`)
       .join("")})`,
-    `print(answer.label, answer.confidence, answer.${asked.max_error ? "accepted" : "unknown"})`,
+    "print(answer.decision, answer.confidence)  # the decision is None where a person should look",
   ];
   const commands = [
     ["Classify with curl", `${curl("--fail-with-body")} -F image=@photo.jpg ${url("classify", asked)}`],

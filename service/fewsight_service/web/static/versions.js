@@ -149,6 +149,7 @@ function comparison(scores) {
   const rows = [
     [h("strong", "Right"), ...scores.map(({ accuracy }) => h("strong", percent(accuracy)))],
     ["Most likely", ...scores.map(({ interval }) => interval?.map(percent).join(" to ") ?? "–")],
+    row("Unknown", ({ unknown }) => unknown),
     row("Defects missed", ({ missed }) => missed),
     row("False alarms", ({ false_alarms: alarms }) => alarms),
     ...labels
