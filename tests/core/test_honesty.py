@@ -4,17 +4,22 @@ import io
 import random
 from statistics import fmean
 
+import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageEnhance, ImageFilter
 
+from fewsight.encoder.dct_hash import SHAPES as FREQUENCIES
 from fewsight.encoder.dct_hash import dct_hash
 from fewsight.encoder.features import Features
 from fewsight.episode.notices import notices
-from fewsight.images import square
+from fewsight.images import Decoder, square
 from fewsight.measure.report import report
+from fewsight.nn.grouping import Grouping
 from fewsight.results import Options
-from fewsight.support.near_duplicates import hash_distances
+from fewsight.support.hash_distances import hash_distances
+from fewsight.support.near_duplicates import find_repeats
+from fewsight.support.order import SupportOrder
 from fewsight_service.example.plates import plate
 from tests.drawing import SHAPES, draw, encode
 
@@ -51,10 +56,13 @@ def codes(state):
     return [notice.code for notice in notices(state, str)]
 
 
-def test_a_sketch_knows_all_eight_orientations():
-    upright, other = (dct_hash(square(clutter(seed), 224)).float() for seed in (0, 1))
+def test_a_hash_knows_all_eight_orientations():
+    def shapes(image):
+        return dct_hash(square(image, 224))[:FREQUENCIES, :FREQUENCIES].float()
+
+    upright, other = shapes(clutter(0)), shapes(clutter(1))
     for turn in Image.Transpose:
-        distances = hash_distances(upright, dct_hash(square(clutter(0).transpose(turn), 224)).float())
+        distances = hash_distances(upright, shapes(clutter(0).transpose(turn)))
         assert (float(distances.min()) < 2e-3, float(distances[0]) > 0.5) == (True, True)
     assert hash_distances(upright, other).min() > 0.5
 
@@ -122,6 +130,63 @@ def test_different_parts_under_a_fixed_camera_are_not_duplicates(model, embed):
     kinds = ["good"] * 4 + ["pit"] * 4
     state = fit(model, embed(plate(kind, seed)[0] for seed, kind in enumerate(kinds)), kinds)
     assert len(state.near_duplicates.unique()) == 8
+
+
+def part(seed, shape="circle"):
+    """In just the same place each time, and with a surface of its own."""
+    grain = np.random.default_rng(seed).normal(0, 3, (224, 224, 1))
+    return Image.fromarray((0.8 * np.asarray(draw(shape, 0, 224)) + 10 + grain).astype(np.uint8))
+
+
+def groups(support, labels, **options):
+    ordered = SupportOrder.of(support.embeddings, labels, support.dct_hashes, **options)
+    return ordered.first_duplicate[ordered.order.argsort()].tolist()
+
+
+@pytest.mark.parametrize("fixed_camera", [False, True])
+def test_parts_in_one_pose_are_told_from_copies_by_their_grain(embed, alike, fixed_camera):
+    first = part(0)
+    copies = [
+        first.resize((150, 150)),
+        Image.open(io.BytesIO(encode(first, "JPEG", quality=85))),
+        ImageEnhance.Brightness(first).enhance(1.15),
+        first.transpose(Image.Transpose.FLIP_LEFT_RIGHT),
+        first.transpose(Image.Transpose.ROTATE_90),
+        first.crop((6, 2, 223, 221)),
+    ]
+    images = embed([*map(part, range(6)), *copies])
+    for others in (0, 12):
+        labels = "a" * 12 + "bc" * (others // 2)
+        found = groups(Features.join([images, alike[:others]]), labels, fixed_camera=fixed_camera)
+        assert (len(set(found[:6])), set(found[6:12])) == (6, {found[0]})
+
+    support = Features.join([images[:4], alike[:12]])
+    grouping = Grouping(torch.tensor([4, 6, 6]))
+    holdout, known = ((each.embeddings, each.dct_hashes) for each in (images[4:], support))
+    assert find_repeats(holdout, known, grouping, fixed_camera=fixed_camera).tolist() == [-1] * 2 + [0] * 6
+
+
+def test_an_inspection_keeps_the_parts_of_several_products_apart(embed):
+    images = embed(part(seed, SHAPES[seed % 2]) for seed in range(6))
+    assert len(set(groups(images, "a" * 6, fixed_camera=True))) == 6
+
+
+def test_drawings_of_one_shape_are_not_crops_of_each_other():
+    hashes = torch.stack([dct_hash(square(draw("triangle", seed), 224)) for seed in range(12)])
+    assert len(SupportOrder.of(torch.eye(12), "a" * 12, hashes).first_duplicate.unique()) == 12
+
+
+def test_frames_from_a_moving_camera_count_as_one(embed, alike):
+    frames = embed(clutter(50).crop((30 + step, 30, 130 + step, 130)) for step in range(2))
+    found = groups(Features.join([frames, alike[:5]]), "a" * 7)
+    assert (found[0] == found[1], len(set(found))) == (True, 6)
+
+
+@pytest.mark.parametrize("folder", ["data/inspection/pills/val/good", "inputs/assembly/support/good"])
+def test_real_parts_under_one_camera_are_not_duplicates(shared_data, embed, alike, folder):
+    paths = sorted((shared_data.parent / folder).iterdir())[:8]
+    parts = embed(Decoder().as_stored(path.read_bytes()) for path in paths)
+    assert len(set(groups(Features.join([parts, alike[:12]]), "a" * 8 + "bc" * 6))) == 20
 
 
 def test_plain_images_of_different_colours_are_not_copies(model, embed):

@@ -36,7 +36,7 @@ def find_leaks(state: FittedState, holdout: Identified, support: Identified) -> 
         (holdout.embeddings.to(device), holdout.dct_hashes.to(device)),
         (support.embeddings[order].to(device), support.dct_hashes[order].to(device)),
         state.space.grouping,
-        state.task.normal_class,
+        fixed_camera=state.task.normal_class is not None,
     )
     by_digest, leaks = dict(zip(support.digests, known, strict=True)), {}
     for place, (image, digest, row) in enumerate(

@@ -14,7 +14,7 @@ from fewsight.nn import Heads
 
 # Caches are keyed by fingerprint. Raise one of these when the same weights would give another result.
 _BACKBONE_REVISION = 4
-_FEATURES_REVISION = 5
+_FEATURES_REVISION = 6
 _STATE_REVISION = 7
 
 

@@ -1,11 +1,10 @@
-"""Near-duplicates within a class: copies, flips, quarter turns, other exposures, and frames of a video.
+"""Near-duplicates within a class: copies, flips, quarter turns, light crops, other exposures, and frames of a video.
 
-They would vouch for each other in a leave-one-out, so each group of them counts as one image. "Near" is judged against
-how the class and the episode vary: under a fixed camera, different parts are as alike as copies are elsewhere.
+They would vouch for each other in a leave-one-out, so each group of them counts as one image. Under a fixed camera,
+different parts have the same shapes, so there two images must share their grain. Elsewhere the shapes are enough.
 """
 
-from collections.abc import Iterator, Sequence
-from statistics import median_low
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,17 +14,29 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fewsight.nn.grouping import Grouping
-
-# Distances are 1 − cosine. Each pair of numbers is a bound, and a bound as a share of the usual distance.
-_SAME = 2e-6
-_COPY_IN_EPISODE = 0.004, 0.03
-_COPY_IN_CLASS = 0.015, 0.02
-# A retake must look alike to the encoder too, which a turned copy needn't: the share is of the embeddings' distance.
-_RETAKE = 0.22, 0.55
-_POSSIBLE_RETAKE = 0.6, 0.55
-_FIXED_CAMERA = (
-    0.35  # a class whose usual distance is under this has no retakes: all of its images would pass
+from fewsight.support.hash_distances import (
+    aligned_distances,
+    grain_of,
+    grainy_share,
+    hash_distances,
+    outlines,
+    rim_distances,
+    shapes_of,
 )
+
+# Distances are 1 − cosine.
+_SAME_SHAPES, _SAME_GRAIN = 0.015, 0.05
+# Parts share more or less of their grain, so these are a bound, and a bound as a share of the class's spacing.
+_ALIGNED_GRAIN = 0.2, 0.4
+_WORN_SHAPES, _WORN_GRAIN = (0.001, 0.05), (0.7, 0.85)  # compression wears grain away, and leaves the shapes
+_GRAINY = 0.98  # with less of it, two drawings of one shape would pass for an image and its crop
+
+_FIXED_CAMERA = 0.35  # a class has one if the usual distance of its shapes is under this
+_LONE_SHAPES = 0.003  # without one, shapes that are this near are a copy's
+# A retake's shapes are within these, and within twice the usual distance's excess over a fixed camera's.
+_RETAKE, _POSSIBLE_RETAKE = 0.22, 0.6
+_RETAKE_EMBEDDING = 0.55  # of the usual distance
+_MOVED_RIM = 0.003  # its camera has moved, which tells it from another part in a class of several products
 
 # Hashes that are mostly blank all match, as calm water does a forest, so there only the encoder can tell.
 _BLANK, _UNLIKE = 0.5, 10
@@ -33,147 +44,148 @@ _ROUNDING = 1e-5  # of an embedding's cosine to itself
 
 _CANDIDATES, _OUTSIDE_CANDIDATES = 16, 4
 _SAMPLE = 64
-_ROWS_AT_ONCE, _PAIRS_AT_ONCE = 128, 1024
+_ROWS_AT_ONCE, _PAIRS_AT_ONCE, _ALIGNED_AT_ONCE = 128, 1024, 64
 
 
-class _Apart(NamedTuple):
-    dct_hash: float
-    embedding: float
+class _Images(NamedTuple):
+    shapes: Tensor  # [..., frequency, frequency], of unit length
+    dct_hashes: Tensor  # [..., frequency, frequency], as given
+    embeddings: Tensor  # [..., channel], of unit length
+
+    @classmethod
+    def of(cls, embeddings: Tensor, dct_hashes: Tensor) -> "_Images":
+        return cls(shapes_of(dct_hashes), dct_hashes, F.normalize(embeddings.float(), dim=1))
+
+    def at(self, rows: Tensor) -> "_Images":
+        return _Images(*(each[rows] for each in self))
 
 
-class _Bounds:
-    """How near two images of a class must be to be near-duplicates. The class `uniform` varies less than others."""
+class _Pairs(NamedTuple):
+    """How far apart the two images of each pair are. Each tensor is [pair]."""
 
-    def __init__(
-        self, dct_hashes: Tensor, embeddings: Tensor, grouping: Grouping, uniform: int | None
-    ) -> None:
-        self._usual = {
-            number: usual
-            for numbers, rows in _stacks(grouping)
-            for number, usual in zip(numbers, _usual(dct_hashes[rows], embeddings[rows]), strict=True)
-        }
-        self._of_episode, self._uniform = (
-            _bound(_COPY_IN_EPISODE, _usual(dct_hashes[None], embeddings[None])[0].dct_hash),
-            uniform,
+    turned: Tensor  # the shapes, at the best flip or quarter turn
+    grain: Tensor  # likewise
+    aligned: Tensor  # the farther of the two, at the best flip, quarter turn or crop
+    upright: Tensor
+    rim: Tensor
+    embedded: Tensor
+    are_grainy: Tensor
+
+    @classmethod
+    def at(cls, rows: Tensor, images: _Images, others: _Images) -> "_Pairs":  # [pair, 2]
+        chunks = (
+            cls.of(images.at(some[:, 0]), others.at(some[:, 1])) for some in rows.split(_ALIGNED_AT_ONCE)
         )
-        self._of_classes = _Apart(*map(median_low, zip(*self._usual.values() or [_Apart(0, 0)], strict=True)))
+        return cls(*map(torch.cat, zip(*chunks, strict=True)))
 
-    def of(self, number: int, retake: tuple[float, float]) -> tuple[float, float, float]:
-        """Give the bounds for a copy's hash at its best turn, a retake's hash, and a retake's embedding."""
-        own = self._usual.get(number, _Apart(0, 0))
-        copy = max(
-            _SAME, 0 if number == self._uniform else self._of_episode, _bound(_COPY_IN_CLASS, own.dct_hash)
+    @classmethod
+    def of(cls, images: _Images, others: _Images) -> "_Pairs":
+        embedded = 1 - (images.embeddings * others.embeddings).sum(1)
+        are_blank = images.shapes[:, 0, 0] * others.shapes[:, 0, 0] > _BLANK
+        unlike = _UNLIKE * (embedded - _ROUNDING).relu() * are_blank
+        shapes = hash_distances(images.shapes, others.shapes) + unlike[:, None]
+        grain = hash_distances(grain_of(images.dct_hashes), grain_of(others.dct_hashes)).amin(-1)
+        cropped = aligned_distances(images.dct_hashes, others.dct_hashes) + unlike
+        aligned = cropped.minimum(grain.maximum(shapes.amin(-1)))
+        rim = rim_distances(images.shapes, others.shapes)
+        are_grainy = grainy_share(images.dct_hashes).minimum(grainy_share(others.dct_hashes)) > _GRAINY
+        return cls(shapes.amin(-1), grain, aligned, shapes[:, 0], rim, embedded, are_grainy)
+
+    def are_copies(self, spacing: Tensor) -> Tensor:
+        """`spacing` is [pair, 2]: what `_spacing` gives for the pair's class."""
+
+        def within(distances: Tensor, bounds: tuple[float, float], spacing: Tensor) -> Tensor:
+            return distances < (bounds[1] * spacing).clamp_max(bounds[0])
+
+        shapes, grain = spacing.T
+        is_exact = (self.turned < _SAME_SHAPES) & (self.grain < _SAME_GRAIN)
+        has_other_grain = self.are_grainy & ~within(self.aligned, _WORN_GRAIN, grain)
+        is_worn = within(self.turned, _WORN_SHAPES, shapes) & ~has_other_grain
+        return is_exact | is_worn | (self.are_grainy & within(self.aligned, _ALIGNED_GRAIN, grain))
+
+    def are_retakes(self, usual: Tensor, bound: float) -> Tensor:
+        """`usual` is [pair, 2]: what `_usual` gives for the pair's class."""
+        shapes, embedded = usual.T
+        room: Tensor = 2 * (shapes - _FIXED_CAMERA)
+        looks_alike: Tensor = (self.upright < room.clamp_max(bound)) & (
+            self.embedded < _RETAKE_EMBEDDING * embedded
         )
-        # A class may hold nothing but retakes, which shows only beside the other classes.
-        dct_hash, embedding = map(max, own, self._of_classes)
-        return copy, min(retake[0], 2 * (dct_hash - _FIXED_CAMERA)), retake[1] * embedding
+        has_same_shapes = self.turned < room.clamp_max(_LONE_SHAPES)
+        return has_same_shapes | (looks_alike & (self.rim > _MOVED_RIM))
 
 
 def find_near_duplicates(
-    dct_hashes: Tensor, embeddings: Tensor, grouping: Grouping, uniform: int | None = None
+    dct_hashes: Tensor, embeddings: Tensor, grouping: Grouping, *, fixed_camera: bool = False
 ) -> tuple[Tensor, Tensor]:
-    """Find for each row the first row of its group of near-duplicates, and of its wider group of possible ones."""
-    embeddings, dct_hashes = _unit(embeddings, dct_hashes)
-    bounds = _Bounds(dct_hashes, embeddings, grouping, uniform)
-    sure: list[list[int]] = []
-    possible: list[list[int]] = []
-    for numbers, rows in _stacks(grouping):
-        for first, (nearest, *apart) in _within_classes(dct_hashes[rows], embeddings[rows]):
-            for found, retake in ((sure, _RETAKE), (possible, _POSSIBLE_RETAKE)):
-                limits = dct_hashes.new_tensor([bounds.of(number, retake) for number in numbers]).T[
-                    ..., None, None
-                ]
-                class_, row, rank = _are_duplicates(limits.unbind(), *apart).nonzero().T
-                found += torch.stack(
-                    [rows[class_, first + row], rows[class_, nearest[class_, row, rank]]], dim=1
-                ).tolist()
-    return _firsts(sure, grouping), _firsts(possible, grouping)
+    """Find for each row the first row of its group of near-duplicates, and of its wider group of possible ones.
+
+    With `fixed_camera`, every class is taken to have one, however much it varies.
+    """
+    images = _Images.of(embeddings, dct_hashes)
+    rows, pairs = _within_classes(images, grouping)
+    are_copies = pairs.are_copies(_spacing(rows, pairs, grouping)[rows[:, 0]])
+    usual = _usual(images, grouping, fixed_camera)[rows[:, 0]]
+    sure, possible = (
+        _firsts(rows[are_copies | pairs.are_retakes(usual, bound)].tolist(), grouping)
+        for bound in (_RETAKE, _POSSIBLE_RETAKE)
+    )
+    return sure, possible
 
 
 def find_repeats(
-    images: tuple[Tensor, Tensor], support: tuple[Tensor, Tensor], grouping: Grouping, normal: int | None
+    images: tuple[Tensor, Tensor], support: tuple[Tensor, Tensor], grouping: Grouping, *, fixed_camera: bool
 ) -> Tensor:
     """Find the support row that each image repeats, or -1. Both are embeddings and DCT hashes."""
-    (embeddings, dct_hashes), (known_embeddings, known) = (_unit(*each) for each in (images, support))
-    bounds = _Bounds(known, known_embeddings, grouping, normal)
-    table = known.new_tensor([bounds.of(number, _RETAKE) for number in range(grouping.way)])[grouping.index]
-    repeats = []
-    for nearest, *apart in _candidates(dct_hashes, embeddings, known, known_embeddings, _OUTSIDE_CANDIDATES):
-        is_duplicate = _are_duplicates(table[nearest].unbind(-1), *apart)
-        repeats.append(
-            nearest.gather(1, is_duplicate.float().argmax(1, keepdim=True))[:, 0].masked_fill(
-                ~is_duplicate.any(1), -1
-            )
-        )
-    return torch.cat(repeats)
-
-
-def hash_distances(dct_hashes: Tensor, others: Tensor) -> Tensor:
-    """Compare DCT hashes, broadcast, under each flip and quarter turn: [..., 8]. The first is neither."""
-    signs = torch.ones(2, dct_hashes.shape[-1], device=dct_hashes.device)
-    signs[1, 1::2] = -1
-    cosines = [(signs @ (dct_hashes * turned) @ signs.T).flatten(-2) for turned in (others, others.mT)]
-    return 1 - torch.cat(cosines, dim=-1)
-
-
-def outlines(dct_hashes: Tensor) -> Tensor:  # [image, channel], of unit length
-    """Keep what no flip or quarter turn changes, which quickly finds the few images that one may be a copy of."""
-    rows, columns = torch.triu_indices(*dct_hashes.shape[1:], device=dct_hashes.device)
-    return F.normalize((dct_hashes.abs() + dct_hashes.abs().mT)[:, rows, columns], dim=1)
-
-
-def _unit(embeddings: Tensor, dct_hashes: Tensor) -> tuple[Tensor, Tensor]:
-    return F.normalize(embeddings.float(), dim=1), F.normalize(dct_hashes.float().flatten(1), dim=1).view(
-        dct_hashes.shape
+    new, known = _Images.of(*images), _Images.of(*support)
+    nearest = _nearest(new.shapes, known.shapes, _OUTSIDE_CANDIDATES)
+    rows = _worth_comparing(_paired(nearest), new.shapes, known.shapes)
+    pairs = _Pairs.at(rows, new, known)
+    spacing, usual = (
+        _spacing(*_within_classes(known, grouping), grouping),
+        _usual(known, grouping, fixed_camera),
     )
+    found = rows[pairs.are_copies(spacing[rows[:, 1]]) | pairs.are_retakes(usual[rows[:, 1]], _RETAKE)]
+    repeated = dict(reversed(found.tolist()))  # so the nearest stands
+    return nearest.new_tensor([repeated.get(row, -1) for row in range(len(nearest))])
 
 
-def _stacks(grouping: Grouping) -> Iterator[tuple[list[int], Tensor]]:
-    """Classes' numbers, and their rows as [class, image]. Small ones of a size go together, for speed."""
+def _stacks(grouping: Grouping) -> Iterator[Tensor]:
+    """Yield classes' rows as [class, image]. Small ones of a size go together, for speed."""
     for size in grouping.sizes[grouping.sizes > 1].unique().tolist():
         at_once = _PAIRS_AT_ONCE // size**2 if size <= _CANDIDATES else 1
         for numbers in (grouping.sizes == size).nonzero()[:, 0].split(at_once):
-            yield numbers.tolist(), grouping.starts[numbers, None] + torch.arange(size, device=numbers.device)
+            yield grouping.starts[numbers, None] + torch.arange(size, device=numbers.device)
 
 
-def _within_classes(dct_hashes: Tensor, embeddings: Tensor) -> Iterator[tuple[int, tuple[Tensor, ...]]]:
-    """Yield for a stack each chunk's first image, and what `_candidates` gives, as [class, image, candidate]."""
-    classes, size = dct_hashes.shape[:2]
-    if size <= _CANDIDATES:
-        everyone = torch.arange(size, device=dct_hashes.device).expand(classes, size, size)
-        yield (
-            0,
-            (everyone, *_apart(dct_hashes[:, :, None], dct_hashes[:, None], 1 - embeddings @ embeddings.mT)),
-        )
-        return
-    members = dct_hashes[0], embeddings[0]
-    for chunk, found in enumerate(_candidates(*members, *members, _CANDIDATES)):
-        yield chunk * _ROWS_AT_ONCE, tuple(each[None] for each in found)
+def _within_classes(images: _Images, grouping: Grouping) -> tuple[Tensor, _Pairs]:  # [pair, 2]
+    """Compare the rows of each class that may be near-duplicates."""
+    shapes, candidates = images.shapes, [grouping.index.new_zeros(0, 2)]
+    for rows in _stacks(grouping):
+        if (size := rows.shape[1]) <= _CANDIDATES:
+            places = torch.triu_indices(size, size, 1, device=rows.device).T
+        else:
+            places = _paired(_nearest(shapes[rows[0]], shapes[rows[0]], _CANDIDATES))
+            places = places[places[:, 0] != places[:, 1]].sort().values.unique(dim=0)
+        candidates.append(rows[:, places].flatten(0, 1))
+    rows = _worth_comparing(torch.cat(candidates), shapes, shapes)
+    return rows, _Pairs.at(rows, images, images)
 
 
-def _apart(dct_hashes: Tensor, others: Tensor, embedded: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    are_blank = dct_hashes[..., 0, 0] * others[..., 0, 0] > _BLANK
-    distances = (
-        hash_distances(dct_hashes, others) + (_UNLIKE * (embedded - _ROUNDING).relu() * are_blank)[..., None]
+def _worth_comparing(rows: Tensor, shapes: Tensor, others: Tensor) -> Tensor:  # [pair, 2]
+    distances = torch.cat(
+        [hash_distances(shapes[some[:, 0]], others[some[:, 1]]) for some in rows.split(_PAIRS_AT_ONCE)]
     )
-    return distances.amin(-1), distances[..., 0], embedded
+    return rows[(distances.amin(-1) < _SAME_SHAPES) | (distances[:, 0] < _POSSIBLE_RETAKE)]
 
 
-def _candidates(
-    dct_hashes: Tensor, embeddings: Tensor, others: Tensor, their_embeddings: Tensor, count: int
-) -> Iterator[tuple[Tensor, ...]]:
-    """Yield chunks of [row, count]: the nearest others, and their distance at the best turn, upright, and embedded."""
-    keys = outlines(others)
-    for some, embedded in zip(dct_hashes.split(_ROWS_AT_ONCE), embeddings.split(_ROWS_AT_ONCE), strict=True):
-        nearest = (outlines(some) @ keys.T).topk(min(count, len(keys))).indices
-        apart = 1 - (their_embeddings[nearest] @ embedded[..., None])[..., 0]
-        yield nearest, *_apart(some[:, None], others[nearest], apart)
+def _nearest(shapes: Tensor, others: Tensor, count: int) -> Tensor:  # [row, count]
+    keys, count = outlines(others), min(count, len(others))
+    return torch.cat([(outlines(some) @ keys.T).topk(count).indices for some in shapes.split(_ROWS_AT_ONCE)])
 
 
-def _are_duplicates(
-    bounds: Sequence[float | Tensor], turned: Tensor, upright: Tensor, embedded: Tensor
-) -> Tensor:
-    return (turned < bounds[0]) | ((upright < bounds[1]) & (embedded < bounds[2]))
+def _paired(nearest: Tensor) -> Tensor:  # [row, count] -> [pair, 2]
+    rows = torch.arange(len(nearest), device=nearest.device)[:, None].expand_as(nearest)
+    return torch.stack([rows, nearest], dim=2).flatten(0, 1)
 
 
 def _firsts(pairs: list[list[int]], grouping: Grouping) -> Tensor:
@@ -184,21 +196,28 @@ def _firsts(pairs: list[list[int]], grouping: Grouping) -> Tensor:
     return grouping.sizes.new_tensor(np.unique(components, return_index=True)[1][components].tolist())
 
 
-def _usual(dct_hashes: Tensor, embeddings: Tensor) -> list[_Apart]:
-    """For each class of a stack, how far its typical image is from most others.
+def _spacing(rows: Tensor, pairs: _Pairs, grouping: Grouping) -> Tensor:  # [row, 2]
+    """Measure how far an image of each row's class is from its nearest, by shapes and by grain.
 
-    It holds if half of those are its near-duplicates, or a few are misfiled.
+    It is the upper quartile, which holds while a quarter of the images have no copy.
     """
-    step = dct_hashes.shape[1] // _SAMPLE + 1
-    dct_hashes, embeddings = dct_hashes[:, ::step], embeddings[:, ::step]
-    size = dct_hashes.shape[1]
-    rank = min(size, 2 + int(0.7 * (size - 2)))  # counted from 1, which is the image itself
-    tables = (
-        hash_distances(dct_hashes[:, :, None], dct_hashes[:, None]).amin(-1),
-        1 - embeddings @ embeddings.mT,
-    )
-    return list(map(_Apart, *(table.kthvalue(rank).values.median(1).values.tolist() for table in tables)))
+    distances = torch.stack([pairs.turned, pairs.aligned], 1).repeat_interleave(2, 0)
+    spacing = distances.new_ones(len(grouping.index), 2)
+    spacing.scatter_reduce_(0, rows.reshape(-1, 1).expand(-1, 2), distances, "amin")
+    for members in _stacks(grouping):
+        spacing[members] = spacing[members].quantile(0.75, 1, keepdim=True, interpolation="higher")
+    return spacing
 
 
-def _bound(bounds: tuple[float, float], usual: float) -> float:
-    return min(bounds[0], bounds[1] * usual)
+def _usual(images: _Images, grouping: Grouping, fixed_camera: bool) -> Tensor:  # [row, 2]
+    """Measure how far the typical image of each row's class is from most others, by shapes and by embedding.
+
+    It holds if half of those are its near-duplicates, or a few are misfiled. A fixed camera's is 0.
+    """
+    usual = images.shapes.new_zeros(len(grouping.index), 2)
+    for rows in () if fixed_camera else _stacks(grouping):
+        shapes, _, embeddings = images.at(rows[:, :: rows.shape[1] // _SAMPLE + 1])
+        most = 2 + int(0.7 * (shapes.shape[1] - 2))  # counted from 1, which is the image itself
+        tables = hash_distances(shapes[:, :, None], shapes[:, None]).amin(-1), 1 - embeddings @ embeddings.mT
+        usual[rows] = torch.stack(tables, dim=3).kthvalue(most, 2).values.median(1, keepdim=True).values
+    return usual

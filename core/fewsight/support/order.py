@@ -9,6 +9,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from fewsight.encoder.dct_hash import SHAPES
 from fewsight.nn.grouping import Grouping
 from fewsight.support.near_duplicates import find_near_duplicates
 
@@ -25,13 +26,16 @@ class SupportOrder:
 
     @classmethod
     def of(
-        cls, embeddings: Tensor, labels: Sequence[str], dct_hashes: Tensor | None, uniform: str | None = None
+        cls,
+        embeddings: Tensor,
+        labels: Sequence[str],
+        dct_hashes: Tensor | None,
+        *,
+        fixed_camera: bool = False,
     ) -> Self:
-        """Order a support. The class `uniform` varies less than the others, so its copies must be nearer."""
         # The DCT hash is the same on every processor. Embeddings aren't, so they only break its ties.
-        keys = list(
-            zip(*(_scrambled(each) for each in (dct_hashes, embeddings) if each is not None), strict=True)
-        )
+        shapes = () if dct_hashes is None else (dct_hashes[:, :SHAPES, :SHAPES],)
+        keys = list(zip(*map(_scrambled, (*shapes, embeddings)), strict=True))
         members = defaultdict(list)
         for place in sorted(range(len(keys)), key=keys.__getitem__):
             members[labels[place]].append(place)
@@ -43,13 +47,10 @@ class SupportOrder:
         if dct_hashes is None:
             alone = torch.arange(len(order), device=order.device)
             return cls(classes, order, grouping, alone, alone)
-        number = None if uniform is None else classes.index(uniform)
-        return cls(
-            classes,
-            order,
-            grouping,
-            *find_near_duplicates(dct_hashes[order], embeddings[order], grouping, number),
+        firsts = find_near_duplicates(
+            dct_hashes[order], embeddings[order], grouping, fixed_camera=fixed_camera
         )
+        return cls(classes, order, grouping, *firsts)
 
     @cached_property
     def is_repeat(self) -> Tensor:  # [row]: whether an earlier row stands for it

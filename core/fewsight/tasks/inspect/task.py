@@ -61,7 +61,7 @@ class Inspection(Task):
         )
 
     def order(self, embeddings: Tensor, labels: Sequence[str], dct_hashes: Tensor | None) -> SupportOrder:
-        return SupportOrder.of(embeddings, labels, dct_hashes, uniform=self.normal)
+        return SupportOrder.of(embeddings, labels, dct_hashes, fixed_camera=True)
 
     @inference()
     def scans(
