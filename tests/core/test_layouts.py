@@ -35,7 +35,7 @@ def test_splits_above_the_classes_are_the_support_and_the_holdout():
     assert list(warnings) == ["splits", "unlabelled_images"]
 
 
-@pytest.mark.parametrize("paths", [("train/1.jpg", "test/2.jpg"), ("train/old/1.jpg", "bus/old/2.jpg")])
+@pytest.mark.parametrize("paths", [("valid/1.jpg", "invalid/2.jpg"), ("train/old/1.jpg", "bus/old/2.jpg")])
 def test_a_class_named_train_stays_a_class(paths):
     assert read(*paths) == ({"support": [(path.split("/")[0], path[-5:]) for path in paths]}, {})
 
@@ -55,6 +55,7 @@ def test_a_class_named_train_stays_a_class(paths):
         ),
         ("labels_json", '{"a.jpg": "Grün, 1", "b.jpg": 7}'),
         ("labels_json", '{"classes": ["7", "Grün, 1"], "labels": {"a": 1, "b": 0}}'),
+        ("labels_json", '{"classes": ["7", "Grün, 1"], "labels": {"a": "1", "b": "7"}}'),
         ("labels_json", '[{"image": "a.jpg", "label": ["Grün,\\u00a01"]}, {"image": "b.jpg", "label": 7.0}]'),
         ("labels_csv", "path;label\nC:\\Users\\me\\images\\a.jpg;['Grün, 1']\ns3://set/images/b.jpg;7.0"),
         ("labels_csv", 'path;label\na.jpg;["Gr\\u00fcn, 1"]\nb.jpg;[7]'),

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -13,7 +13,7 @@ from fewsight.datasets.archive import Scratch, Window, list_zip
 from fewsight.datasets.disk import MAX_FILE_BYTES, walk
 from fewsight.datasets.imports import find_manifest, read_export
 from fewsight.datasets.label_files import GivenLabels
-from fewsight.datasets.layouts import lay_out
+from fewsight.datasets.layouts import DataSet
 from fewsight.datasets.listing import (
     MAX_LABEL_LENGTH,
     File,
@@ -21,11 +21,13 @@ from fewsight.datasets.listing import (
     LayoutLimitError,
     Listing,
     check_path,
+    some_of,
     too_large,
 )
+from fewsight.datasets.masks import photographs_among
 from fewsight.datasets.selection import ZIP_SUFFIXES, Kind, select
 from fewsight.errors import ImageError
-from fewsight.images import IMAGE_SUFFIXES
+from fewsight.images import IMAGE_SUFFIXES, Decoder
 from fewsight.images.formats import foreign_name
 from fewsight.results import Notice
 
@@ -73,10 +75,14 @@ class DataSetReader:
         return self.files(self.members(file))
 
     def files(self, files: Sequence[File]) -> Listing:
-        """Reads the zips and the texts. Of the images it reads only an export's that come with no `checksum`."""
+        """Reads the zips, texts and masks, and an image only for a `checksum` or a `shape` that it lacks."""
         kinds = self._select(self._unzipped(files))
+        named = [self._limited(file) for file, kind in kinds.items() if kind == "mask"]
+        photographs = {file.parts for file in photographs_among(named, Decoder())}
+        kinds |= {file: "image" for file in kinds if file.parts in photographs}
         images = [self._limited(file) for file, kind in kinds.items() if kind == "image"]
         texts = [file for file, kind in kinds.items() if kind == "text"]
+        masks = [file for file in named if file.parts not in photographs]
         if manifest := find_manifest(images, texts):
             if self.labels:
                 raise LayoutError(
@@ -94,17 +100,23 @@ class DataSetReader:
         elif not images:
             raise _no_images(list(kinds))
         elif self.labelled:
-            listing, used = lay_out(
-                images, texts, self.max_label_length, self.labels, strays_to_pool=self.strays_to_pool
-            )
+            listing, used = DataSet(
+                images=images,
+                texts=texts,
+                masks=masks,
+                max_length=self.max_label_length,
+                given=self.labels,
+                strays_to_pool=self.strays_to_pool,
+            ).lay_out()
+            _refuse_objects(listing)
         else:
-            listing, used = Listing([image.as_entry(None) for image in images], []), set()
+            listing, used = Listing([image.as_entry(None) for image in images], _not_examples(masks)), set()
         _check_count(len(listing.entries), self.max_files)
         given = self.labels.file.parts[-1] if self.labels else None
         unused = [
             file
             for file, kind in kinds.items()
-            if kind != "image" and file not in used and file.parts[-1] != given
+            if kind not in ("image", "mask") and file not in used and file.parts[-1] != given
         ]
         return replace(listing, warnings=_passed_over(unused) + listing.warnings)
 
@@ -148,9 +160,10 @@ class DataSetReader:
             for each in (self.unzip(file, depth + 1) if kind == "zip" else [file])
         ]
 
-    def _select(self, files: Sequence[File]) -> Mapping[File, Kind | None]:
+    def _select(self, files: Sequence[File]) -> dict[File, Kind | None]:
         kinds = select(files, picked=self.picked)
-        _check_count(list(kinds.values()).count("image"), self.max_files + self.labelled * self.max_others)
+        for kind in ("image", "mask"):
+            _check_count(list(kinds.values()).count(kind), self.max_files + self.labelled * self.max_others)
         return kinds
 
     def _limited(self, file: File) -> File:
@@ -163,6 +176,28 @@ class DataSetReader:
 def read_folder(path: str | os.PathLike[str], *, labelled: bool = True) -> Listing:
     """The images under a folder, sorted by path."""
     return DataSetReader(labelled=labelled).folder(Path(path))
+
+
+def _refuse_objects(listing: Listing) -> None:
+    """No task learns from objects yet. This is the only place that stands in their way: delete it with that task."""
+    frames = [
+        entry for some in listing.adding_to("support").values() for entry in some if entry.objects is not None
+    ]
+    if labels := sorted({each.label for frame in frames for each in frame.objects or ()}):
+        raise LayoutError(
+            "objects_unsupported",
+            f"This data set marks objects with boxes: {some_of(labels, len(labels))}, in {len(frames):,} images such "
+            f"as {frames[0].path}. Fewsight learns from whole images. Crop the objects into a folder for each class.",
+        )
+
+
+def _not_examples(masks: Sequence[File]) -> list[Notice]:
+    paths = some_of([mask.path for mask in masks], len(masks))
+    return (
+        [Notice("unused_masks", None, f"These are masks, so they were passed over: {paths}.")]
+        if masks
+        else []
+    )
 
 
 def _check_count(images: int, most: int) -> None:

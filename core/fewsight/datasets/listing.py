@@ -5,7 +5,6 @@ import json
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, BinaryIO, NoReturn, Self, TypedDict
 
 from fewsight.errors import CodedError, ImageError
@@ -78,7 +77,11 @@ class File:
 
     @property
     def suffix(self) -> str:
-        return PurePosixPath(self.parts[-1]).suffix.lower()
+        return self.parts[-1][len(self.stem) :].lower()
+
+    @property
+    def stem(self) -> str:
+        return self.parts[-1].rpartition(".")[0] or self.parts[-1]
 
     def as_entry(self, label: str | None) -> "Entry":
         return Entry(

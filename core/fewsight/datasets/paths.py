@@ -10,10 +10,16 @@ from fewsight.datasets.listing import Parts
 
 T = TypeVar("T")
 
+_AS_THEY_LOOK = str.maketrans(
+    "\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{FIGURE SPACE}",
+    "   ",
+    "\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\N{WORD JOINER}",
+)
+
 
 def plain(text: str) -> str:
     """As it looks: a no-break space comes with pasted text, and macOS decomposes accents."""
-    return unicodedata.normalize("NFC", text.replace("\N{NO-BREAK SPACE}", " ").strip())
+    return unicodedata.normalize("NFC", text.translate(_AS_THEY_LOOK).strip())
 
 
 def parts_of(path: str) -> Parts:

@@ -1,8 +1,10 @@
 """What the names of a data set's folders say: a split, a mere holder of files, or the normal class."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
+from itertools import filterfalse
 from typing import Literal, cast
 
 from fewsight.datasets.listing import File, LayoutError, Parts
@@ -18,18 +20,20 @@ ROLE_OF: dict[Split | None, Role] = {
     "unlabelled": "pool",
 }
 
-_FILLER = "(?:images?|imgs?|data|set|split|seg|obj|part|batch|public|private|mixed)*"
+_FILLER = "(?:images?|imgs?|data|set|split|seg|obj|part|batch|auto|public|private|mixed)*"
 _SPLIT = re.compile(
-    f"{_FILLER}(?:(?P<train>train(?:ing|val)?)"
+    f"{_FILLER}(?:(?P<train>train(?:ing|val)?|support)"
     "|(?P<val>val|valid|validat(?:e|ion)|dev|eval(?:uation)?|holdout|heldout)"
-    "|(?P<test>test(?:ing)?)"
+    "|(?P<test>test(?:ing)?|query|queries)"
     f"|(?P<unlabelled>unlabell?ed|pred(?:ict|iction)?)){_FILLER}"
 )
-_HOLDS_IMAGES = re.compile(f"(?:jpe?g|png|raw|all)?(?:images?|imgs?){_FILLER}|data(?:set)?")
+_HOLDS_IMAGES = re.compile(
+    f"(?:jpe?g|png|raw|all)?(?:images?|imgs?){_FILLER}|.*images(?:part|batch)|data(?:set)?|fold|rgb"
+)
 _HOLDS_LABELS = re.compile("labels?|annotations?|anns?|xmls?")
 _HOLDS_MASKS = re.compile("groundtruths?|gt|masks?|segmentation(?:class|object|s)?")
 _NORMAL = re.compile("good|ok|normal|defectfree|nodefects?")
-_EVERYDAY = {"train", "test", "valid", "dev", "eval", "data", "image"}
+_EVERYDAY = {"train", "test", "valid", "dev", "eval", "support", "query", "data", "image", "fold"}
 
 
 def words_of(name: str) -> list[str]:
@@ -41,6 +45,7 @@ def _letters(name: str) -> str:
     return "".join(words_of(name))
 
 
+@lru_cache(1024)
 def split_of(name: str) -> Split | None:
     """Of a name that says nothing else, such as `Training`, `val2017` or `test_images`."""
     return cast(Split, found.lastgroup) if (found := _SPLIT.fullmatch(_letters(name))) else None
@@ -60,6 +65,16 @@ def split_among(names: Iterable[str]) -> Split | None:
     return next(filter(None, map(split_of, reversed(list(names)))), None)
 
 
+def paired_splits(names: Collection[str]) -> set[str]:
+    """Those that differ in the name of a split alone, among any others."""
+    by_the_rest = defaultdict(set)
+    for name in names:
+        if len(rest := tuple(filterfalse(split_of, words := words_of(name)))) < len(words):
+            by_the_rest[rest].add(name)
+    return {name for some in by_the_rest.values() if len(set(map(_letters, some))) > 1 for name in some}
+
+
+@lru_cache(1024)
 def holds_images(name: str) -> bool:
     return bool(split_of(name) or _HOLDS_IMAGES.fullmatch(_letters(name)))
 
@@ -83,9 +98,12 @@ def could_be_a_class(name: str) -> bool:
 
 def own_folders(parts: Parts) -> Parts:
     """The folders of a path that say more than how the data set is arranged."""
-    return tuple(
-        name for name in parts[:-1] if not (holds_images(name) or holds_labels(name) or holds_masks(name))
-    )
+    return tuple(filterfalse(_is_structural, parts[:-1]))
+
+
+@lru_cache(1024)
+def _is_structural(name: str) -> bool:
+    return holds_images(name) or holds_labels(name) or holds_masks(name)
 
 
 def common_folder(files: Sequence[File]) -> Parts:

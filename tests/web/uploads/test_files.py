@@ -7,6 +7,7 @@ from zipfile import ZipFile
 
 from playwright.sync_api import expect
 
+from tests.data_sets import mvtec
 from tests.drawing import png, write_classes
 from tests.web.browser import drop
 from tests.web.steps import (
@@ -140,3 +141,10 @@ def test_class_folders_on_a_class_are_asked_about(page, episode, tmp_path):
     press(page, "Undo")
     expect(labels(page)).to_have_text(["circle", "cross"])
     expect(region(page, "cross").locator(".tile")).to_have_count(3)
+
+
+def test_an_inspections_data_set_sets_the_normal_class(page, service, tmp_path):
+    write(tmp_path, {path: data for path, data in mvtec().items() if "mask" not in path})
+    drop(page.locator(".drop"), tmp_path / "plate")
+    expect(page.get_by_label("Normal class")).to_have_value("good")
+    assert stored(page, service)["holdout_count"] == 2

@@ -228,7 +228,7 @@ class _Upload:
                 entries.append(self._entry(label, name, size, read))
                 continue
             members = self._reader.members(archive)
-            if len(fields) == 1 and len({each.parts[:-1] for each in members}) > 1:
+            if len(fields) == 1 and self._is_a_data_set(members):
                 return self._tidied(self._reader.files(members))
             listing = replace(self._reader, labelled=False).files(members)
             entries += [self._entry(label, each.path, each.size, each.read) for each in listing.entries]
@@ -240,6 +240,15 @@ class _Upload:
                 Notice("ambiguous_label", None, f"{doubt} To be exact, use ?label= or JSON.")
             ] * bool(doubt)
         return Listing(entries, warnings)
+
+    def _is_a_data_set(self, members: Sequence[File]) -> bool:
+        """Whether a zip has several folders, or files that label its images."""
+        if len({each.parts[:-1] for each in members}) > 1:
+            return True
+        if not self._needs_labels or "text" not in self._reader.wanted(members).values():
+            return False
+        loose = [replace(each, parts=each.parts[-1:]) for each in members]
+        return bool(replace(self._reader, strays_to_pool=True).files(loose).entries)
 
     def _field(self, part: Part, number: int) -> _Field:
         (label, filename, _), start, size = part

@@ -58,7 +58,7 @@ async def lay_out(call: ChangeCall, _: NoParameters) -> Response:
         listing = await asyncio.to_thread(reader.files, [each for each in files if each not in unread])
 
     def build() -> Layout:
-        layout = Layout.of(listing, lambda entry: as_sent[entry.read], labelled=body.labelled)
+        layout = Layout.of(listing, lambda entry: as_sent.get(entry.read, entry.path), labelled=body.labelled)
         layout.zips = [as_sent[each.read] for each in zips]
         return layout
 

@@ -175,6 +175,7 @@ class Stager:
         return replace(
             listed,
             files=[file._replace(kind=kind) for file, kind in zip(listed.files, kinds, strict=True)],
+            detailed=listed.detailed or "mask" in kinds,
         )
 
     async def _keep_zip(self, upload: Upload, reader: DataSetReader, place: int, sent: File) -> list[Arrived]:
@@ -182,6 +183,8 @@ class Stager:
         members = await asyncio.to_thread(reader.unzip, archive)
         kinds = await asyncio.to_thread(reader.wanted, members)
         is_export = any(file.parts[-1] == MANIFEST for file in kinds)
+        if "mask" in kinds.values():  # it may well be an inspection's
+            upload = upload._replace(list=replace(upload.list, detailed=True))
         files = [
             (f"data-{place}-{number}", file.path, kinds.get(file), file)
             for number, file in enumerate(members)

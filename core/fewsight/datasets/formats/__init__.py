@@ -1,0 +1,1 @@
+"""One reader a format. Each gives `Record`s, and raises ValueError with the cause."""
