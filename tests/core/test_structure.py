@@ -27,6 +27,7 @@ def placed(listing):
         ("train/{}", "dev/{}"),
         ("TRAIN/{}", "eval/{}"),
         ("support/{}", "query/{}"),
+        ("val/{}", "test/{}"),
         ("training_set/training_set/{}", "test_set/test_set/{}"),
         ("casting_train/{}", "casting_test/{}"),
         ("images/train/{}", "images/Validation/{}"),
@@ -160,6 +161,11 @@ def test_a_mask_that_gives_no_boxes_is_named():
     assert "001_mask.png" in next(each.message for each in listing.warnings if each.code == "unused_masks")
     with pytest.raises(LayoutError, match=r"000_mask\.png is named as a mask"):
         read(mvtec() | {"plate/ground_truth/crack/000_mask.png": PHOTO})
+
+
+def test_a_name_that_many_images_share_ties_a_mask_to_none():
+    files = {f"test/kind {n}/0.png": PHOTO for n in range(70)} | {"ground_truth/0.png": mask()}
+    assert "unused_masks" in [each.code for each in read(files | {"train/good/1.png": PHOTO}).warnings]
 
 
 def test_a_photograph_that_is_named_like_a_mask_is_an_example():

@@ -147,10 +147,10 @@ class DataSet:
                 else:
                     split = said.records[image][1].split or split_among(image.parts[depth:-1]) or each.split
                     splits[image] = None if split == "unlabelled" else split
-        roles = {image: ROLE_OF[split] for image, split in splits.items()}
-        if "support" not in roles.values():  # a split that comes by itself is the data set
-            return {image: "support" if role == "holdout" else role for image, role in roles.items()}
-        return roles
+        present = set(splits.values())
+        # With nothing to train on, the validation split stands in, or else the test split.
+        learned = None if present & {"train", None} else "val" if "val" in present else "test"
+        return {image: "support" if split == learned else ROLE_OF[split] for image, split in splits.items()}
 
 
 def _marks_defects(groups: Sequence[Group], said: Said) -> bool:

@@ -14,6 +14,7 @@ from fewsight.datasets.structure import Split, own_folders, split_among
 _ELSEWHERE = re.compile(r"[/\\~]|\.\.|[a-z][a-z0-9]*:[/\\]", re.IGNORECASE)
 _UPLOADED = re.compile(r"^.*[/\\][0-9a-f]{8}-(?=[^/\\]*$)")  # what Label Studio puts before a file's name
 _LONGEST_URL = 4096
+_MOST_NAMESAKES = 64  # among more, a name tells nothing
 _LOCAL_FILES = re.compile(r"^.*/data/local-files/\?d=")
 
 
@@ -80,6 +81,8 @@ class Namesakes:
         """
         ranked = zip(*(_keys(parts, name) for name in names), strict=True)
         found = next((self._images[key] for keys in ranked for key in keys if key in self._images), [])
+        if len(found) > _MOST_NAMESAKES:
+            return []
         split, folders = split_among(parts[:-1]), self._folders.intersection(parts[:-1])
         return [
             image

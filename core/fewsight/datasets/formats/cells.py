@@ -12,7 +12,7 @@ _MISSING = re.compile(
     r"NA|<NA>|NaT|\\N|Err:\d{3}|(?i:nan|n/a|null|unlabell?ed)"
     r"|#(N/A|NV|N/D|N/B|NAME\?|NOM\?|¿NOMBRE\?|¡?(DIV/0|[A-ZÀ-Þ_]{3,12}) ?!)"  # a spreadsheet's errors
 )
-_ITEM = r"""(?:"(?:[^"\\]|\\.)*+"|'[^'\\]*'|-?\d+(?:\.\d+)?)"""
+_ITEM = r"""(?:"(?:[^"\\]|\\.)*+"|'[^'\\]*'|-?\d++(?:\.\d++)?)"""
 _LIST = re.compile(rf"\[\s*+(?:{_ITEM}(?:\s*+,?\s*+{_ITEM})*+)?\s*+\]")  # as JSON, Python or NumPy writes it
 _LABEL_STUDIO = re.compile(r'\[\s*\{\s*"|\{\s*"choices"')  # its regions, or several choices
 
