@@ -150,7 +150,12 @@ def test_the_reference_describes_every_route_and_schema(page, service):
 def test_the_page_is_served_under_a_strict_policy(service):
     for path in ("/", "/docs"):
         assert service.client.get(path).headers["content-security-policy"].startswith("default-src 'none'")
-    for path in ("/static/nothing.js", "/static/..%2F__init__.py", "/static/example/nothing.png"):
+    for path in (
+        "/static/ui",
+        "/static/nothing.js",
+        "/static/..%2F__init__.py",
+        "/static/example/nothing.png",
+    ):
         assert service.client.get(path).status_code == 404
 
 

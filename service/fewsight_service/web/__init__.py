@@ -8,7 +8,8 @@ from fastapi.responses import FileResponse, Response
 
 from fewsight_service.example import parts, plates
 
-_FILES = {path.name: path for path in (Path(__file__).parent / "static").iterdir()}
+_STATIC = Path(__file__).parent / "static"
+_FILES = {path.relative_to(_STATIC).as_posix(): path for path in _STATIC.rglob("*") if path.is_file()}
 _EXAMPLES = {path: drawn.draw for drawn in (parts, plates) for path in drawn.PATHS}
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _HEADERS = {
@@ -39,15 +40,15 @@ async def constants() -> Response:
     return Response(module, media_type=_MEDIA_TYPES[".js"], headers=_HEADERS)
 
 
-@router.get("/static/{name}")
-async def static(name: str) -> Response:
-    if name not in _FILES:
-        raise HTTPException(404)
-    return FileResponse(_FILES[name], media_type=_MEDIA_TYPES.get(_FILES[name].suffix), headers=_HEADERS)
-
-
 @router.get("/static/example/{path:path}")
 def example_image(path: str) -> Response:
     if path not in _EXAMPLES:
         raise HTTPException(404)
     return Response(_EXAMPLES[path](path), media_type="image/png")
+
+
+@router.get("/static/{name:path}")
+async def static(name: str) -> Response:
+    if name not in _FILES:
+        raise HTTPException(404)
+    return FileResponse(_FILES[name], media_type=_MEDIA_TYPES.get(_FILES[name].suffix), headers=_HEADERS)

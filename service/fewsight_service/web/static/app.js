@@ -1,8 +1,8 @@
 // Shows the view that the address names: the list of episodes, or #/episodes/<id>/<tab>.
 
-import { askForKey } from "./api.js";
-import { closeDialogs } from "./dialog.js";
-import { EpisodeView } from "./episode.js";
+import { askForKey } from "./api/requests.js";
+import { closeDialogs } from "./ui/dialog.js";
+import { EpisodeView } from "./episode/episode.js";
 import { homeView } from "./home.js";
 
 const main = document.querySelector("main");

@@ -1,16 +1,16 @@
 // The first view: make an episode, or pick one.
 
-import { currentKey, form, request } from "./api.js";
-import { change } from "./changes.js";
+import { currentKey, form, request } from "./api/requests.js";
+import { change } from "./api/changes.js";
 import { EXAMPLE_PATHS } from "./constants.js";
-import { button, card, fill, h } from "./dom.js";
-import { byPath, dropZone, itemOf } from "./files.js";
-import { Memory } from "./memory.js";
-import { uploadList } from "./progress.js";
-import { Status } from "./status.js";
-import { Uploads } from "./uploads.js";
-import { arrivals, baseName, moment, size } from "./words.js";
-import { Workspace } from "./workspace.js";
+import { button, card, fill, h } from "./ui/dom.js";
+import { byPath, dropZone, itemOf } from "./uploads/files.js";
+import { Memory } from "./episode/memory.js";
+import { uploadList } from "./uploads/progress.js";
+import { Status } from "./ui/status.js";
+import { Uploads } from "./uploads/uploads.js";
+import { arrivals, baseName, moment, size } from "./ui/phrases.js";
+import { Workspace } from "./episode/workspace.js";
 
 const STEPS = [
   ["support/gear/gear-1.png", "Show", "Give a few images of each class, or label a pile as it is offered."],
