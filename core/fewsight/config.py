@@ -97,3 +97,5 @@ class View(NamedTuple):
     width: int
     prior: float
     """Its weight, until an episode's support says otherwise."""
+    is_optional: bool = False
+    """Whether it is zero for some images. It then has a say only if the whole support has it."""

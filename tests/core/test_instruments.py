@@ -9,6 +9,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageCms, PngImagePlugin
 
+from fewsight import Classifier
 from fewsight.datasets.sources import as_entry
 from fewsight.images import Decoder, ImageLimits
 from fewsight.images.levels import CHUNK
@@ -249,3 +250,32 @@ def test_a_glint_does_not_flatten_grain_or_float_colour():
     grain[:5, :5], colour[:5, :5] = 65535, 1000
     assert np.ptp(shown(tiff(grain))[5:]) > 120
     assert shown(tiff(colour, photometric="rgb"))[5:].mean() > 0.45 * COLOUR[5:].mean()
+
+
+def frames(level, span, seeds):
+    return [tiff(thermal(level, span, seed).astype("u2")) for seed in seeds]
+
+
+@pytest.mark.parametrize(
+    ("other", "shots"), [((50_000, 1000), 1), ((5000, 8000), 3)], ids=["by level", "by range"]
+)
+def test_deep_frames_that_stretch_to_one_picture_are_told_apart(other, shots):
+    support = {"first": frames(5000, 1000, range(shots)), "other": frames(*other, range(5, 5 + shots))}
+    answers = Classifier.from_images(support).classify_many(
+        frames(5000, 1000, [5, 11]) + frames(*other, [0, 12])
+    )
+    assert [each.label for each in answers] == ["first", "first", "other", "other"]
+
+
+@pytest.mark.parametrize("old", [("blob", "ring"), ("blob",)], ids=["all", "one class"])
+def test_levels_have_no_say_while_some_of_the_support_lacks_them(old):
+    def as_before(data):
+        return encode(Image.fromarray(shown(data).astype("u1")))
+
+    rings = [tiff(np.asarray(draw("ring", seed).convert("L")).astype("u2") + 5000) for seed in range(3)]
+    support = {"blob": frames(5000, 1000, range(3)), "ring": rings}
+    classifier = Classifier.from_images(
+        support | {label: list(map(as_before, support[label])) for label in old}
+    )
+    deep, plain = classifier.classify_many([*(query := frames(5000, 1000, [9])), as_before(query[0])])
+    assert (deep.label, deep.familiarity) == ("blob", pytest.approx(plain.familiarity, abs=1e-4))

@@ -14,7 +14,7 @@ from fewsight.backbones.base import Activations
 from fewsight.config import ExtractorConfig
 from fewsight.encoder.features import Features, Pixels, quantise
 from fewsight.encoder.nuisance import Nuisance
-from fewsight.encoder.views import colour, layout_and_centre
+from fewsight.encoder.views import colour, layout_and_centre, levels
 from fewsight.inference import inference
 
 _RANK = 8
@@ -57,7 +57,7 @@ class LowRankBilinear(nn.Module):
 class Extractor(nn.Module):
     """Makes an image's embedding: F alone or, in the `general` variant, F and the backbone's summaries.
 
-    If it `sees_more`, the layout, the centre and the colours follow those.
+    If it `sees_more`, the layout, the centre, the colours and the levels follow those.
     """
 
     def __init__(
@@ -88,11 +88,13 @@ class Extractor(nn.Module):
         return torch.cat([*views, *(layout_and_centre(activations.patches) if self.sees_more else ())], 1)
 
     def with_colours(self, embeddings: Tensor, pixels: Sequence[Pixels]) -> Tensor:
-        """Add the last view, which is of the pixels themselves."""
+        """Add the last two views, which are of the pixels themselves."""
         if not self.sees_more:
             return embeddings
         with inference():
-            colours = torch.stack([colour(torch.tensor(image)) for image in pixels])
+            colours = torch.stack(
+                [torch.cat([colour(torch.tensor(image)), levels(image)]) for image in pixels]
+            )
         return torch.cat([embeddings, colours.to(embeddings.device, embeddings.dtype)], 1)
 
     def features(self, activations: Activations) -> Features:

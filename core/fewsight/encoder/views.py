@@ -1,17 +1,31 @@
-"""The views that need no more work of the backbone: where things are, what is in the middle, and the colours."""
+"""The views that need no more work of the backbone: where things are, what is in the middle, and the tones."""
 
+import math
+
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fewsight.encoder.features import Pixels
+
 _CELLS = 4
 _LAYOUT_CHANNELS = 64
-_LEVELS = 5
+_BINS = 5  # along each of red, green and blue
 _COLOUR_SAMPLES = 56  # along a side
 _COLOUR_FOCUS = 0.6  # the deviation of a pixel's weight from the middle, in half sides
+# For each number that `levels` describes: its waves, in radians for one unit of it, and the length of each.
+_WAVES = {
+    "level": ((0.25, 0.5, 1, 2, 4, 8, 16, 32), 0.35),
+    "sign": ((1,), 0.35),
+    "range": ((0.125, 0.25, 0.5, 1, 2), 0.35),
+    "reach": ((0.25, 0.5, 1), 0.2),
+}
+_TINY = 1e-30
 
 LAYOUT_WIDTH = _CELLS**2 * _LAYOUT_CHANNELS
-COLOUR_WIDTH = _LEVELS**3
+LEVELS_WIDTH = 2 * sum(len(waves) for waves, _ in _WAVES.values())
+COLOUR_WIDTH = _BINS**3
 
 
 def layout_and_centre(patches: Tensor) -> tuple[Tensor, Tensor]:
@@ -28,12 +42,42 @@ def layout_and_centre(patches: Tensor) -> tuple[Tensor, Tensor]:
     return F.normalize(folded.flatten(1)), F.normalize(centre)
 
 
+def levels(pixels: Pixels) -> Tensor:  # [channel]
+    """Describe what stretching took from a deep grey image. It has unit length, or is zero for any other image.
+
+    Each number is a logarithm, read by waves an octave apart. So a difference counts in any unit, whether it is
+    tenfold or a few hundredths, as between two temperatures in kelvin. Only the reach notices a glint or a hot spot.
+    """
+    if not (stretch := getattr(pixels, "stretch", None)):
+        return torch.zeros(LEVELS_WIDTH)
+    black, white, lowest, highest = stretch
+    tones = np.quantile(pixels[::2, ::2, 0], (0.02, 0.5, 0.98)) / 255
+    dark, level, bright = (black + tones * (white - black)).clip(lowest, highest)
+    least = max(abs(level) / 1e6, _TINY)  # for a flat frame
+    width = max(bright - dark, least)
+    numbers = {
+        "level": math.log(math.hypot(level, width)),
+        "sign": math.atan2(level, width),
+        "range": math.log(width),
+        "reach": math.log(max(highest - lowest, least)),
+    }
+    described = torch.tensor(
+        [
+            length * part(wave * numbers[name])
+            for name, (waves, length) in _WAVES.items()
+            for wave in waves
+            for part in (math.cos, math.sin)
+        ]
+    )
+    return F.normalize(described, dim=0)
+
+
 def colour(pixels: Tensor) -> Tensor:  # [row, column, 3], uint8 -> [bin]
     """Give the square root of a soft histogram of RGB, in which the middle counts most. It has unit length."""
     rows, columns = (max(1, side // _COLOUR_SAMPLES) for side in pixels.shape[:2])
-    levels = pixels[rows // 2 :: rows, columns // 2 :: columns] * ((_LEVELS - 1) / 255)
-    down, across = (torch.linspace(-1, 1, side, device=pixels.device).square() for side in levels.shape[:2])
+    values = pixels[rows // 2 :: rows, columns // 2 :: columns] * ((_BINS - 1) / 255)
+    down, across = (torch.linspace(-1, 1, side, device=pixels.device).square() for side in values.shape[:2])
     weights = (-(down[:, None] + across) / (2 * _COLOUR_FOCUS**2)).flatten().softmax(0)
-    bins = torch.arange(_LEVELS, device=pixels.device)
-    red, green, blue = (1 - (levels.flatten(0, 1)[..., None] - bins).abs()).relu().unbind(1)  # [pixel, level]
+    bins = torch.arange(_BINS, device=pixels.device)
+    red, green, blue = (1 - (values.flatten(0, 1)[..., None] - bins).abs()).relu().unbind(1)  # [pixel, level]
     return ((red[:, :, None] * green[:, None]).flatten(1).T @ (blue * weights[:, None])).flatten().sqrt()

@@ -13,9 +13,9 @@ from fewsight.model.views import views_of
 from fewsight.nn import Heads
 
 # Caches are keyed by fingerprint. Raise one of these when the same weights would give another result.
-_BACKBONE_REVISION = 4
-_FEATURES_REVISION = 6
-_STATE_REVISION = 7
+_BACKBONE_REVISION = 5
+_FEATURES_REVISION = 7
+_STATE_REVISION = 8
 
 
 class Network(nn.Module):

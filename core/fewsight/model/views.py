@@ -7,12 +7,13 @@ lose tens of points where it doesn't.
 from fewsight.config import ModelConfig, View
 from fewsight.encoder.bilinear import Extractor
 from fewsight.encoder.second import second_widths
-from fewsight.encoder.views import COLOUR_WIDTH, LAYOUT_WIDTH
+from fewsight.encoder.views import COLOUR_WIDTH, LAYOUT_WIDTH, LEVELS_WIDTH
 from fewsight.nn.views import SECOND
 
 # The extractor's output, the class token, and the mean tokens a quarter, half and three quarters of the way.
 _LEARNED = (("object", 1.0), ("object", 3.5), ("texture", 0.3), ("texture", 0.5), ("texture", 0.8))
 _LAYOUT, _CENTRE, _COLOUR = 1.5, 2.5, 0.2
+_LEVELS = 4.0  # the backbone sees colours too, but nothing of these
 _OF_THE_SECOND = (14.0, 0.4, 2.0)  # its pooled output, and then the mean tokens of two blocks
 
 
@@ -25,6 +26,7 @@ def views_of(config: ModelConfig, extractor: Extractor) -> list[View]:
             View("layout", LAYOUT_WIDTH, _LAYOUT),
             View("centre", extractor.widths[0], _CENTRE),
             View("colour", COLOUR_WIDTH, _COLOUR),
+            View("colour", LEVELS_WIDTH, _LEVELS, is_optional=True),
         ]
     if config.second:
         widths = second_widths(config.second)

@@ -44,7 +44,10 @@ class Mix(Fitted):
             bases = self.bases.split(
                 [width * rank for width, rank in zip(self.widths, self.ranks, strict=True)]
             )
-            views = [view @ basis.view(view.shape[1], -1) for view, basis in zip(views, bases, strict=True)]
+            views = [
+                view @ basis.view(view.shape[1], rank)
+                for view, basis, rank in zip(views, bases, self.ranks, strict=True)
+            ]
         joined = torch.cat([view * gain for view, gain in zip(views, self.shares.sqrt(), strict=True)], dim=1)
         return F.normalize(joined, dim=1) if self.ranks else joined
 
@@ -75,7 +78,11 @@ class ViewMixer(nn.Module):
 
     def unfitted(self, embeddings: Tensor) -> Mix:
         count = list(accumulate(view.width for view in self.views)).index(embeddings.shape[1]) + 1
-        kinds, widths, prior = zip(*self.views[:count], strict=True)
+        kinds, widths, *_ = zip(*self.views[:count], strict=True)
+        prior = [
+            0.0 if view.is_optional and not (len(part) and part.any(1).all()) else view.prior
+            for view, part in zip(self.views, embeddings.split(list(widths), dim=1), strict=False)
+        ]
         origin, shares = (
             embeddings.new_zeros(sum(widths)),
             F.normalize(embeddings.new_tensor(prior), p=1, dim=0),
@@ -99,7 +106,9 @@ class ViewMixer(nn.Module):
             classes, truth = grouping.index[rows].unique(return_inverse=True)
             if len(classes) > 1 and len(mix.widths) > 1:
                 cosines = torch.stack([view @ view.T for view in mix.unit_views(embeddings[rows])])
-                mix = replace(mix, shares=likeliest_shares(cosines, truth, mix.shares))
+                has_say = mix.shares > 0
+                shares = likeliest_shares(cosines[has_say], truth, mix.shares[has_say])
+                mix = replace(mix, shares=mix.shares.masked_scatter(has_say, shares))
             is_large = len(embeddings) > _MOST_IMAGES and embeddings.shape[1] > _CHANNELS
             return _reduced(mix, embeddings) if is_large and self.may_reduce else mix
 
