@@ -9,7 +9,7 @@ from statistics import median
 
 from PIL import Image
 
-from fewsight.images import DETAILED, PLAIN, Decoder
+from fewsight.images import Decoder
 
 _FILES = {
     "JPEG, 224 × 224": ("JPEG", "RGB", (224, 224)),
@@ -22,16 +22,18 @@ _FILES = {
 def main(paths):
     decoder, photos = Decoder(), [Image.open(path).convert("RGB") for path in paths]
     print("Milliseconds of one core, as the median over the photos of the best of five runs.\n")
-    print("| File | Episode | Decoding | As its picture |\n| --- | --- | --- | --- |")
+    print("| File | Decoding | As its picture | Picture, KB |\n| --- | --- | --- | --- |")
     for name, (file_format, mode, shape) in _FILES.items():
         files = []
         for photo in photos:
             photo.resize(shape).convert(mode).save(file := io.BytesIO(), file_format, quality=90)
             files.append(file.getvalue())
-        for episode, size in (("without `normal`", PLAIN), ("with `normal`", DETAILED)):
-            calls = partial(decoder.decode, pixels=size.pixels), partial(decoder.as_stored, size=size)
-            times = (median(_best(partial(call, data)) for data in files) for call in calls)
-            print(f"| {name} | {episode} | " + " | ".join(f"{1000 * each:.1f}" for each in times) + " |")
+        times = (
+            median(_best(partial(call, data)) for data in files)
+            for call in (decoder.decode, decoder.as_stored)
+        )
+        size = median(len(decoder.picture(data)) for data in files)
+        print(f"| {name} | " + " | ".join(f"{1000 * each:.1f}" for each in times) + f" | {size / 1000:.0f} |")
 
 
 def _best(call):

@@ -28,7 +28,7 @@ Images = str | os.PathLike[str] | Mapping[Any, Iterable[Image]] | Iterable[Image
 ROUTES: dict[Role, str] = {"support": "support", "holdout": "holdout", "pool": "pool", "reject": "rejects"}
 PART = 250
 _POLL_SECONDS = 0.2
-_STAGE_AGAIN = ("upload_not_found", "upload_incomplete", "upload_too_small")
+_STAGE_AGAIN = ("upload_not_found", "upload_incomplete")
 
 
 @dataclass
@@ -104,7 +104,6 @@ class Uploader:
             for each in sources
         ]
         listing.update(files=files, episode=self.episode, zip_encoding=self.params.get("zip_encoding"))
-        listing["inspects"] = self.params.get("normal") is not None
         name, attempts = _digest(self.role, listing, [each.stamp for each in sources]), itertools.count()
         while True:
             try:
@@ -114,7 +113,6 @@ class Uploader:
             except (FewsightError, KeyboardInterrupt) as error:
                 refusal = error.code if isinstance(error, ApiError) and error.status not in PASSING else None
                 if refusal in _STAGE_AGAIN and next(attempts) < self.transport.retries:
-                    listing["inspects"] |= refusal == "upload_too_small"
                     continue
                 if refusal or isinstance(error, ImageError):  # what is staged counts against the quota
                     self._discard(f"/uploads/{name}")

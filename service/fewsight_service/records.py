@@ -116,7 +116,7 @@ class StoredImage(NamedTuple):
     digest: str  # of the bytes that were uploaded
     size: int  # of its picture, and of the features that were stored with it
     boxes: tuple[Box, ...] = ()
-    detailed: bool = False  # whether its picture holds more than one of an episode without `normal` would
+    is_complete: bool = False  # whether its picture surely holds all that its file would give today
     metadata: str = ""  # JSON
     class_id: str = ""  # in the holdout, whose labels follow from it
     joined: int = 0  # in the holdout and the pool, which it orders: when it came, in microseconds

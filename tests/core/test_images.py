@@ -136,7 +136,7 @@ def test_a_declared_size_is_refused_before_decoding():
 def test_a_jpeg_is_limited_by_what_is_decoded_and_not_by_its_size():
     strict = Decoder(ImageLimits(max_decoded_pixels=1_000_000), memory=1000)
     large = Image.new("RGB", (3200, 3200))
-    assert strict.decode(encode(large, "JPEG")).size == (320, 320)
+    assert strict.decode(encode(large, "JPEG")).size == (447, 447)
     assert refusal(encode(large), strict).code == "image_too_large"
 
 
@@ -221,10 +221,10 @@ def test_the_model_sees_the_same_pixels_of_a_file_and_of_its_picture(size, side,
 )
 def test_a_picture_is_small_and_is_its_own_picture(size):
     picture = decoder.picture(encode(noise(*size), "BMP"))
-    assert len(picture) <= PLAIN.bytes
+    assert len(picture) <= DETAILED.bytes
     assert decoder.picture(picture) == picture
     with Image.open(io.BytesIO(picture)) as image:
-        assert image.width * image.height <= PLAIN.pixels
+        assert image.width * image.height <= DETAILED.pixels
         assert media_type(picture) == image.get_format_mimetype()
 
 

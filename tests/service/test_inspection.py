@@ -2,16 +2,20 @@
 
 import io
 import json
+import zipfile
 from dataclasses import asdict
 
-import pytest
 from PIL import Image
 
 from fewsight import Classifier
+from fewsight.datasets.export import MANIFEST
+from fewsight.datasets.listing import digest_of
+from fewsight.images import PLAIN, Decoder
 from fewsight_service.example.plates import plate
 from tests.drawing import encode
 from tests.rounding import close, same
 from tests.service.helpers import add, classify, create, files, ids, metric, ok, png, refused
+from tests.zips import make_zip
 
 BOX = [0.1, 0.2, 0.5, 0.75]
 
@@ -120,15 +124,47 @@ def test_a_change_studies_only_its_new_images(client):
     assert metric(client, "fewsight_images_encoded_total") == before + 2  # as a whole, and patch by patch
 
 
-def test_pictures_kept_before_normal_are_too_small_for_high_until_they_are_sent_again(client):
-    def pixels(episode):
-        with Image.open(io.BytesIO(client.get(f"{path}/support/{ids(episode)['0']}").content)) as picture:
-            return picture.width * picture.height
+LARGE = [("ring", (str(seed), png("ring", seed, 600))) for seed in range(2)]
 
-    large = [("ring", (str(seed), png("ring", seed, 600))) for seed in range(2)]
-    path = create(client, large)
+
+def sides(client, path, name="support"):
+    images = ok(client.get(f"{path}/{name}"))["images"]
+    return [
+        Image.open(io.BytesIO(client.get(f"{path}/{name}/{each['id']}").content)).width for each in images
+    ]
+
+
+def test_pictures_are_large_enough_for_a_normal_and_a_detail_that_are_named_later(client):
+    path = create(client, LARGE)
     episode = ok(client.patch(path, json={"normal": "ring", "detail": "high"}))
-    assert (pixels(episode), "small_pictures" in codes(episode)) == (320**2, True)
-    episode = ok(client.post(f"{path}/support?replace=true", files=large))
-    assert (pixels(episode), "small_pictures" in codes(episode)) == (pytest.approx(448**2, rel=0.01), False)
-    assert ids(ok(client.post(f"{path}/support?replace=true", files=large))) == ids(episode)
+    assert (sides(client, path), "small_pictures" in codes(episode)) == ([447] * 2, False)
+
+
+def test_the_same_file_improves_a_small_picture_of_an_earlier_release(client):
+    path, others = create(client, LARGE), [("ring", ("other", png("ring", 9, 600)))]
+    ok(client.post(f"{path}/holdout", files=others))
+    ok(client.patch(f"{path}/support/{ids(ok(client.get(path)))['0']}", json={"boxes": [BOX]}))
+    with zipfile.ZipFile(io.BytesIO(client.get(f"{path}/export").content)) as export:
+        members = {name: export.read(name) for name in export.namelist()}
+    for name in [name for name in members if name.endswith(".png")]:
+        large, members[name] = members[name], Decoder().picture(members[name], PLAIN)
+        checksums = (digest_of(each).encode() for each in (large, members[name]))
+        members[MANIFEST] = members[MANIFEST].replace(*checksums)
+    path = client.post("/episodes?normal=ring&detail=high", content=make_zip(members)).headers["location"]
+    before = ok(client.get(path))
+    assert (sides(client, path), "small_pictures" in codes(before)) == ([320] * 2, True)
+
+    after = ok(client.post(f"{path}/support", files=LARGE))
+    assert (sides(client, path), {"small_pictures", "duplicate_image"} & set(codes(after))) == (
+        [447] * 2,
+        set(),
+    )
+    assert after["classes"][0]["support"][0]["boxes"] == [BOX]
+    assert ok(client.post(f"{path}/support", files=LARGE))["version"] == after["version"]
+    ok(client.post(f"{path}/holdout", files=others))
+    assert sides(client, path, "holdout") == [447]
+
+    assert ids(ok(client.post(f"{path}/versions/{before['version']}/restore"))) == ids(before)
+    assert (sides(client, path), len(sides(client, path, "holdout"))) == ([320] * 2, 1)
+    replaced = ok(client.post(f"{path}/support?replace=true", files=LARGE))
+    assert (sides(client, path), replaced["classes"][0]["support"][0]["boxes"]) == ([447] * 2, [BOX])

@@ -149,12 +149,6 @@ def test_unreadable_images_stop_the_change_unless_they_are_to_be_skipped(client)
     assert episode["classes"][2]["support"][0]["metadata"] == {"of": "ring"}
 
 
-def test_an_inspection_is_never_taught_from_pictures_that_were_staged_too_small(client):
-    refused(client.post(f"/episodes?normal=circle&upload={stage(client, DATA_SET)}"), 409, "upload_too_small")
-    path = create(client, normal="circle")
-    ok(client.post(f"{path}/support?upload={stage(client, DATA_SET, episode=path[10:])}"))
-
-
 def test_deleting_an_episode_discards_the_uploads_that_were_for_it(client, valkey):
     path = create(client)
     name = stage(client, DATA_SET, episode=path[10:])

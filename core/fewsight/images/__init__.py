@@ -9,7 +9,6 @@ from fewsight.images.pictures import (
     is_detailed,
     is_plain_jpeg,
     media_type,
-    picture_size,
 )
 from fewsight.images.shapes import Shape
 
@@ -26,7 +25,6 @@ __all__ = [
     "is_detailed",
     "is_plain_jpeg",
     "media_type",
-    "picture_size",
     "resized",
     "square",
 ]

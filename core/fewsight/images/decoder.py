@@ -28,6 +28,9 @@ Pixels = NDArray[np.uint8]  # [row, column, 3]
 
 _PEAK_BYTES_PER_PIXEL = 12  # the decoder's buffer, Pillow's image and one converted copy
 _PEAK_BYTES_PER_SAMPLE = 20  # of a deep image, whose range is found in floats
+_NEAR_ENOUGH = (
+    0.9  # of the pixels wanted: a JPEG that decodes to so many at a fraction of its size needs no resizing
+)
 _JPEG_MAGIC = b"\xff\xd8"
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 
@@ -56,29 +59,29 @@ class Decoder:
         self._freed = threading.Condition()
         silence_decoders()
 
-    def decode(self, data: bytes, pixels: int = PLAIN.pixels) -> Image.Image:
+    def decode(self, data: bytes, pixels: int = DETAILED.pixels) -> Image.Image:
         """The first frame as a viewer shows it, reduced to so many pixels at most."""
         with self._open(data) as image:
             return self._render(image, data, pixels)
 
-    def picture(self, data: bytes, size: PictureSize = PLAIN) -> bytes:
+    def picture(self, data: bytes, size: PictureSize = DETAILED) -> bytes:
         """The copy of an image that is stored.
 
         A file that already is such a copy comes back unchanged, so that an export imports to the same bytes.
         """
         shown, is_picture = self._reduce(data, size)
-        return data if is_picture else compress(shown, size)
+        return data if is_picture else compress(shown, size, was_lossy=data.startswith(_JPEG_MAGIC))
 
-    def as_stored(self, data: bytes, size: PictureSize = PLAIN) -> Image.Image:
+    def as_stored(self, data: bytes, size: PictureSize = DETAILED) -> Image.Image:
         """The pixels of `picture(data, size)`, which are the same for a file and for its picture.
 
         The model sees nothing else, so a file gets the same answer as a query and as a holdout image.
         """
         shown, is_picture = self._reduce(data, size)
-        return shown if is_picture else round_trip(shown, size)
+        return shown if is_picture else round_trip(shown, size, was_lossy=data.startswith(_JPEG_MAGIC))
 
     def no_sharper_than(self, data: bytes, pixels: int, *, are_plain_jpegs: bool) -> Image.Image:
-        """`as_stored` for an inspection whose normal pictures have so many pixels, and may predate its `normal`."""
+        """`as_stored` for an inspection whose normal pictures have so many pixels, and may be `PLAIN`."""
         size = PLAIN if are_plain_jpegs and pixels <= PLAIN.pixels else DETAILED
         return _shrunk(self.as_stored(data, size), pixels)
 
@@ -138,7 +141,7 @@ class Decoder:
             yield image.read() if isinstance(image, DeepImage) else _loaded(image, data, wanted)
 
     def _render(self, image: Image.Image | DeepImage, data: bytes, pixels: int) -> Image.Image:
-        with self._decoded(image, data, pixels) as image:
+        with self._decoded(image, data, math.ceil(_NEAR_ENOUGH * pixels)) as image:
             small = _shrunk(flatten(image), pixels)
         shown = to_srgb(small, image.info.get("icc_profile"))
         shown.info = stretch.info if (stretch := stretch_of(small)) else {}

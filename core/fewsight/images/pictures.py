@@ -16,9 +16,10 @@ class PictureSize(NamedTuple):
     lossless_pixels: int
 
 
-PLAIN = PictureSize(320 * 320, 56_000, 128 * 128)  # up to 128, the encoder would magnify a JPEG's blocks
 DETAILED = PictureSize(448 * 448, 256_000, 448 * 448)
-"""For inspection: enough for 1,024 patches. Lossless where that fits, since a defect may be faint."""
+"""Any episode may become an inspection: enough for 1,024 patches, and lossless if that fits, for faint defects."""
+PLAIN = PictureSize(320 * 320, 56_000, 128 * 128)
+"""What earlier releases stored for an episode without a normal class."""
 
 _LONGEST_SIDE = 2048
 _JPEG_QUALITIES = (95, 90, 80, 60, 30, 10, 1)
@@ -26,11 +27,6 @@ _PNG_WORST_CASE = 1.1  # its size for each byte of samples
 _BAND_ROWS, _BAND_EVERY = 8, 64  # the rows from which a PNG's size is estimated
 _PLAIN_INFO = {"jfif", "jfif_version", "jfif_unit", "jfif_density", "dpi"}
 _ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
-
-
-def picture_size(*, framed: bool, exported: bool) -> PictureSize:
-    """An export's pictures are kept as they are, even if its episode's task is no longer `framed`."""
-    return DETAILED if framed or exported else PLAIN
 
 
 def reduced(size: tuple[int, int], pixels: int) -> tuple[int, int]:
@@ -52,39 +48,41 @@ def is_bare(image: Image.Image, data: bytes) -> bool:
     )
 
 
-def compress(image: Image.Image, size: PictureSize) -> bytes:
-    if _is_lossless(image, size):
+def compress(image: Image.Image, size: PictureSize, *, was_lossy: bool) -> bytes:
+    if _is_lossless(image, size, was_lossy):
         return _save(_grey_if_grey(image), "PNG", pnginfo=png_info(image))
     return _jpeg(image, size)
 
 
-def round_trip(image: Image.Image, size: PictureSize) -> Image.Image:
+def round_trip(image: Image.Image, size: PictureSize, *, was_lossy: bool) -> Image.Image:
     """The pixels of `compress(image, size)`. A lossless picture needn't be made to know them."""
-    if _is_lossless(image, size):
+    if _is_lossless(image, size, was_lossy):
         return image
     with Image.open(io.BytesIO(_jpeg(image, size))) as stored:
         return stored.convert("RGB")
 
 
 def is_plain_jpeg(picture: bytes) -> bool:
-    """Whether it is a lossy picture that an episode without a normal class could have stored."""
+    """Whether it is a lossy picture of the `PLAIN` size."""
     return media_type(picture) == "image/jpeg" and not is_detailed(picture)
 
 
 def is_detailed(picture: bytes) -> bool:
-    """Whether it holds more than a `PLAIN` picture can."""
+    """Whether it holds more than a `PLAIN` picture of an earlier release can."""
     with Image.open(io.BytesIO(picture)) as image:
-        return len(picture) > PLAIN.bytes or image.width * image.height > PLAIN.pixels
+        is_larger = len(picture) > PLAIN.bytes or image.width * image.height > PLAIN.pixels
+        return is_larger or stretch_of(image) is not None
 
 
 def media_type(picture: bytes) -> str:
     return "image/png" if picture.startswith(b"\x89PNG") else "image/jpeg"
 
 
-def _is_lossless(image: Image.Image, size: PictureSize) -> bool:
+def _is_lossless(image: Image.Image, size: PictureSize, was_lossy: bool) -> bool:
     """Estimate from some rows whether it fits as a PNG, since making one takes longer than encoding the image.
 
-    Where the estimate is low, the picture is larger than `size.bytes`, and still has a query's pixels.
+    Where the estimate is low, the picture is larger than `size.bytes`, and still has a query's pixels. What was a
+    JPEG is not worth the estimate.
     """
     if stretch_of(image):
         return True
@@ -93,6 +91,8 @@ def _is_lossless(image: Image.Image, size: PictureSize) -> bool:
     image = _grey_if_grey(image)
     if (samples := np.asarray(image)).size * _PNG_WORST_CASE <= size.bytes:
         return True
+    if was_lossy:
+        return False
     bands = samples[(np.arange(image.height) + _BAND_EVERY // 2) % _BAND_EVERY < _BAND_ROWS]
     return len(_save(Image.fromarray(bands), "PNG")) * image.height <= size.bytes * len(bands)
 

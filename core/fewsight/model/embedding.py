@@ -12,7 +12,7 @@ from fewsight.datasets.listing import Entry, digest_of
 from fewsight.encoder.features import Features, PatchTokens, Scan
 from fewsight.encoder.scanning import joined, look, scan
 from fewsight.errors import ImageError
-from fewsight.images import DETAILED, Decoder, Pixels, is_plain_jpeg, picture_size
+from fewsight.images import DETAILED, Decoder, Pixels, is_plain_jpeg
 from fewsight.model.cache import FeatureCache, Tensors
 from fewsight.model.loaded import Model
 from fewsight.pipeline import Queries
@@ -94,11 +94,11 @@ class Embedder:
 
     def support(self, entries: Iterable[Entry]) -> Iterator[Embedded | ImageError]:
         def prepare(entry: Entry) -> tuple[str, str, bytes, Tensors | Pixels]:
-            data, size = entry.read(), picture_size(framed=False, exported=bool(entry.digest))
-            key = f"{(digest := digest_of(data))}-{size.pixels}-pictured"
+            data = entry.read()
+            key = f"{(digest := digest_of(data))}-pictured"
             if found := self._cache.get(key):
                 return digest, key, found.pop("picture").numpy().tobytes(), found
-            picture = self._decoder.picture(data, size)
+            picture = self._decoder.picture(data)
             return digest, key, picture, self._decoder.pixels(picture, self._encoder.size)
 
         for window in self._windows(prepare, entries):

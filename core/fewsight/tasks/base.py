@@ -116,7 +116,7 @@ class Task(ABC):
     """A task with an episode's settings, before the fit. Images go by their places in the support as given."""
 
     framed: ClassVar[bool] = False
-    """Whether images are embedded in their own proportions, from detailed pictures, rather than as squares.
+    """Whether images are embedded in their own proportions rather than as squares.
 
     Only such a task can have `scans`, and it has one look: no glance, and no second encoder.
     """

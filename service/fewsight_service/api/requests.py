@@ -269,7 +269,7 @@ class UploadList(Body):
     episode: Id | None = Field(
         None, description="The episode that it is for. Deleting that discards the upload."
     )
-    inspects: bool = Field(False, description="Whether it is for an episode that is about to get `normal`.")
+    inspects: bool = Field(False, deprecated=True, description="It has no effect.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:

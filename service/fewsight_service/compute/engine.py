@@ -20,7 +20,7 @@ from fewsight.encoder.scanning import look
 from fewsight.episode.fit import fit
 from fewsight.episode.state import FittedState
 from fewsight.errors import DeviceError
-from fewsight.images import DETAILED, Decoder, ImageLimits, Pixels
+from fewsight.images import Decoder, ImageLimits, Pixels
 from fewsight.model import Model
 from fewsight.model.embedding import Query
 from fewsight.system import cpu_count
@@ -39,7 +39,6 @@ Result = TypeVar("Result")
 Purpose = Literal["query", "glance", "support", "rebuild", "study", "second", "words"]
 
 _FITS_AT_ONCE = 2
-_DETAILED_PICTURE = partial(Decoder.as_stored, size=DETAILED)
 
 
 class Glanced(NamedTuple):
@@ -150,7 +149,7 @@ class Engine:
         read: Read,
         purpose: Purpose,
         run: Callable[[Image.Image], Result],
-        decode: Callable[[Decoder, bytes], Image.Image] = _DETAILED_PICTURE,
+        decode: Callable[[Decoder, bytes], Image.Image] = Decoder.as_stored,
         *,
         urgent: bool = False,
     ) -> Result:

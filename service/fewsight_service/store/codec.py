@@ -175,7 +175,7 @@ def _image(row: list[Any], texts: Texts = str) -> StoredImage:
         digest,
         size,
         tuple(map(tuple, extras.get("boxes", ()))),
-        extras.get("detailed", False),
+        extras.get("is_complete", False),
         texts(extras.get("metadata", "")),
         extras.get("class_id", ""),
         extras.get("joined", 0),

@@ -146,9 +146,7 @@ def _pooled(classes: list[Any]) -> dict[str, StoredImage]:
 def _image(row: list[Any]) -> StoredImage:
     (id_, name, digest, size, *_), extras = row, _extras(row)
     boxes = tuple(map(tuple, extras.get("boxes", ())))
-    return StoredImage(
-        id_, name, digest, size, boxes, extras.get("detailed", False), extras.get("metadata", "")
-    )
+    return StoredImage(id_, name, digest, size, boxes, metadata=extras.get("metadata", ""))
 
 
 def _extras(row: list[Any]) -> dict[str, Any]:

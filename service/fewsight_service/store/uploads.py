@@ -61,7 +61,6 @@ class FileList:
     root: str
     encoding: str | None
     episode: str | None
-    detailed: bool  # whether its pictures are made for an episode with `normal`
 
     @property
     def is_export(self) -> bool:
@@ -84,7 +83,6 @@ class Arrived(NamedTuple):
     size: int = 0
     field: str = ""  # that holds its picture or its text
     checksum: str | None = None
-    is_plain: bool = False  # whether its picture is smaller than an inspection would have made it
     error: tuple[str, str] | None = None  # why it can't be read: a code and a message
     held_as: str = ""  # the id of the episode's image with the same bytes, whose picture stands in for it
     shape: tuple[int, int, int | None] | None = None  # the original's, if boxes may be measured against it

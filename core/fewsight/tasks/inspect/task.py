@@ -98,7 +98,7 @@ class Inspection(Task):
             return ()
         message = (
             f"The pictures are too small for {self.detail} detail: they have about {held:,} pixels, and are enlarged "
-            f"to {wanted:,}. If the originals are larger, replace the support with them: an episode keeps larger "
-            "pictures once it has `normal`."
+            f"to {wanted:,}. If the originals are larger, add the same files to their classes again: each "
+            "replaces its small picture, and keeps its boxes."
         )
         return (("small_pictures", message),)

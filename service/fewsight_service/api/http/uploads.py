@@ -64,9 +64,7 @@ async def receive_upload(
         async with call.service.parsing.turn():
             listing = await asyncio.to_thread(upload.from_staged, staged)
         listing.warnings.extend(first_frame_only(staged.animations))
-        return sent._replace(
-            listing=_with_images(listing, parameters), are_plain=staged.are_plain, is_staged=True
-        )
+        return sent._replace(listing=_with_images(listing, parameters), is_staged=True)
 
     async def from_the_body(_: Terms) -> Sent:
         return sent

@@ -55,7 +55,7 @@ async def open_upload(call: ChangeCall, name: Name, _: NoParameters) -> Upload:
             for file in body.files
         ]
         labels = None if body.labels is None else [file.path for file in files].index(body.labels)
-        return FileList(files, body.source, labels, body.root, body.zip_encoding, body.episode, body.inspects)
+        return FileList(files, body.source, labels, body.root, body.zip_encoding, body.episode)
 
     opened, wanted, token = await call.service.episodes.stager.open(
         call.tenant, name, await asyncio.to_thread(listed)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from fewsight.datasets.listing import Entry, digest_of
 from fewsight.errors import DeviceError
-from fewsight.images import Decoder, is_detailed, picture_size
+from fewsight.images import Decoder
 from fewsight.results import Notice
 from fewsight_service.episodes.loading.features import Gathered, SupportFeatures, View, view_of
 from fewsight_service.problems import ServiceError
@@ -40,15 +40,15 @@ class QueryPictures:
     def __getitem__(self, place: int) -> Pictured:
         return self._made[place]
 
-    def make(self, place: int, entry: Entry, *, framed: bool) -> bytes:
+    def make(self, place: int, entry: Entry) -> bytes:
         data = entry.read()
-        picture = self._decoder.picture(data, picture_size(framed=framed, exported=False))
+        picture = self._decoder.picture(data)
         image = StoredImage(
             new_image_id(),
             entry.name,
             entry.digest or digest_of(data),
             len(picture),
-            detailed=framed and is_detailed(picture),
+            is_complete=not entry.digest,
             metadata=entry.metadata,
             joined=1000 * now() + place,
         )

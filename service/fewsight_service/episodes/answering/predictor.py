@@ -152,9 +152,8 @@ class Predictor:
             )
         state = await self._measurer.state(address, episode, options)
         promise = await self._measurer.promise(address, episode, options) if options.promises else None
-        framed = episode.header.task().framed
         reads = [
-            partial(pictures.make, place, entry, framed=framed) if pictures else entry.read
+            partial(pictures.make, place, entry) if pictures else entry.read
             for place, entry in enumerate(entries)
         ]
         answers = await queries.answer(reads, state, options, promise, self._stored.loaders(address, episode))

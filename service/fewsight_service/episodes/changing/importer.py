@@ -10,7 +10,7 @@ from fewsight.datasets.animations import Animations
 from fewsight.datasets.listing import Entry, Listing, digest_of
 from fewsight.datasets.words import check_without_normal, described_classes
 from fewsight.errors import ImageError
-from fewsight.images import is_detailed, picture_size
+from fewsight.images import is_detailed
 from fewsight.results import Notice, Role
 from fewsight.tasks import task_for
 from fewsight_service.compute.engine import Engine
@@ -21,7 +21,7 @@ from fewsight_service.episodes.loading.reader import Reader
 from fewsight_service.episodes.planning import edits, moves
 from fewsight_service.episodes.planning.edits import Incoming
 from fewsight_service.episodes.planning.plans import Change, ChangedOptions
-from fewsight_service.problems import ConflictError, unreadable
+from fewsight_service.problems import unreadable
 from fewsight_service.records import (
     ROLES,
     UNLABELLED,
@@ -53,7 +53,6 @@ class Sent(NamedTuple):
 
     listing: Listing
     skip_unreadable: bool = False
-    are_plain: bool = False  # whether they have been reduced already, for an episode without `normal`
     is_staged: bool = False
     descriptions: Mapping[str, str] = {}  # that came beside the images
 
@@ -85,8 +84,7 @@ class Importer:
         classes = with_images | described
         self._writer.check(options, described.values())  # fail before the work
         check_without_normal(options["normal"], has_words=options["words"] or bool(described))
-        task = task_for(options["normal"], options["detail"])
-        task.check(with_images)
+        task_for(options["normal"], options["detail"]).check(with_images)
         entries = {
             role: listing.others.get(role, [])
             for role in (listing.others if listing.options is None else ROLES)
@@ -106,7 +104,7 @@ class Importer:
             notices=notices,
         )
         entries["support"] = listing.entries
-        return await self._apply(address, sent, entries, edits.replace_all, change, terms, framed=task.framed)
+        return await self._apply(address, sent, entries, edits.replace_all, change, terms)
 
     async def add(
         self, address: Address, sent: Sent, role: Role, terms: Terms, *, replacing: bool = False
@@ -115,9 +113,10 @@ class Importer:
             "Replaced classes with" if replacing else "Rejected" if role == "reject" else "Added",
             replaces=replacing,
         )
-        edit, header = edits.replace_classes if replacing else edits.add, await self._reader.header(address)
+        await self._reader.header(address)  # fail before the work
+        edit = edits.replace_classes if replacing else edits.add
         entries = sent.listing.adding_to(role)
-        return await self._apply(address, sent, entries, edit, change, terms, framed=header.task().framed)
+        return await self._apply(address, sent, entries, edit, change, terms)
 
     async def _apply(
         self,
@@ -127,21 +126,14 @@ class Importer:
         edit: moves.Upload,
         change: Change,
         terms: Terms,
-        *,
-        framed: bool,
     ) -> Changed:
         """The change's summary is a verb, which this completes."""
-        if framed and sent.are_plain:
-            raise ConflictError(
-                "upload_too_small",
-                'An episode with `normal` needs larger pictures. Stage the upload again, with "inspects": true.',
-            )
         labels = {entry.label for entry in entries.get("support", ())}.union(change.descriptions)
         edits.check_count("classes", len(labels), self._limits.max_classes)
         placed = [(role, entry) for role, some in entries.items() for entry in some]
         terms.total = len(placed)
         with closing(Spool()) as spool:
-            reduce = partial(self._reduce, spool, terms, framed=framed)
+            reduce = partial(self._reduce, spool, terms)
             files = (animations := Animations()).watching(entry for _, entry in placed)
             results = await each(files, reduce, self._engine.window)
             images: dict[Role, list[Incoming]] = {role: [] for role in entries}
@@ -168,29 +160,26 @@ class Importer:
             )
             return await self._writer.apply(address, change, terms)
 
-    async def _reduce(
-        self, spool: Spool, terms: Terms, entry: Entry, *, framed: bool
-    ) -> tuple[Incoming, Read] | ImageError:
+    async def _reduce(self, spool: Spool, terms: Terms, entry: Entry) -> tuple[Incoming, Read] | ImageError:
         """The picture waits in `spool`."""
 
         def reduce() -> tuple[Incoming, Read] | ImageError:
             try:
                 data = entry.read()
-                picture = self._engine.decoder.picture(
-                    data, picture_size(framed=framed, exported=bool(entry.digest))
-                )
+                picture = self._engine.decoder.picture(data)
             except ImageError as error:
                 return error.detached()
+            detailed = is_detailed(picture)
             image = StoredImage(
                 new_image_id(),
                 entry.name,
                 entry.digest or entry.checksum or digest_of(data),
                 len(picture) + self._features.bytes_per_image,
                 entry.boxes,
-                framed and is_detailed(picture),
+                detailed or not entry.digest,  # an export's picture may have been small
                 entry.metadata,
             )
-            return Incoming(entry.label or UNLABELLED, image, entry.id), spool.append(picture)
+            return Incoming(entry.label or UNLABELLED, image, entry.id, detailed), spool.append(picture)
 
         result = await self._engine.decode(reduce)
         terms.read += 1
@@ -202,4 +191,4 @@ def _ids_in(images: Mapping[Role, Sequence[Incoming]], contents: Contents) -> li
     stored = {
         (role, label, image.digest): image.id for role in images for label, image in rows_of(contents[role])
     }
-    return [stored[role, label, image.digest] for role in images for label, image, _ in images[role]]
+    return [stored[role, label, image.digest] for role in images for label, image, *_ in images[role]]

@@ -14,7 +14,7 @@ from fewsight.datasets.listing import File, digest_of, split_path, too_large
 from fewsight.datasets.selection import Kind, may_measure_in_pixels
 from fewsight.datasets.text import MAX_TEXT_BYTES, check_limit
 from fewsight.errors import ImageError
-from fewsight.images import Shape, has_more_frames, picture_size
+from fewsight.images import Shape, has_more_frames
 from fewsight_service.compute.engine import Engine
 from fewsight_service.episodes.loading.reader import Reader
 from fewsight_service.problems import BadImage, ConflictError, InvalidError
@@ -38,7 +38,6 @@ class Staged(NamedTuple):
     upload: Upload
     files: list[File]
     labels: GivenLabels | None
-    are_plain: bool
     animations: list[str]  # the paths of those that had more frames than their pictures
 
 
@@ -62,9 +61,7 @@ class Stager:
 
     async def open(self, tenant: str, name: str, listed: FileList) -> tuple[FileList, list[int], str]:
         """Begin or resume. Give the list with its kinds, the places still wanted, images last, and the token."""
-        header = listed.episode and await self._store.episodes.header(Address(tenant, listed.episode))
         listed = await asyncio.to_thread(self._with_kinds, listed)
-        listed = replace(listed, detailed=listed.detailed or bool(header and header.task().framed))
         settings = self._settings
         upload = await self._store.uploads.open(
             tenant, name, listed, settings.quota(tenant), settings.upload_seconds
@@ -133,11 +130,8 @@ class Stager:
                 if listed.labels is None
                 else GivenLabels(_as_named(files.pop(listed.labels)[0]), split_path(listed.root))
             )
-            are_plain = any(file.is_plain for file in kept)
             animations = [file.path for file in kept if file.has_more_frames]
-            return Staged(
-                upload, [file for some in files.values() for file in some], labels, are_plain, animations
-            )
+            return Staged(upload, [file for some in files.values() for file in some], labels, animations)
 
         return await asyncio.to_thread(build)
 
@@ -145,20 +139,16 @@ class Stager:
         await self._store.uploads.discard(tenant, name)
 
     async def _arrived(self, upload: Upload) -> dict[int, list[Arrived]]:
-        """By place in the list. An image that the episode holds, with a picture that is large enough, counts too."""
+        """By place in the list. An image that the episode holds, with a complete picture, counts too."""
         listed, arrived = upload.list, await self._store.uploads.arrived(upload)
         needs_originals = listed.is_export or listed.may_have_boxes
         if not listed.episode or needs_originals or not any(file.digest for file in listed.files):
             return arrived
         episode = await self._reader.find(Address(upload.address.tenant, listed.episode))
         images = images_of(*episode.contents.values()) if episode else []
-        held = {image.digest: image for image in images if image.detailed or not listed.detailed}
+        held = {image.digest: image for image in images if image.is_complete}
         return {
-            place: [
-                Arrived(
-                    file.path, "image", checksum=file.digest, is_plain=not image.detailed, held_as=image.id
-                )
-            ]
+            place: [Arrived(file.path, "image", checksum=file.digest, held_as=image.id)]
             for place, file in enumerate(listed.files)
             if file.kind == "image" and (image := held.get(file.digest or ""))
         } | arrived
@@ -175,7 +165,6 @@ class Stager:
         return replace(
             listed,
             files=[file._replace(kind=kind) for file, kind in zip(listed.files, kinds, strict=True)],
-            detailed=listed.detailed or "mask" in kinds,
         )
 
     async def _keep_zip(self, upload: Upload, reader: DataSetReader, place: int, sent: File) -> list[Arrived]:
@@ -183,8 +172,6 @@ class Stager:
         members = await asyncio.to_thread(reader.unzip, archive)
         kinds = await asyncio.to_thread(reader.wanted, members)
         is_export = any(file.parts[-1] == MANIFEST for file in kinds)
-        if "mask" in kinds.values():  # it may well be an inspection's
-            upload = upload._replace(list=replace(upload.list, detailed=True))
         files = [
             (f"data-{place}-{number}", file.path, kinds.get(file), file)
             for number, file in enumerate(members)
@@ -199,8 +186,6 @@ class Stager:
         images: int,
     ) -> list[Arrived]:
         """Store each file's picture or text under its field. `images` is how many its data set has."""
-        size = picture_size(framed=upload.list.detailed, exported=is_export)
-        is_plain = not (upload.list.detailed or is_export)
         needs_shapes = upload.list.may_have_boxes or any(
             may_measure_in_pixels(path) for _, path, kind, _ in files if kind
         )
@@ -215,11 +200,11 @@ class Stager:
                 if file.size > (limit := self._settings.max_image_bytes):
                     too_large(limit)
                 checksum = digest_of(data := file.read())
-                picture = self._engine.decoder.picture(data, size)
+                picture = self._engine.decoder.picture(data)
                 shape = self._engine.decoder.shape(data) if needs_shapes else None
             except ImageError as error:
                 return Arrived(path, kind, checksum=checksum, error=(error.code, error.message)), b""
-            arrived = Arrived(path, kind, len(picture), field, checksum, is_plain and picture != data)
+            arrived = Arrived(path, kind, len(picture), field, checksum)
             return arrived._replace(shape=shape, has_more_frames=has_more_frames(data)), picture
 
         arrived = {field: Arrived(path, None) for field, path, _, _ in files}

@@ -17,11 +17,26 @@ class Incoming(NamedTuple):
     label: str
     image: StoredImage
     exported_id: str | None = None
+    is_detailed: bool = False  # whether its picture holds more than an earlier release's may
+
+    def improves(self, held: StoredImage) -> bool:
+        """Whether it should take the place of this image of the same file."""
+        return self.is_detailed and not held.is_complete
 
 
 def add(manifest: Manifest, images: Sequence[Incoming]) -> Edited:
-    """An image whose bytes are already in its class is skipped."""
-    return extend(manifest, ((label, image) for label, image, _ in images))
+    """An image whose bytes are already in its class is skipped, unless it improves that one's picture."""
+    sent = {(each.label, each.image.digest): each for each in reversed(images)}
+    used = set[str]()
+
+    def improved(label: str, held: StoredImage) -> StoredImage:
+        if not ((new := sent.get((label, held.digest))) and new.improves(held)):
+            return held
+        used.add(new.image.id)
+        return held._replace(id=new.image.id, size=new.image.size, is_complete=True)
+
+    manifest = {label: [improved(label, held) for held in members] for label, members in manifest.items()}
+    return extend(manifest, ((label, image) for label, image, *_ in images if image.id not in used))
 
 
 def replace_classes(manifest: Manifest, images: Sequence[Incoming]) -> Edited:
@@ -39,14 +54,15 @@ def replace_all(manifest: Manifest, images: Sequence[Incoming]) -> Edited:
         if image.id not in exported
     }
 
-    def held_or(label: str, new: StoredImage) -> StoredImage:
+    def held_or(incoming: Incoming) -> StoredImage:
+        label, new, *_ = incoming
         old = held.get((label, new.digest), new)
-        kept = old if old.detailed >= new.detailed else new
+        kept = new if incoming.improves(old) else old._replace(is_complete=old.is_complete or new.is_complete)
         return kept._replace(
             name=new.name, boxes=new.boxes or old.boxes, metadata=new.metadata or old.metadata, covers=()
         )
 
-    return extend({}, ((label, new if id_ else held_or(label, new)) for label, new, id_ in images))
+    return extend({}, ((each.label, each.image if each.exported_id else held_or(each)) for each in images))
 
 
 def extend(manifest: Manifest, images: Iterable[tuple[str, StoredImage]]) -> Edited:

@@ -52,7 +52,7 @@ def upload(episode: StoredEpisode, images: Mapping[Role, Sequence[Incoming]], ed
     in_use = {image.id for _, image in rows_of(*(episode.contents | without).values())}
 
     def named(incoming: Incoming) -> Incoming:
-        label, image, wanted = incoming
+        image, wanted = incoming.image, incoming.exported_id
         if (
             not wanted
             or wanted in in_use
@@ -60,7 +60,7 @@ def upload(episode: StoredEpisode, images: Mapping[Role, Sequence[Incoming]], ed
         ):
             return incoming
         in_use.add(wanted)
-        return Incoming(label, image._replace(id=wanted), wanted)
+        return incoming._replace(image=image._replace(id=wanted))
 
     contents, notices = dict(episode.contents), []
     for role, incoming in images.items():
@@ -169,7 +169,7 @@ def _corrected(holdout: Manifest, sent: Sequence[Incoming]) -> Edited:
     rows = rows_of(holdout)
     staying, notices = relabelled(
         (Identity(label, image.name, image.digest) for label, image in rows),
-        [Identity(label, image.name, image.digest) for label, image, _ in sent],
+        [Identity(label, image.name, image.digest) for label, image, *_ in sent],
     )
     stale = {rows[place][1].digest: rows[place][1] for place in set(range(len(rows))).difference(staying)}
 

@@ -10,7 +10,7 @@ const PLAINLY = {
   weak_episode:
     "These classes are hard to tell apart, so answers are unsure. Check the labels and add examples. If they differ by a small defect, name the class that has none.",
   small_pictures:
-    "The stored pictures are small for this much detail. If your originals are larger, remove these examples and add them again.",
+    "The stored pictures are small for this much detail. If your originals are larger, add the same files again: each replaces its small picture.",
 };
 
 export class Notices {

@@ -5,7 +5,7 @@ import { cancelJob, change, newIdempotencyKey, runJob } from "../api/changes.js"
 import { askEncoding, askPlace } from "./intake.js";
 import { Staging } from "./staging.js";
 
-const STAGE_AGAIN = ["upload_not_found", "upload_incomplete", "upload_too_small"];
+const STAGE_AGAIN = ["upload_not_found", "upload_incomplete"];
 const TRIES = 3; // where the service answers with an error; a lost connection is tried for as long as it takes
 const LONGEST_WAIT = 15; // seconds
 
@@ -71,7 +71,7 @@ export class Upload {
 
   async #stage() {
     const { id, labels } = this.#uploads.destination;
-    const { name, role, onto, encoding, inspects } = this.note;
+    const { name, role, onto, encoding } = this.note;
     const options = { key: this.#key, signal: this.#stopping.signal };
     const staging = new Staging(name, this.#items, options, ({ total, arrived, share }) => {
       if (arrived > this.note.arrived) this.#failures = 0;
@@ -79,7 +79,7 @@ export class Upload {
       this.#show("sending", { share });
     });
     this.#show("sending");
-    await staging.begin({ episode: id, zip_encoding: encoding, inspects });
+    await staging.begin({ episode: id, zip_encoding: encoding });
     await staging.sendDeciding();
     const place =
       this.note.place ?? (role === "pool" ? { role } : await askPlace(await staging.layout(), { role, labels, onto }));
@@ -149,8 +149,7 @@ export class Upload {
     if (this.#stopping.signal.aborted) return this.#end();
     const mayGoOn = ++this.#failures < TRIES || !error.code;
     if (STAGE_AGAIN.includes(error.code)) {
-      const inspects = this.note.inspects || error.code === "upload_too_small";
-      this.#remember({ idempotencyKey: null, job: null, arrived: 0, inspects });
+      this.#remember({ idempotencyKey: null, job: null, arrived: 0 });
       return mayGoOn || this.#show("paused", { error });
     }
     if (error.readings) {
