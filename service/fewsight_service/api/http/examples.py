@@ -2,7 +2,9 @@
 
 _EPISODE = "$FEWSIGHT_URL/episodes/parts"
 _GEAR, _NUT, _STRANGER = (f"@example/queries/{name}.png" for name in ("gear", "nut", "stranger"))
-_SUPPORT = "-F gear=@example/support/gear/gear-1.png -F nut=@example/support/nut/nut-1.png"
+_SUPPORT = " ".join(
+    f"-F {name}=@example/support/{name}/{name}-{number}.png" for name in ("gear", "nut") for number in (1, 2)
+)
 
 
 def _curl(path: str, *options: str, root: str = _EPISODE) -> str:
