@@ -105,6 +105,7 @@ def _key(relief: _Relief, rng: random.Random) -> None:
 
 
 _CLASSES = {"bolt": _bolt, "gear": _gear, "nut": _nut, "spring": _spring}
+LABELS = tuple(_CLASSES)
 _PARTS: dict[str, Callable[[_Relief, random.Random], None]] = {
     **{f"support/{label}/{label}-{n}.png": part for label, part in _CLASSES.items() for n in range(1, 6)},
     "support/nut/misfiled.png": _spring,
@@ -125,6 +126,15 @@ def photos(count: int) -> dict[str, bytes]:
     parts = zip(range(1, count + 1), cycle(_CLASSES.items()))
     paths = {f"photos/{label}-{number}.png": part for number, (label, part) in parts}
     return {path: _picture(path, part) for path, part in paths.items()}
+
+
+def loose(label: str, rng: random.Random) -> Image.Image:
+    """One part of a class, on a transparent ground that it just fills."""
+    relief = _Relief(rng)
+    _CLASSES[label](relief, rng)
+    part = _light(relief.image, rng)
+    part.putalpha(relief.image.point(lambda height: 255 if height else 0))
+    return part.crop(part.getbbox())
 
 
 def _picture(seed: str, part: Callable[[_Relief, random.Random], None]) -> bytes:
