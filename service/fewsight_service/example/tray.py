@@ -12,7 +12,7 @@ from fewsight.results import Annotation
 from fewsight_service.example import parts
 
 _WIDTH, _HEIGHT = 640, 480
-_POSES = 40  # of each part, since drawing one takes longer than laying out a tray
+_POSES = 16  # of each part, since drawing one takes longer than laying out a tray
 _TRIES = 40  # to find a free place
 _FLOORS = [(58, 92, 128), (64, 100, 132), (52, 86, 118)]
 _COCO = "_annotations.coco.json"
@@ -74,7 +74,7 @@ def _lay(image: Image.Image, part: Image.Image, x: int, y: int) -> None:
 
 def _coco(folder: str) -> bytes:
     paths = [path for path in PATHS if path.startswith(f"{folder}/tray-")]
-    boxes = [(number, *each) for number, path in enumerate(paths) for each in _example(path)[1]]
+    boxes = [(number, each.label, each.box) for number, path in enumerate(paths) for each in _example(path)[1]]
     content = {
         "images": [
             {"id": number, "file_name": path.rsplit("/", 1)[1], "width": _WIDTH, "height": _HEIGHT}
