@@ -50,6 +50,7 @@ benchmark: .venv/.installed-benchmark
 	$(BIN)/python -m benchmarks.wild $(DATA)/wild/* --device $(DEVICE)
 	$(BIN)/python -m benchmarks.operators
 	$(BIN)/python -m benchmarks.inspection
+	$(BIN)/python -m benchmarks.objects
 	$(BIN)/python -m benchmarks.workflow
 	$(BIN)/python -m benchmarks.keeping
 	$(BIN)/python -m benchmarks.tenants

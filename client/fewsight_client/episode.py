@@ -17,10 +17,13 @@ from fewsight_client.options import (
     AnswerOptions,
     EpisodeOptions,
     ImageChange,
+    Objects,
     QueryOptions,
     UploadOptions,
     Version,
     by_label,
+    in_a_query,
+    in_json,
 )
 from fewsight_client.results import (
     Activity,
@@ -105,13 +108,19 @@ class Episode:
     def regions(self, image_id: str) -> Highlights:
         return Highlights(**self._transport.get(self._path("support", image_id, "regions")))
 
-    def export(self, path: str | os.PathLike[str], *, version: Version = None) -> None:
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        version: Version = None,
+        format: Literal["fewsight", "coco"] = "fewsight",
+    ) -> None:
         """A file that is there stays as it was, unless the whole export arrives."""
         target = Path(path).expanduser()
         partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
         try:
             with (
-                self._transport.download(self._path("export"), version=version) as chunks,
+                self._transport.download(self._path("export"), version=version, format=format) as chunks,
                 partial.open("wb") as file,
             ):
                 file.writelines(chunks)
@@ -135,6 +144,8 @@ class Episode:
         """What is left out stays; None clears it. All of `descriptions` are set in one change."""
         if "descriptions" in options:
             options["descriptions"] = by_label(options["descriptions"])
+        if (crop := options.get("crop")) is not None:
+            options["crop"] = list(map(float, crop))
         return _info(self._change("PATCH", json=options))
 
     def rename_classes(self, names: Mapping[str, str], *, merge: bool = False) -> EpisodeInfo:
@@ -156,18 +167,24 @@ class Episode:
     def set_boxes(self, image_id: str, boxes: Sequence[Box]) -> EpisodeInfo:
         return self.update_images({image_id: {"boxes": boxes}})
 
+    def set_objects(self, image_id: str, objects: Objects) -> EpisodeInfo:
+        """Everything of interest in a frame. One from the pool joins the support."""
+        return self.update_images({image_id: {"objects": objects}})
+
     def move(self, labels: Mapping[str, str | None], role: Role = "support") -> EpisodeInfo:
         """Labels or moves images, by id, as one change. With None an image keeps its label."""
         return self.update_images({id_: {"label": label, "role": role} for id_, label in labels.items()})
 
     def update_images(self, changes: Mapping[str, ImageChange]) -> EpisodeInfo:
-        """Sets the labels, roles, boxes or metadata of images, by id, as one change."""
+        """Sets the labels, roles, boxes, objects or metadata of images, by id, as one change."""
         images: list[dict[str, Any]] = [{"id": id_, **change} for id_, change in changes.items()]
         for image in images:  # numpy's numbers are no JSON
             if image.get("label") is not None:
                 image["label"] = str(image["label"])
             if "boxes" in image:
                 image["boxes"] = [list(map(float, box)) for box in image["boxes"]]
+            if "objects" in image:
+                image["objects"] = in_json(image["objects"])
         return _info(self._change("PATCH", "images", json={"images": images}))
 
     def remove(self, image_id: str, role: Role = "support") -> EpisodeInfo:
@@ -211,6 +228,7 @@ def _info(response: Response) -> EpisodeInfo:
 
 def _checked(options: Mapping[str, Any]) -> dict[str, Any]:
     """An empty list would vanish from the query, and so let every class compete."""
+    options = {**options, "box": in_a_query(options.get("box"))}
     if (classes := options.get("classes")) is None:
         return dict(options)
     if not (labels := [classes] if isinstance(classes, str) else list(map(str, classes))):

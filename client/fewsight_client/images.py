@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple, Protocol, TypeVar
 
 from fewsight_client.errors import ImageError
+from fewsight_client.options import Objects
 from fewsight_client.results import Metadata
 
 T = TypeVar("T")
@@ -25,11 +26,12 @@ class Pixels(Protocol):
 
 @dataclass(frozen=True)
 class Example:
-    """An image with a name, or metadata, of your own."""
+    """An image with a name or metadata of your own, or a frame with all of its `objects`."""
 
     image: "Image"
     name: str | None = None
     metadata: Metadata | None = None
+    objects: Objects | None = None
 
 
 Image = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Pixels | Example
@@ -40,6 +42,7 @@ class File(NamedTuple):
     data: bytes
     label: str | None = None
     metadata: Metadata | None = None
+    objects: list[dict[str, Any]] | None = None
 
 
 def read(image: Image, name: str) -> File | ImageError:
@@ -102,8 +105,8 @@ def parts(
 
 def body(files: list[File]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The query's parameters, and the request's keywords. JSON keeps any label exact."""
-    name, data, label, metadata = files[0]
-    if len(files) == 1 and data and metadata is None and not data.startswith(b"PK"):
+    name, data, label, metadata, objects = files[0]
+    if len(files) == 1 and data and metadata is None and objects is None and not data.startswith(b"PK"):
         return {"filename": name, "label": label}, {"content": data}
     images = [file._asdict() | {"data": base64.b64encode(file.data).decode()} for file in files]
     return {}, {"json": {"images": images}}

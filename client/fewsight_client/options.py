@@ -1,12 +1,14 @@
 """The keywords that calls take. They are the API's parameters, under the same names."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
-from fewsight_client.results import Box, Detail, Metadata, Method, Role
+from fewsight_client.results import Annotation, Box, Detail, Metadata, Method, Role
 
 Version = int | str | None
+Objects = Iterable[Mapping[str, Any] | Annotation]
+"""Each is `{"label": "nut", "box": [x0, y0, x1, y1]}`."""
 
 
 class EpisodeOptions(TypedDict, total=False):
@@ -17,6 +19,7 @@ class EpisodeOptions(TypedDict, total=False):
     normal_share: float | None
     unknown_below: float | None
     words: bool
+    crop: Sequence[float] | None
     descriptions: Mapping[Any, str | None]
     ttl_seconds: int | None
 
@@ -24,6 +27,18 @@ class EpisodeOptions(TypedDict, total=False):
 def by_label(descriptions: Mapping[Any, str | None]) -> dict[str, str | None]:
     """As JSON takes them. A label that is a number becomes its text, as an image's does."""
     return {str(label): text for label, text in descriptions.items()}
+
+
+def in_a_query(box: Sequence[float] | None) -> str | None:
+    return None if box is None else ",".join(repr(float(side)) for side in box)
+
+
+def in_json(objects: Objects | None) -> list[dict[str, Any]] | None:
+    """numpy's numbers are no JSON, and a label that is a number becomes its text."""
+    if objects is None:
+        return None
+    given = (each.model_dump() if isinstance(each, Annotation) else each for each in objects)
+    return [{"label": str(each["label"]), "box": list(map(float, each["box"]))} for each in given]
 
 
 class UploadOptions(TypedDict, total=False):
@@ -42,6 +57,7 @@ class ImageChange(TypedDict, total=False):
     label: str | None
     role: Role
     boxes: Sequence[Box]
+    objects: Objects | None
     metadata: Metadata | None
 
 
@@ -52,6 +68,7 @@ class AnswerOptions(TypedDict, total=False):
     tau0: float
     unknown_below: float | None
     max_error: float | None
+    min_score: float
 
 
 class QueryOptions(AnswerOptions, total=False):
@@ -62,3 +79,4 @@ class QueryOptions(AnswerOptions, total=False):
     regions: bool
     pictures: bool
     effort: Literal["auto", "full"]
+    box: Sequence[float] | None

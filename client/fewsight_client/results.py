@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 Method = Literal["icrl", "ipn"]
 Detail = Literal["standard", "high"]
+Task = Literal["classify", "inspect", "objects"]
 Role = Literal["support", "reject", "holdout", "pool"]
 Box = tuple[float, float, float, float]
 Metadata = dict[str, Any]
@@ -47,6 +48,7 @@ class Score(Result):
 class Evidence(Result):
     id: str | None
     name: str
+    box: Box | None = None
     similarity: float
     weight: float
 
@@ -61,10 +63,14 @@ class Highlights(Result):
     regions: list[Region]
 
 
-class Prediction(Result):
-    name: str
-    decision: str | None
+class Annotation(Result):
     label: str
+    box: Box
+
+
+class _Named(Result):
+    decision: str | None
+    label: str | None
     confidence: float
     scores: list[Score]
     reliability: float | None
@@ -74,12 +80,24 @@ class Prediction(Result):
     unknown: bool
     familiarity: float
     evidence: list[Evidence]
-    anomaly: float | None
-    heatmap: list[list[float]] | None
-    regions: list[Region] | None
     accepted: bool | None
     labels: list[str] | None
     metadata: Metadata | None
+
+
+class FoundObject(_Named):
+    label: str
+    box: Box
+    score: float
+
+
+class Prediction(_Named):
+    name: str
+    objects: list[FoundObject] | None = None
+    counts: dict[str, int] | None = None
+    anomaly: float | None
+    heatmap: list[list[float]] | None
+    regions: list[Region] | None
     id: str | None
     picture: str | None
 
@@ -98,6 +116,7 @@ class SupportImage(Result):
     weight: float
     suspect: bool
     boxes: list[Box]
+    box: Box | None = None
     metadata: Metadata | None
 
 
@@ -114,6 +133,15 @@ class ListedImage(Result):
     label: str | None
     confidence: float | None
     metadata: Metadata | None
+    objects: list[Annotation] | None = None
+
+
+class Frame(Result):
+    id: str
+    name: str
+    digest: str
+    objects: list[Annotation]
+    metadata: Metadata | None
 
 
 class EpisodeClass(Result):
@@ -128,6 +156,8 @@ class EpisodeSummary(Result):
     name: str | None
     method: Method
     normal: str | None
+    task: Task = "classify"
+    crop: Box | None = None
     detail: Detail
     normal_share: float | None
     unknown_below: float
@@ -145,6 +175,7 @@ class EpisodeSummary(Result):
 
 class EpisodeInfo(EpisodeSummary):
     classes: list[EpisodeClass]
+    frames: list[Frame] = []
     views: dict[str, float] = {}
     warnings: list[Notice]
     added: list[str] | None
@@ -175,15 +206,18 @@ class ClassScore(Result):
     precision: float | None
     recall: float | None
     unknown: int
+    ap50: float | None = None
+    counting_error: float | None = None
 
 
 class Mistake(Result):
     id: str | None
     name: str
-    label: str
-    predicted: str
+    label: str | None
+    predicted: str | None
     confidence: float
     decision: str | None
+    box: Box | None = None
 
 
 class Threshold(Result):
@@ -213,6 +247,10 @@ class Evaluation(Result):
     leaks: list[Leak]
     missed: float | None
     false_alarms: float | None
+    objects: int | None = None
+    ap50: float | None = None
+    mean_ap50: float | None = None
+    counting_error: float | None = None
     accepted: float | None
     warnings: list[Notice]
 

@@ -11,6 +11,7 @@ from typing import IO, Any, NamedTuple
 
 from fewsight_client.errors import FewsightError, ImageError
 from fewsight_client.images import PART_BYTES, Example, File, Image, printable, read, several, unreadable
+from fewsight_client.options import in_json
 from fewsight_client.results import Metadata
 
 
@@ -21,6 +22,7 @@ class Source(NamedTuple):
     content: Path | Callable[[], bytes] | ImageError
     label: str | None = None
     metadata: Metadata | None = None
+    objects: list[dict[str, Any]] | None = None
 
     def read(self) -> bytes:
         if isinstance(self.content, ImageError):
@@ -76,7 +78,7 @@ def in_hand(images: Mapping[Any, Iterable[Image]] | Iterable[Image], spool: IO[b
                 source = on_disk(Path(example.image).expanduser(), Path(example.name or example.image).name)
             else:
                 source = _spooled(read(example, f"{label or 'image'}[{number}]"), spool)
-            yield source._replace(label=label, metadata=example.metadata)
+            yield source._replace(label=label, metadata=example.metadata, objects=in_json(example.objects))
         if number < 0:
             raise FewsightError(f"The class {label!r} has no images." if label else "There are no images.")
 

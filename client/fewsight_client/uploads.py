@@ -18,7 +18,7 @@ from httpx import Response
 
 from fewsight_client.errors import ApiError, FewsightError, ImageError
 from fewsight_client.images import PART_BYTES, File, Image, body, parts, printable, too_large
-from fewsight_client.options import by_label
+from fewsight_client.options import by_label, in_a_query
 from fewsight_client.results import EpisodeInfo, Job, Notice, Problem, Role, Upload
 from fewsight_client.sources import Source, in_hand, on_disk, walk
 from fewsight_client.transport import PASSING, Transport, backoff, keyed, segment
@@ -45,6 +45,8 @@ class Uploader:
         labels, self._progress = self.params.pop("labels", None), self.params.pop("progress", None)
         descriptions = by_label(self.params.pop("descriptions", None) or {})
         self._body = {"descriptions": descriptions} if descriptions else None  # so any images are staged
+        self._crop = self.params.pop("crop", None)
+        self.params["crop"] = in_a_query(self._crop)
         if images is None:
             info = self._change({"empty": True}, json=self._body)
         elif isinstance(images, str | os.PathLike) and (path := Path(images).expanduser()).is_dir():
@@ -82,17 +84,24 @@ class Uploader:
         return self._staged(sources, {**listing, "source": "folder"})
 
     def _in_hand(self, images: Mapping[Any, Iterable[Image]] | Iterable[Image]) -> EpisodeInfo:
-        if self._is_labelled != isinstance(images, Mapping):
-            wanted = "a mapping from each label to its images" if self._is_labelled else "a list of images"
-            raise TypeError(f"These images must be a folder, a zip, or {wanted}.")
+        if isinstance(images, Mapping) and not self._is_labelled:
+            raise TypeError("These images must be a folder, a zip, or a list of images.")
         with tempfile.SpooledTemporaryFile(PART_BYTES) as spool:
             sources = list(in_hand(images, spool))
+            if self._is_labelled and any(each.label is None and each.objects is None for each in sources):
+                raise TypeError(
+                    "These images must be a folder, a zip, a mapping from each label to its images, "
+                    "or a list of `Example` with `objects`."
+                )
             if (
                 self._body
                 or len(list(parts(sources, lambda each: each.size, PART, self.transport.limits))) > 1
             ):
                 return self._staged(sources, {"source": "images"})
-            files = [File(each.path, self._image(each), each.label, each.metadata) for each in sources]
+            files = [
+                File(each.path, self._image(each), each.label, each.metadata, each.objects)
+                for each in sources
+            ]
         params, request = body(files)
         return self._change(params, **request)
 
@@ -101,9 +110,12 @@ class Uploader:
         most = self.transport.limits["max_image_bytes"]
         files = [
             {"path": each.path, "digest": each.digest(most), "label": each.label, "metadata": each.metadata}
+            | ({} if each.objects is None else {"objects": each.objects})
             for each in sources
         ]
         listing.update(files=files, episode=self.episode, zip_encoding=self.params.get("zip_encoding"))
+        if not self.role:  # or else it is the episode's own
+            listing["crop"] = None if self._crop is None else list(map(float, self._crop))
         name, attempts = _digest(self.role, listing, [each.stamp for each in sources]), itertools.count()
         while True:
             try:

@@ -15,6 +15,7 @@ from fewsight.results import (
     Confusion,
     Evaluation,
     Evidence,
+    FoundObject,
     Highlights,
     Leak,
     Mistake,
@@ -29,11 +30,11 @@ from fewsight.results import (
 )
 
 if TYPE_CHECKING:
-    from fewsight.library import Classifier, embed, suggest
+    from fewsight.library import Classifier, Frame, embed, suggest
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in ("Classifier", "embed", "suggest"):
+        if name not in ("Classifier", "Frame", "embed", "suggest"):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from fewsight import library
 
@@ -48,6 +49,8 @@ __all__ = [
     "Evaluation",
     "Evidence",
     "FewsightError",
+    "FoundObject",
+    "Frame",
     "Highlights",
     "ImageError",
     "Leak",

@@ -11,23 +11,26 @@ from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypedDict, Type
 import torch
 from torch import Tensor
 
-from fewsight.encoder.features import Features, PatchTokens, Scan
+from fewsight.encoder.features import Features, FrameTokens, PatchTokens, Scan
 from fewsight.episode import explain as explaining
 from fewsight.episode.decide import Decision, global_stage, local_stage
 from fewsight.episode.early import Early, decide_early, exit_for
 from fewsight.episode.fit import Support
 from fewsight.episode.fit import fit as fit_episode
+from fewsight.episode.frames import frame_prediction
 from fewsight.episode.outcomes import Outcomes
 from fewsight.episode.predict import predictions
 from fewsight.episode.state import FittedState
+from fewsight.images.parts import out_of
 from fewsight.inference import inference
-from fewsight.measure.evaluation import Scored, measured_by
+from fewsight.measure.counting import HoldoutFrame, labels_found
+from fewsight.measure.evaluation import Scored, ScoredFrame, measured_by
 from fewsight.measure.leaks import Identified, find_leaks
 from fewsight.measure.promise import Promise
 from fewsight.nn import Heads
 from fewsight.results import Box, Effort, Highlights, Options, Prediction
 from fewsight.tasks import Task
-from fewsight.tasks.base import PatchScores
+from fewsight.tasks.base import Found, PatchScores
 from fewsight.tasks.highlights import of_boxes
 
 Result = TypeVar("Result")
@@ -41,6 +44,7 @@ class Fetchers(TypedDict, total=False):
     """How to get each view. Support images go by their places, and queries by the numbers that the caller gave."""
 
     tokens: Callable[[Mapping[int, list[Scan]]], Mapping[int, PatchTokens]]
+    frames: Callable[[list[int]], Mapping[int, FrameTokens]]  # by their places among the frames
     patches: Callable[[list[int]], Mapping[int, Tensor]]
     glances: Callable[[list[int]], Tensor]
     queries: Callable[[list[int]], Queries]
@@ -51,7 +55,7 @@ class Fetchers(TypedDict, total=False):
 class Need(NamedTuple):
     """A key of `Fetchers`, and the argument for that fetcher."""
 
-    view: Literal["tokens", "patches", "glances", "queries", "seconds", "query_patches"]
+    view: Literal["tokens", "frames", "patches", "glances", "queries", "seconds", "query_patches"]
     images: Any
 
 
@@ -94,14 +98,16 @@ def run(steps: Steps[Result], **fetchers: Unpack[Fetchers]) -> Result:
 def with_tokens(
     task: Task, embeddings: Tensor, labels: Sequence[str], dct_hashes: Tensor | None
 ) -> Steps[Task]:
-    """Give the task the support's `tokens`, if it needs any. The rest of a fit can then run in another process."""
+    """Give the task the `tokens` or `frames` that it needs. The rest of a fit can then run in another process."""
     if scans := task.scans(embeddings, labels, dct_hashes):
         return replace(task, tokens=(yield Need("tokens", scans)))
+    if frames := task.frames_to_scan():
+        return replace(task, frames=(yield Need("frames", frames)))
     return task
 
 
 def fit(heads: Heads, support: Support) -> Steps[FittedState]:
-    """Fit an episode. It needs `tokens` if the task does, and `seconds` if the first encoder isn't enough."""
+    """Fit an episode. It needs `tokens` or `frames` if the task does, and `seconds` if one encoder isn't enough."""
     task = yield from with_tokens(support.task, support.embeddings, support.labels, support.dct_hashes)
     state = fit_episode(heads, support := replace(support, task=task))
     if state.second != "wanted":
@@ -110,9 +116,20 @@ def fit(heads: Heads, support: Support) -> Steps[FittedState]:
     return fit_episode(heads, replace(support, seconds=(yield Need("seconds", list(range(images))))))
 
 
-def decide(heads: Heads, state: FittedState, images: list[int], options: Options) -> Steps[list[Decided]]:
-    """Look closer only while unsure: a glance, the full look, the second encoder, and then the local stage."""
+def decide(
+    heads: Heads, state: FittedState, images: list[int], options: Options, own: Tensor | None = None
+) -> Steps[list[Decided]]:
+    """Look closer only while unsure: a glance, the full look, the second encoder, and then the local stage.
+
+    `own` holds the views that no encoder gives, by the images' numbers.
+    """
     parts: list[Decided] = []
+
+    def whole(features: Features) -> Features:
+        if own is None:
+            return features
+        embeddings = features.embeddings.to(own.device)
+        return replace(features, embeddings=torch.cat([embeddings, own[images].to(embeddings)], 1))
 
     def finish(some: list[int], effort: Effort, seen: FittedState, decision: Decision) -> Steps[None]:
         for start in range(0, len(some), _AT_ONCE):
@@ -121,7 +138,7 @@ def decide(heads: Heads, state: FittedState, images: list[int], options: Options
             parts.append(Decided(some[span], effort, seen, part))
 
     def unsure(look: Early, features: Features) -> Steps[list[int]]:
-        rows, seen, decision = decide_early(heads, state, look, features, options)
+        rows, seen, decision = decide_early(heads, state, look, whole(features), options)
         yield from finish(
             [images[row] for row in rows], "glance" if look == "glance" else "full", seen, decision
         )
@@ -141,7 +158,7 @@ def decide(heads: Heads, state: FittedState, images: list[int], options: Options
         seconds = (yield Need("seconds", images)).to(heads.device)
         features = replace(features, embeddings=torch.cat([features.embeddings, seconds], 1))
     if images:
-        yield from finish(images, "full", state, global_stage(heads, state, features, options, scores))
+        yield from finish(images, "full", state, global_stage(heads, state, whole(features), options, scores))
     return parts
 
 
@@ -161,11 +178,16 @@ def _locally(
 
 
 def answer(
-    heads: Heads, state: FittedState, images: list[int], options: Options, promise: Promise | None = None
+    heads: Heads,
+    state: FittedState,
+    images: list[int],
+    options: Options,
+    promise: Promise | None = None,
+    own: Tensor | None = None,
 ) -> Steps[list[Prediction]]:
     """Give each query's prediction, in the order of `images`."""
     answers: dict[int, Prediction] = {}
-    for part in (yield from decide(heads, state, images, options)):
+    for part in (yield from decide(heads, state, images, options, own)):
         encoders = heads.config.encoders[: 1 + (part.state.second == "used")]
         made = predictions(part.state, part.decision, options, promise, part.effort, encoders)
         answers.update(zip(part.images, made, strict=True))
@@ -173,13 +195,18 @@ def answer(
 
 
 def outcomes(
-    heads: Heads, state: FittedState, images: list[int], labels: Sequence[str], options: Options
+    heads: Heads,
+    state: FittedState,
+    images: list[int],
+    labels: Sequence[str],
+    options: Options,
+    own: Tensor | None = None,
 ) -> Steps[Outcomes]:
     """Give what the last look comes to for images with these labels. Memory doesn't grow with their patches."""
-    parts = []
+    parts = [Outcomes.none()]
     for start in range(0, len(images), _AT_ONCE):
         span = slice(start, start + _AT_ONCE)
-        (part,) = yield from decide(heads, state, images[span], replace(options, effort="full"))
+        (part,) = yield from decide(heads, state, images[span], replace(options, effort="full"), own)
         parts.append(Outcomes.of(state, part.decision, labels[span]))
     return Outcomes.join(parts)
 
@@ -192,6 +219,25 @@ def score(
     tested = holdout.subset(places)
     found = yield from outcomes(heads, state, places, [image.label for image in tested.images], options)
     return Scored.without(find_leaks(state, tested, support), tested.images, found)
+
+
+def answer_frame(
+    heads: Heads, state: FittedState, found: Found, options: Options, promise: Promise | None = None
+) -> Steps[Prediction]:
+    """Name what was found in a frame. The queries that it needs are the objects' crops, by their numbers."""
+    crops, for_crops = list(range(len(found.boxes))), replace(options, regions=False)
+    named = yield from answer(heads, state, crops, for_crops, promise, found.views)
+    return frame_prediction(state.classes, found, named, options)
+
+
+def score_frame(
+    heads: Heads, state: FittedState, frame: HoldoutFrame, found: Found, options: Options
+) -> Steps[ScoredFrame]:
+    """`answer_frame` for a frame of the holdout, whose objects were found under `counting.for_scoring`."""
+    boxes = [out_of(box, frame.crop) for box in found.boxes]
+    labels = labels_found(boxes, frame.objects or ())
+    named = yield from outcomes(heads, state, list(range(len(boxes))), labels, options, found.views)
+    return ScoredFrame(frame.id, frame.name, frame.objects or (), boxes, found.scores, named)
 
 
 def explain(state: FittedState, place: int, boxes: Sequence[Box]) -> Steps[Highlights]:

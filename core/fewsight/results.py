@@ -1,5 +1,6 @@
 """What a classifier is asked, and what it answers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -10,6 +11,8 @@ Stage = Literal["global", "local"]
 Effort = Literal["glance", "full"]
 Role = Literal["support", "reject", "holdout", "pool"]
 Detail = Literal["standard", "high"]
+TaskName = Literal["classify", "inspect", "objects"]
+ExportFormat = Literal["fewsight", "coco"]
 Box = tuple[float, float, float, float]
 """x0, y0, x1, y1, in fractions of the upright image's width and height."""
 
@@ -21,6 +24,8 @@ NORMAL_SHARE = 0.9
 """The share of parts that an inspection expects to be good, unless its `normal_share` says otherwise."""
 UNKNOWN_BELOW = 0.05
 """The familiarity under which an answer is unknown, unless the query or its episode says otherwise."""
+MAX_OBJECTS = 300
+"""That a frame may hold, unless the service is set otherwise."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +49,11 @@ class Options:
     """Only these compete."""
     effort: Literal["auto", "full"] = "auto"
     """`auto` stops looking once the answer is sure. `full` asks every encoder that the episode uses."""
+    box: Box | None = None
+    """The part of each image to look at."""
+    min_score: float = 0.5
+    """Objects that are less likely to be one are left out."""
+    max_objects: int = MAX_OBJECTS
 
     def __post_init__(self) -> None:
         if self.method not in ("icrl", "ipn"):
@@ -56,6 +66,8 @@ class Options:
             raise FewsightError("top_k and tau0 must be at least 1, and unknown_below from 0 to 1.")
         if not all(0 < share < 1 for share in (self.max_error, self.coverage) if share is not None):
             raise FewsightError("max_error and coverage must lie between 0 and 1.")
+        if not 0 <= self.min_score <= 1:
+            raise FewsightError("min_score must be from 0 to 1.")
         if self.classes is not None and not self.classes:
             raise FewsightError("`classes` must name at least one class.")
         if self.transductive and (self.promises or self.use_pool):
@@ -66,7 +78,8 @@ class Options:
     @property
     def deciding(self) -> "Options":
         """Only those that a holdout's outcomes depend on."""
-        return Options(method=self.method, tau0=self.tau0, use_pool=self.use_pool, classes=self.classes)
+        names = ("method", "tau0", "use_pool", "classes", "min_score", "max_objects")
+        return Options(**{name: getattr(self, name) for name in names})
 
     @property
     def promises(self) -> bool:
@@ -92,6 +105,8 @@ class Annotation:
 
 @dataclass(frozen=True)
 class SupportImage:
+    """An image of a class or, where the task is `objects`, one object in the frame `name`."""
+
     label: str
     name: str
     path: str
@@ -106,6 +121,8 @@ class SupportImage:
     more_like: str | None = None
     """The other class that it is most like."""
     metadata: Metadata | None = field(default=None, hash=False)
+    box: Box | None = None
+    """Of an object."""
 
 
 @dataclass(frozen=True)
@@ -143,8 +160,8 @@ class Highlights:
 class Prediction:
     decision: str | None = field(init=False)
     """What to act on: the label, or None if the answer is unknown or, under `max_error`, not accepted."""
-    label: str
-    """The nearest class, whatever the decision."""
+    label: str | None
+    """The nearest class, whatever the decision. None only for a frame in which no object was found."""
     confidence: float
     """The chance that `label` is right, allowing that the image may be of no class. At most 0.5 if `unknown`."""
     scores: list[Score]
@@ -166,9 +183,28 @@ class Prediction:
     effort: Effort = "full"
     encoders: list[str] = field(default_factory=list)
     """The models that looked at the image, by name."""
+    objects: "list[FoundObject] | None" = None
+    """Where the task is `objects`: the surest first. The other fields are then those of the first."""
+    counts: dict[str, int] | None = None
+    """How many of `objects` have each class as their decision."""
+
+    @property
+    def parts(self) -> Sequence["Prediction"]:
+        """Its objects if it is a frame's, and otherwise itself."""
+        return [self] if self.objects is None else self.objects
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "decision", None if self.unknown or self.accepted is False else self.label)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FoundObject(Prediction):
+    """An object in a frame, with the prediction for its crop."""
+
+    label: str
+    box: Box
+    score: float
+    """The chance that it is an object at all."""
 
 
 @dataclass(frozen=True)
@@ -213,18 +249,25 @@ class ClassScore:
     recall: float | None
     unknown: int
     """How many of its images came out unknown."""
+    ap50: float | None = None
+    """Of objects: COCO's average precision at an overlap of 0.5."""
+    counting_error: float | None = None
+    """Of objects: by how many a frame's count is wrong, on average."""
 
 
 @dataclass(frozen=True)
 class Mistake:
     id: str | None
     name: str
-    label: str
-    predicted: str
-    """The nearest class. It is the label itself for a normal image that came out unknown."""
+    label: str | None
+    """None for an object that was found where none is marked."""
+    predicted: str | None
+    """The nearest class, which may be right if the answer was unknown. None for an object that wasn't found."""
     confidence: float
     decision: str | None
     """None if the answer was unknown."""
+    box: Box | None = None
+    """Of an object."""
 
 
 @dataclass(frozen=True)
@@ -268,7 +311,15 @@ class Evaluation:
     thresholds: list[Threshold]
     leaks: list[Leak]
     missed: float | None = None
-    """With a normal class: the share of defects that pass as normal."""
+    """With a normal class: the share of defects that pass as normal. Of objects: the share that aren't found."""
     false_alarms: float | None = None
-    """With a normal class: the share of normal images that don't."""
+    """With a normal class: the share of normal images that don't. Of objects found: the share that aren't marked."""
+    objects: int | None = None
+    """How many are marked in a holdout of frames. `accuracy` is then of those and of the false finds."""
+    ap50: float | None = None
+    """COCO's average precision at an overlap of 0.5, for any object, whatever its label."""
+    mean_ap50: float | None = None
+    """The mean of the classes' own."""
+    counting_error: float | None = None
+    """By how many a frame's `counts` are wrong, summed over the classes, on average."""
     warnings: list[Notice]

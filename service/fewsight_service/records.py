@@ -7,15 +7,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, cast
 
+from fewsight.datasets.marks import MarkedSupport, boxes_in_picture
 from fewsight.datasets.words import effective_descriptions
-from fewsight.results import Box, Detail, Method, Notice, Role
+from fewsight.images.parts import WHOLE
+from fewsight.results import Annotation, Box, Detail, Method, Notice, Role
 from fewsight.tasks import Task, task_for
 
 ROLES: tuple[Role, ...] = ("support", "reject", "holdout", "pool")
 UNLABELLED = ""
-"""The class that holds the pool, and the rejects that never had one. No label is empty."""
+"""The class that holds the pool, the frames of objects, and the rejects that never had one. No label is empty."""
 ETAG_DIGITS = 12
 _TOKEN_BYTES = 12
 
@@ -26,6 +28,17 @@ def new_token() -> str:
 
 def new_image_id() -> str:
     return f"img_{secrets.token_hex(10)}"
+
+
+def crop_id(image_id: str, part: Box) -> str:
+    """Name a part of an image's picture, which has features of its own."""
+    return f"{image_id}@{','.join(map(repr, part))}"
+
+
+def split_id(id_: str) -> tuple[str, Box | None]:
+    """Give the id of the image that an id stands for and, for a `crop_id`, the part."""
+    image_id, _, part = id_.partition("@")
+    return image_id, cast(Box, tuple(map(float, part.split(",")))) if part else None
 
 
 def now() -> int:
@@ -64,6 +77,8 @@ class Header:
     normal_share: float | None = None  # these two are None while they follow the default
     unknown_below: float | None = None
     words: bool = False
+    crop: Box | None = None
+    finds_objects: bool = False  # follows from its support
     version: int = 0  # grows with each change of the support, the rejects or the options
     class_count: int = 0
     image_count: int = 0
@@ -83,9 +98,11 @@ class Header:
         ""  # that last changed the pool, and then `kept_queries`, if a query has joined it since
     )
 
-    def task(self, boxes: Mapping[int, Sequence[Box]] | None = None) -> Task:
-        """Give the task that its settings call for. It says which pictures, views and tokens the episode needs."""
-        return task_for(self.normal, self.detail, boxes, self.normal_share)
+    def task(self) -> Task:
+        """Give the task, less what it takes from the support. It says which pictures and views the episode needs."""
+        return task_for(
+            self.normal, self.detail, None, self.normal_share, MarkedSupport() if self.finds_objects else None
+        )
 
     @property
     def fit_revision(self) -> str:
@@ -123,6 +140,9 @@ class StoredImage(NamedTuple):
     covers: tuple[
         "StoredImage", ...
     ] = ()  # its class's earlier copies of the same bytes, back when it leaves
+    objects: tuple[Annotation, ...] | None = None  # of a frame, which has no label
+    object_class_ids: tuple[str, ...] = ()  # in the holdout, where its objects' labels follow from them
+    crop: Box | None = None  # the part of the original that its picture holds
 
 
 Manifest = dict[str, list[StoredImage]]  # by label, in order; no class is empty; never changed in place
@@ -210,14 +230,38 @@ class Snapshot(NamedTuple):
         return ids_of(self.manifest, self.rejects)
 
     @property
+    def examples(self) -> Manifest:
+        """What the classes are learned from: their images or, for objects, their crops, each under a `crop_id`."""
+        if not (marked := self._marked):
+            return {label: images for label, images in self.manifest.items() if label != UNLABELLED}
+        images, crops = images_of(self.manifest), Manifest()
+        for place, label, box, part in marked.examples:
+            crop = images[place]._replace(
+                id=crop_id(images[place].id, part), boxes=(box,) if box else (), objects=None
+            )
+            crops.setdefault(label, []).append(crop)
+        return crops
+
+    @property
+    def reject_ids(self) -> list[str]:
+        """As the fit reads them. Beside objects, each is a close-up."""
+        ids = ids_of(self.rejects)
+        return [crop_id(id_, WHOLE) for id_ in ids] if self.header.finds_objects else ids
+
+    def task(self) -> Task:
+        header, images = self.header, images_of(self.manifest) if self.header.normal else []
+        boxes = {place: boxes for place, image in enumerate(images) if (boxes := boxes_in_picture(image))}
+        return task_for(header.normal, header.detail, boxes, header.normal_share, self._marked)
+
+    @property
     def classes(self) -> dict[str, str]:
         """Every class, with its own description if it has one. Those without images come last."""
-        return {**dict.fromkeys(self.manifest, ""), **self.described}
+        return {**dict.fromkeys(self.examples, ""), **self.described}
 
     @property
     def members(self) -> dict[str, list[StoredImage]]:
-        """The manifest, and the classes that have no images too."""
-        return {label: self.manifest.get(label, []) for label in self.classes}
+        """The manifest, and the classes that have no images of their own too."""
+        return {label: self.manifest.get(label, []) for label in (*self.manifest, *self.classes)}
 
     @property
     def descriptions(self) -> dict[str, str]:
@@ -230,6 +274,14 @@ class Snapshot(NamedTuple):
 
     def without_words(self) -> "Snapshot":
         return self._replace(header=replace(self.header, words=False), described=_NOTHING)
+
+    @property
+    def _marked(self) -> MarkedSupport | None:
+        if not self.header.finds_objects:
+            return None
+        return MarkedSupport.of(
+            (label, each, each.digest) for label, images in self.manifest.items() for each in images
+        )
 
 
 class Version(NamedTuple):

@@ -20,7 +20,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from fewsight.errors import FewsightError
-from fewsight.results import Role
+from fewsight.results import MAX_OBJECTS, Role
 
 MIB = 1 << 20
 GIB = 1 << 30
@@ -50,6 +50,7 @@ class Limits(BaseModel):
     max_holdout: PositiveInt = 20_000
     max_pool: PositiveInt = 20_000
     max_rejects: PositiveInt = 2_000
+    max_objects: PositiveInt = MAX_OBJECTS
     max_tags: PositiveInt = 20
     max_versions: PositiveInt = 20
     max_label_length: PositiveInt = 200

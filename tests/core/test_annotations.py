@@ -28,11 +28,6 @@ FORMATS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def _accepted(monkeypatch):
-    monkeypatch.setattr("fewsight.datasets.folders._refuse_objects", lambda listing: None)
-
-
 def in_pixels(entries, size=(WIDTH, HEIGHT)):
     return {
         entry.name.removesuffix(".jpg"): [

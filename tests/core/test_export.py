@@ -154,7 +154,7 @@ def test_an_export_can_be_written_to_a_stream():
 @pytest.mark.parametrize(
     ("manifest", "code"),
     [
-        (b'{"version": 3}', "newer_export"),
+        (b'{"version": 4}', "newer_export"),
         (b"", "bad_manifest"),
         (b"[" * 50_000, "bad_manifest"),
         (b'{"version": "1"}', "bad_manifest"),

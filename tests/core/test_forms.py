@@ -23,11 +23,11 @@ def exported():
         Exported(
             "AC/DC", "a.heic", "a" * 64, png("ring", 0, 16), "img_a", ((0, 0, 1, 1),), metadata='{"n":1}'
         ),
-        Exported("cat", "b.png", "b" * 64, png("ring", 1, 16), class_metadata='{"sku":7}'),
+        Exported("cat", "b.png", "b" * 64, png("ring", 1, 16)),
         Exported("cat", "c.png", "c" * 64, png("ring", 2, 16), role="holdout"),
         Exported("", "d.png", "d" * 64, png("ring", 3, 16), role="pool"),
     ]
-    write_export(file := io.BytesIO(), images, {"name": "Pets"})
+    write_export(file := io.BytesIO(), images, {"name": "Pets"}, metadata={"cat": '{"sku":7}'})
     with zipfile.ZipFile(file) as archive:
         return {path: archive.read(path) for path in archive.namelist()}
 

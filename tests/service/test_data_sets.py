@@ -66,8 +66,3 @@ def test_a_box_is_measured_against_the_original_and_a_fault_changes_nothing(serv
     with Client(service.url) as api, pytest.raises(ApiError, match=cause):
         api.create(write(tmp_path, files), id="misfit")
     assert service.client.get(path).status_code == 404
-
-
-def test_objects_are_refused(client):
-    response = client.post("/episodes", content=sets.zipped(sets.images() | sets.voc()))
-    assert "gear, hex nut" in refused(response, 422, "objects_unsupported")["detail"]

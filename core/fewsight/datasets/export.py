@@ -21,6 +21,7 @@ from fewsight.datasets.listing import (
     EpisodeOptions,
     File,
     LayoutError,
+    clean_box,
     clean_name,
     digest_of,
     metadata_of,
@@ -29,7 +30,7 @@ from fewsight.datasets.names import FileNames, stem
 from fewsight.datasets.text import MAX_JSON_BYTES, MAX_RECORD_LENGTH, MAX_TEXT_BYTES, Lines, check_json_values
 from fewsight.errors import ImageError
 from fewsight.images import media_type
-from fewsight.results import Box, Detail, Metadata, Method, Role
+from fewsight.results import Annotation, Box, Detail, Metadata, Method, Role
 
 MANIFEST = "fewsight-manifest.jsonl"
 ROLE_FOLDERS: dict[str, Role] = {
@@ -38,7 +39,9 @@ ROLE_FOLDERS: dict[str, Role] = {
     "fewsight-pool": "pool",
 }
 """Beside the support's class folders. Within them, an image that has a label lies in a folder of that name."""
-FORMAT_VERSION = 2
+FRAMES_FOLDER = "fewsight-frames"
+"""In place of a class folder, for the frames, whose objects are in the manifest."""
+FORMAT_VERSION = 3
 
 _MANIFEST_BYTES_PER_IMAGE = 16 * 1024  # more than the longest line that is written
 _YEAR_9999 = 253_370_764_800_000
@@ -53,7 +56,8 @@ class Exported(NamedTuple):
     boxes: tuple[Box, ...] = ()
     role: Role = "support"
     metadata: str = ""
-    class_metadata: str = ""
+    objects: tuple[Annotation, ...] | None = None
+    crop: Box | None = None
 
 
 class _Options(BaseModel, strict=True):
@@ -65,6 +69,7 @@ class _Options(BaseModel, strict=True):
     normal_share: float | None = Field(None, gt=0, lt=1)
     unknown_below: float | None = Field(None, ge=0, le=1)
     words: bool = False
+    crop: list[float] | None = None
 
 
 class DescribedClass(BaseModel, strict=True):
@@ -73,6 +78,12 @@ class DescribedClass(BaseModel, strict=True):
 
 
 _DESCRIBED = TypeAdapter(dict[str, DescribedClass])
+_METADATA = TypeAdapter(dict[str, Metadata])
+
+
+class _Object(BaseModel, strict=True):
+    label: str
+    box: list[float]
 
 
 class ManifestLine(BaseModel, strict=True):
@@ -87,6 +98,8 @@ class ManifestLine(BaseModel, strict=True):
     boxes: list[list[float]] = []
     metadata: Metadata | None = None
     class_metadata: Metadata | None = None  # on the first line of a class
+    objects: list[_Object] | None = None
+    crop: list[float] | None = None  # the part of the original that the file holds
 
 
 class ExportManifest(NamedTuple):
@@ -94,6 +107,7 @@ class ExportManifest(NamedTuple):
     lines: Iterator[ManifestLine]
     role_folders: Mapping[str, Role]
     described: Mapping[str, DescribedClass]
+    metadata: Mapping[str, Metadata]  # of the classes that have only objects
 
 
 def write_export(
@@ -103,9 +117,11 @@ def write_export(
     described: Mapping[str, str] | None = None,
     metadata: Mapping[str, str] | None = None,
 ) -> None:
-    """Write the zip one image at a time. `file` need not be seekable. `metadata` is the `described` classes'."""
+    """Write the zip one image at a time. `file` need not be seekable. `metadata` is the classes'."""
+    metadata = metadata or {}
     folders: dict[str, str] = {}
     folder_names = FileNames()
+    folder_names.claim(FRAMES_FOLDER)
     file_names: dict[str, FileNames] = defaultdict(FileNames)
     lines = []
     with zipfile.ZipFile(file, "w") as archive:
@@ -114,14 +130,11 @@ def write_export(
                 folders[image.label] = folder_names.claim(image.label)
             parts = (
                 f"fewsight-{image.role}" if image.role != "support" else "",
-                folders.get(image.label, ""),
+                folders.get(image.label, "") if image.objects is None else FRAMES_FOLDER,
             )
-            folder, suffix = (
-                "/".join(filter(None, parts)),
-                ".png" if media_type(image.picture) == "image/png" else ".jpg",
-            )
+            folder, suffix = "/".join(filter(None, parts)), suffix_of(image.picture)
             path = f"{folder}/{file_names[folder].claim(stem(image.name))}{suffix}"
-            _add(archive, path, image.picture)
+            add_member(archive, path, image.picture)
             line = ManifestLine(
                 path=path,
                 label=image.label,
@@ -131,12 +144,16 @@ def write_export(
                 id=image.id,
                 boxes=list(map(list, image.boxes)),
                 metadata=metadata_of(image.metadata),
-                class_metadata=metadata_of(image.class_metadata) if is_first else None,
+                class_metadata=metadata_of(metadata.get(image.label, "")) if is_first else None,
+                objects=None
+                if image.objects is None
+                else [_Object(label=each.label, box=list(each.box)) for each in image.objects],
+                crop=image.crop and list(image.crop),
             )
             lines.append(line.model_dump_json(exclude_defaults=True))
-        unwritten = {label: text for label, text in (metadata or {}).items() if label not in folders}
+        unwritten = {label: text for label, text in metadata.items() if label not in folders}
         header = _header(options or {}, described or {}, unwritten)
-        _add(archive, MANIFEST, "".join(f"{line}\n" for line in (header, *lines)).encode())
+        add_member(archive, MANIFEST, "".join(f"{line}\n" for line in (header, *lines)).encode())
 
 
 def _header(options: EpisodeOptions, described: Mapping[str, str], metadata: Mapping[str, str]) -> str:
@@ -145,6 +162,8 @@ def _header(options: EpisodeOptions, described: Mapping[str, str], metadata: Map
         for label, text in described.items()
     }
     header = {"format": "fewsight-export", "version": FORMAT_VERSION, "episode": options}
+    if of_objects := {label: metadata_of(text) for label, text in metadata.items() if label not in classes}:
+        header["metadata"] = of_objects
     if classes:
         header["classes"] = _DESCRIBED.dump_python(classes, exclude_defaults=True)
     return json.dumps(header)
@@ -167,8 +186,15 @@ def read_manifest(file: File, images: int = 0) -> ExportManifest:
             )
         options = _Options.model_validate(header.get("episode", {})).model_dump(exclude_unset=True)
         described = _DESCRIBED.validate_python(header.get("classes", {}))
+        metadata = _METADATA.validate_python(header.get("metadata", {}))
+        if crop := options.get("crop"):
+            options["crop"] = clean_box(crop)
     return ExportManifest(
-        cast(EpisodeOptions, options), _lines(file, records), ROLE_FOLDERS if version > 1 else {}, described
+        cast(EpisodeOptions, options),
+        _lines(file, records),
+        ROLE_FOLDERS if version > 1 else {},
+        described,
+        metadata,
     )
 
 
@@ -191,7 +217,11 @@ def _damage_named(file: File) -> Iterator[None]:
         raise damaged(file) from None
 
 
-def _add(archive: zipfile.ZipFile, path: str, data: bytes) -> None:
+def suffix_of(picture: bytes) -> str:
+    return ".png" if media_type(picture) == "image/png" else ".jpg"
+
+
+def add_member(archive: zipfile.ZipFile, path: str, data: bytes) -> None:
     info = zipfile.ZipInfo(path)  # its fixed date makes the same episode give the same bytes
     info.external_attr = 0o100644 << 16
     # Deflated in form only: streaming unzippers can't find the end of a stored member of unstated size.

@@ -108,7 +108,6 @@ class DataSetReader:
                 given=self.labels,
                 strays_to_pool=self.strays_to_pool,
             ).lay_out()
-            _refuse_objects(listing)
         else:
             listing, used = Listing([image.as_entry(None) for image in images], _not_examples(masks)), set()
         _check_count(len(listing.entries), self.max_files)
@@ -176,19 +175,6 @@ class DataSetReader:
 def read_folder(path: str | os.PathLike[str], *, labelled: bool = True) -> Listing:
     """The images under a folder, sorted by path."""
     return DataSetReader(labelled=labelled).folder(Path(path))
-
-
-def _refuse_objects(listing: Listing) -> None:
-    """No task learns from objects yet. This is the only place that stands in their way: delete it with that task."""
-    frames = [
-        entry for some in listing.adding_to("support").values() for entry in some if entry.objects is not None
-    ]
-    if labels := sorted({each.label for frame in frames for each in frame.objects or ()}):
-        raise LayoutError(
-            "objects_unsupported",
-            f"This data set marks objects with boxes: {some_of(labels, len(labels))}, in {len(frames):,} images such "
-            f"as {frames[0].path}. Fewsight learns from whole images. Crop the objects into a folder for each class.",
-        )
 
 
 def _not_examples(masks: Sequence[File]) -> list[Notice]:

@@ -4,12 +4,14 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from fewsight.datasets.export import MANIFEST, ManifestLine, damaged, read_manifest
+from fewsight.datasets.export import FRAMES_FOLDER, MANIFEST, ManifestLine, damaged, read_manifest
 from fewsight.datasets.listing import (
     MAX_PATH_LENGTH,
     Entry,
     File,
+    LayoutError,
     Listing,
+    clean_box,
     clean_boxes,
     clean_label,
     clean_metadata,
@@ -19,7 +21,7 @@ from fewsight.datasets.listing import (
 from fewsight.datasets.structure import above, outside_any_class
 from fewsight.datasets.words import clean_description
 from fewsight.errors import ImageError
-from fewsight.results import Role
+from fewsight.results import Annotation, Role
 
 
 def find_manifest(images: Sequence[File], texts: Sequence[File]) -> File | None:
@@ -34,7 +36,7 @@ def read_export(
     images: Sequence[File], manifest: File, max_label_length: int, *, labelled: bool, strays_to_pool: bool
 ) -> Listing:
     """The classes are below the manifest. Of that, only what describes one of the images is kept."""
-    options, lines, roles, classes = read_manifest(manifest, len(images))
+    options, lines, roles, classes, of_objects = read_manifest(manifest, len(images))
     paths = [unicodedata.normalize("NFC", "/".join(each.parts[len(manifest.parts) - 1 :])) for each in images]
     unrecorded = dict(zip(paths, images, strict=True))
     labels = {folder: folder for _, folder in (_folders_of(path, roles) for path in paths)}
@@ -48,7 +50,7 @@ def read_export(
             if line.class_metadata:
                 metadata[folder] = clean_metadata(line.class_metadata)
         if image := unrecorded.pop(line.path, None):
-            recorded[image] = _as_recorded(image, line)
+            recorded[image] = _as_recorded(image, line, max_label_length)
     if len(ids := [entry.id for entry in recorded.values() if entry.id]) != len(set(ids)):
         raise damaged(manifest)
 
@@ -61,7 +63,21 @@ def read_export(
                 raise outside_any_class(image)
             role = "pool"
         label = clean_label(labels[folder], max_label_length) if folder and role != "pool" else None
-        placed.append((role, replace(recorded.get(image) or image.as_entry(None), label=label)))
+        entry = recorded.get(image) or image.as_entry(None)
+        if folder == FRAMES_FOLDER and entry.objects is None and role in ("support", "holdout"):
+            raise LayoutError(
+                "missing_label",
+                f"{image.path} has been added or changed since the export, so its objects aren't known. Move it out.",
+            )
+        is_frame = folder == FRAMES_FOLDER
+        placed.append(
+            (
+                role,
+                replace(
+                    entry, label=None if is_frame else label, objects=entry.objects if is_frame else None
+                ),
+            )
+        )
     listing = Listing.of(placed)
     removed = had_images.difference(entry.label for entry in listing.entries)  # with their folders
     described = {
@@ -73,6 +89,7 @@ def read_export(
         listing,
         options=options,
         metadata={label: clean_metadata(each.metadata) for label, each in described.items() if each.metadata}
+        | {label: clean_metadata(each) for label, each in of_objects.items() if labelled}
         | {labels[each]: text for each, text in metadata.items()},
         described={label: clean_description(each.description) for label, each in described.items()},
     )
@@ -85,7 +102,7 @@ def _folders_of(path: str, roles: Mapping[str, Role]) -> tuple[Role, str]:
     return role, folders[0] if folders else ""
 
 
-def _as_recorded(image: File, line: ManifestLine) -> Entry:
+def _as_recorded(image: File, line: ManifestLine, max_label_length: int) -> Entry:
     """The image with all that the manifest says of it, unless its file has been replaced since the export."""
     entry = image.as_entry(None)
     try:
@@ -101,4 +118,11 @@ def _as_recorded(image: File, line: ManifestLine) -> Entry:
         id=line.id,
         boxes=clean_boxes(line.boxes),
         metadata=clean_metadata(line.metadata),
+        objects=None
+        if line.objects is None
+        else tuple(
+            Annotation(clean_label(each.label, max_label_length), clean_box(each.box))
+            for each in line.objects
+        ),
+        crop=clean_box(line.crop) if line.crop else None,
     )

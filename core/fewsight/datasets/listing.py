@@ -59,6 +59,8 @@ class File:
     """For a file that is far larger unpacked than as it came, so that it need never be whole in memory."""
     shape: "Shape | None" = None
     """The original's, where `read` gives only its reduced picture."""
+    crop: Box | None = None
+    """The part of the original that such a picture holds, if not all."""
 
     @classmethod
     def at(
@@ -85,7 +87,13 @@ class File:
 
     def as_entry(self, label: str | None) -> "Entry":
         return Entry(
-            label, clean_name(self.parts[-1]), self.path, self.size, self.read, checksum=self.checksum
+            label,
+            clean_name(self.parts[-1]),
+            self.path,
+            self.size,
+            self.read,
+            checksum=self.checksum,
+            crop=self.crop,
         )
 
 
@@ -105,6 +113,7 @@ class Entry:
     checksum: str | None = None  # its file's
     objects: tuple[Annotation, ...] | None = None
     """All that is in the frame, which may be nothing; None if it isn't annotated so. A frame has no `label`."""
+    crop: Box | None = None  # the part of the original that `read` gives, if it has been cut already
 
 
 class EpisodeOptions(TypedDict, total=False):
@@ -118,6 +127,7 @@ class EpisodeOptions(TypedDict, total=False):
     normal_share: float | None
     unknown_below: float | None
     words: bool
+    crop: Box | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -230,14 +240,26 @@ def clean_boxes(boxes: Sequence[Sequence[float]]) -> tuple[Box, ...]:
         raise LayoutError(
             "invalid_box", f"There are {len(boxes):,} boxes; the limit for an image is {MAX_BOXES}."
         )
-    for box in boxes:
-        if len(box) != 4 or not (_spans(box[0], box[2]) and _spans(box[1], box[3])):
-            raise LayoutError(
-                "invalid_box",
-                f"The box {str(list(box))[:80]} is not within the picture. A box is [x0, y0, x1, y1], in fractions of "
-                "the width and the height: 0 <= x0 < x1 <= 1, and the same for y.",
-            )
-    return tuple((float(x0), float(y0), float(x1), float(y1)) for x0, y0, x1, y1 in boxes)
+    return tuple(map(clean_box, boxes))
+
+
+def clean_box(box: Sequence[float]) -> Box:
+    if len(box) != 4 or not (_spans(box[0], box[2]) and _spans(box[1], box[3])):
+        raise LayoutError(
+            "invalid_box",
+            f"The box {str(list(box))[:80]} is not within the picture. A box is [x0, y0, x1, y1], in fractions of "
+            "the width and the height: 0 <= x0 < x1 <= 1, and the same for y.",
+        )
+    x0, y0, x1, y1 = map(float, box)
+    return x0, y0, x1, y1
+
+
+def parse_box(text: str) -> Box:
+    """From x0,y0,x1,y1."""
+    try:
+        return clean_box(list(map(float, text.split(","))))
+    except ValueError:
+        raise LayoutError("invalid_box", f"The box {text[:80]!r} is not four numbers: x0,y0,x1,y1.") from None
 
 
 def _spans(low: float, high: float) -> bool:

@@ -43,6 +43,10 @@ def may_measure_in_pixels(path: str) -> bool:
     return path.lower().endswith((".json", ".xml"))
 
 
+def may_mark_objects(path: str) -> bool:
+    return may_measure_in_pixels(path) or path.lower().endswith(".txt")
+
+
 def is_hidden(parts: Parts, exports: Container[Parts]) -> bool:
     """An export's class may have any name, even one that a file server's folder once gave it."""
     return any(

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,16 +16,35 @@ from PIL import Image, ImageOps
 from fewsight.datasets.disk import read_file
 from fewsight.datasets.folders import DataSetReader
 from fewsight.datasets.label_files import GivenLabels
-from fewsight.datasets.listing import Entry, File, LayoutError, Listing, clean_boxes, clean_label, clean_name
+from fewsight.datasets.listing import (
+    Entry,
+    File,
+    LayoutError,
+    Listing,
+    clean_box,
+    clean_boxes,
+    clean_label,
+    clean_name,
+)
 from fewsight.datasets.paths import Endings, parts_of
 from fewsight.errors import ImageError
 from fewsight.images.deep import of_array
 from fewsight.images.levels import png_info, stretch_of
 from fewsight.images.rendering import flatten
+from fewsight.results import Annotation
 
 PathLike = str | os.PathLike[str]
 ImageSource = PathLike | bytes | bytearray | memoryview | IO[bytes] | Image.Image | NDArray[Any] | Entry
-Images = PathLike | Mapping[Any, Iterable[ImageSource]] | Iterable[ImageSource]
+
+
+class Frame(NamedTuple):
+    """An image with all that is of interest in it: `[{"label": "nut", "box": [x0, y0, x1, y1]}]`, or `[]`."""
+
+    image: ImageSource
+    objects: Iterable[Mapping[str, Any]]
+
+
+Images = PathLike | Mapping[Any, Iterable[ImageSource]] | Iterable[ImageSource] | Iterable[Frame]
 
 _LARGEST_COPY = (2048, 2048)
 
@@ -92,12 +111,18 @@ def several(images: Iterable[ImageSource]) -> Iterable[ImageSource]:
 
 @contextmanager
 def open_images(images: Images, *, labelled: bool) -> Iterator[Listing]:
-    """A folder or a zip; or else each label's images if they are `labelled`, and any images if not."""
+    """A folder or a zip; or else each label's images or some frames if they are `labelled`, and any images if not."""
     if isinstance(images, str | os.PathLike):
         with open_listing(Path(images).expanduser(), labelled=labelled) as listing:
             yield listing
     elif not labelled:
-        yield Listing([as_entry(image, name=f"image[{n}]") for n, image in enumerate(several(images))], [])
+        yield Listing(
+            [
+                as_entry(image, name=f"image[{n}]")
+                for n, image in enumerate(several(cast(Iterable[ImageSource], images)))
+            ],
+            [],
+        )
     elif isinstance(images, Mapping):
         entries: list[Entry] = []
         for label, members in images.items():
@@ -109,7 +134,26 @@ def open_images(images: Images, *, labelled: bool) -> Iterator[Listing]:
             entries += found
         yield Listing(entries, [])
     else:
-        raise TypeError("Labelled images are a folder, a zip, or a mapping from each label to its images.")
+        yield Listing([_frame(each, f"frame[{n}]") for n, each in enumerate(images)], [])
+
+
+def _frame(frame: object, name: str) -> Entry:
+    if not isinstance(frame, Frame):
+        raise TypeError(
+            "Labelled images are a folder, a zip, a mapping from each label to its images, or a list of `Frame`."
+        )
+    entry = as_entry(frame.image, None, name)
+    try:
+        objects = [
+            Annotation(clean_label(str(each["label"])), clean_box(each["box"])) for each in frame.objects
+        ]
+    except (KeyError, TypeError):
+        raise LayoutError(
+            "invalid_box", f'{entry.path}: each object must be {{"label": …, "box": [x0, y0, x1, y1]}}.'
+        ) from None
+    except LayoutError as error:
+        raise LayoutError(error.code, f"{entry.path}: {error.message}") from None
+    return replace(entry, objects=tuple(objects))
 
 
 def with_boxes(entries: Sequence[Entry], boxes: Mapping[str, Sequence[Sequence[float]]]) -> list[Entry]:

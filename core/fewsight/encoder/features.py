@@ -71,6 +71,13 @@ class PatchTokens(NamedTuple):
         return (self.coarse,) if self.fine is None else (self.coarse, self.fine)
 
 
+class FrameTokens(NamedTuple):
+    """A support frame's patch tokens, from which its objects are learned."""
+
+    tokens: Tensor  # [view, row, column, depth, channel], int8: of the frame, and of its mirror image
+    pixels: int  # of the picture that they were read from
+
+
 Scan = Literal["upright", "turned", "fine"]
 """The parts of `PatchTokens`, which are computed and cached apart."""
 

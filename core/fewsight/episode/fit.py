@@ -47,6 +47,7 @@ class Support:
     def nbytes(self) -> int:
         """Of its features, with which a fit's time grows."""
         tokens = [scale for each in self.task.tokens.values() for scale in each.scales]
+        tokens += [each.tokens for each in self.task.frames.values()]
         return sum(each.nbytes for each in (*vars(self).values(), *tokens) if isinstance(each, Tensor))
 
 
@@ -73,7 +74,7 @@ class _Look(NamedTuple):
 def fit(heads: Heads, support: Support) -> FittedState:
     """Fit an episode, for both methods. The result depends on neither the support's order nor its classes' labels.
 
-    If the state's `second` is `wanted`, it is complete without that encoder, but should be fitted again with `seconds`.
+    If the state's `second` is `wanted`, it classifies without that encoder, but should be fitted again with `seconds`.
     """
     device, task, images = heads.device, support.task, len(support.labels)
     embeddings, dct_hashes, rejects, glances, seconds = (
@@ -123,7 +124,7 @@ def fit(heads: Heads, support: Support) -> FittedState:
     return FittedState(
         classes=classes,
         warnings=cast(Airn, heads.airn[0]).warnings(grouping) + fitted.warnings + unused,
-        task=fitted.task,
+        task=task.completed(fitted.task) if is_final else fitted.task,
         rejects=last.rejects,
         words=words,
         second="unused" if not is_wanted else "used" if is_final else "wanted",
@@ -148,7 +149,12 @@ def with_pool(state: FittedState, pool: Tensor) -> FittedState:
     Strangers among them are passed over. An unsure episode is left alone, as is one with a class of only words.
     """
     space = state.space
-    if state.task.reader or not state.has_all_images or state.task.logit_scale < _MIN_LOGIT_SCALE:
+    if (
+        state.task.reader
+        or state.task.finder
+        or not state.has_all_images
+        or state.task.logit_scale < _MIN_LOGIT_SCALE
+    ):
         return state
     projected = space.project(pool.to(space.prototypes.device))
     projected = projected[space.calibration.familiarity(space.scores(projected).amax(1)) >= _LEAST_FAMILIAR]
@@ -161,11 +167,13 @@ def with_pool(state: FittedState, pool: Tensor) -> FittedState:
 def _look(
     heads: Heads, task: Task, ordered: SupportOrder, embeddings: Tensor, rejects: Tensor | None
 ) -> _Look:
+    embeddings = task.with_own_views(heads, embeddings)
     distinct, grouping = embeddings[ordered.order[ordered.distinct]].float(), ordered.distinct_grouping
     rows = grouping.left_out_rows
     space, prototypes, evidence = whole = fit_space(heads, distinct, grouping, ordered.unrelated)
     fitted, turned_away = task.fit(heads, WholeImageFit(ordered, distinct, whole)), None
     if rejects is not None:
+        rejects = task.with_own_views(heads, rejects, are_rejects=True)
         to_classmate = space.nearest_member(space.support[rows], grouping.index[rows], but=rows)
         turned_away = Rejects.fit(space.project(rejects), space.support[rows], to_classmate)
     kept = _to_keep(fitted.task.space, prototypes.support, embeddings, ordered)

@@ -15,6 +15,8 @@ def notices(state: FittedState, name_of: Callable[[int], str]) -> list[Notice]:
     for place, group in enumerate(state.near_duplicates.tolist()):
         members[group].append(place)
     groups = [list(map(name_of, places)) for places in members.values() if len(places) > 1]
+    if state.task.finder:  # parts of one kind are meant to look alike
+        groups = []
     found = [
         Notice(
             "near_duplicates",

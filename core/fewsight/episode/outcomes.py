@@ -42,6 +42,11 @@ class Outcomes:
             *(each.cpu() for each in (predicted, probability, familiarity, sureness, truth, true_odds))
         )
 
+    @classmethod
+    def none(cls) -> Self:
+        numbers, values = torch.zeros(0, dtype=torch.long), torch.zeros(0)
+        return cls(numbers, values, values, values, numbers, values)
+
     def confidence(self, unknown_below: float) -> Tensor:
         return self.probability * membership(self.familiarity, unknown_below)
 

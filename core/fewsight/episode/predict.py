@@ -8,6 +8,7 @@ from torch import Tensor
 from fewsight.episode.decide import Decision
 from fewsight.episode.outcomes import Outcomes, Promise, log_odds, membership
 from fewsight.episode.state import FittedState
+from fewsight.images.parts import out_of
 from fewsight.inference import inference
 from fewsight.results import Effort, Evidence, Options, Prediction, Score
 from fewsight.tasks.highlights import of_favour
@@ -57,7 +58,11 @@ def predictions(
         if promise and options.coverage is not None:
             included = ranks[query][log_odds(best[query, None])[0] >= promise.include_from]
             prediction = replace(prediction, labels=[state.classes[number] for number in included.tolist()])
-        made.append(_with_regions(prediction, state, decision, query, numbers[0], options))
+        prediction = _with_regions(prediction, state, decision, query, numbers[0], options)
+        if options.box and prediction.regions:
+            regions = [replace(each, box=out_of(each.box, options.box)) for each in prediction.regions]
+            prediction = replace(prediction, regions=regions)
+        made.append(prediction)
     return made
 
 

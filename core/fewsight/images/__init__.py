@@ -4,16 +4,19 @@ from fewsight.images.decoder import Decoder, ImageLimits, Pixels, has_more_frame
 from fewsight.images.formats import IMAGE_SUFFIXES
 from fewsight.images.pictures import (
     DETAILED,
+    FRAME,
     PLAIN,
     PictureSize,
     is_detailed,
     is_plain_jpeg,
     media_type,
+    picture_size,
 )
 from fewsight.images.shapes import Shape
 
 __all__ = [
     "DETAILED",
+    "FRAME",
     "IMAGE_SUFFIXES",
     "PLAIN",
     "Decoder",
@@ -25,6 +28,7 @@ __all__ = [
     "is_detailed",
     "is_plain_jpeg",
     "media_type",
+    "picture_size",
     "resized",
     "square",
 ]

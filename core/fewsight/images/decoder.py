@@ -19,10 +19,12 @@ from fewsight.images.deep import ARRAY_MAGIC, DeepImage, as_deep, open_array
 from fewsight.images.formats import foreign_bytes, unsupported
 from fewsight.images.levels import StretchedPixels, stretch_of
 from fewsight.images.masks import marked
+from fewsight.images.parts import area, in_pixels
 from fewsight.images.pictures import DETAILED, PLAIN, PictureSize, compress, is_bare, reduced, round_trip
 from fewsight.images.quiet import silence_decoders
 from fewsight.images.rendering import flatten, to_srgb, upright_turn
 from fewsight.images.shapes import Shape
+from fewsight.results import Box
 
 Pixels = NDArray[np.uint8]  # [row, column, 3]
 
@@ -64,11 +66,14 @@ class Decoder:
         with self._open(data) as image:
             return self._render(image, data, pixels)
 
-    def picture(self, data: bytes, size: PictureSize = DETAILED) -> bytes:
-        """The copy of an image that is stored.
+    def picture(self, data: bytes, size: PictureSize = DETAILED, part: Box | None = None) -> bytes:
+        """The copy of an image that is stored, or of a part of it, which is cut before anything is reduced.
 
         A file that already is such a copy comes back unchanged, so that an export imports to the same bytes.
         """
+        if part:
+            with self._open(data) as image:
+                return compress(self._render(image, data, size.pixels, part), size, was_lossy=False)
         shown, is_picture = self._reduce(data, size)
         return data if is_picture else compress(shown, size, was_lossy=data.startswith(_JPEG_MAGIC))
 
@@ -83,6 +88,10 @@ class Decoder:
     def no_sharper_than(self, data: bytes, pixels: int, *, are_plain_jpegs: bool) -> Image.Image:
         """`as_stored` for an inspection whose normal pictures have so many pixels, and may be `PLAIN`."""
         size = PLAIN if are_plain_jpegs and pixels <= PLAIN.pixels else DETAILED
+        return self.shrunk(data, size, pixels)
+
+    def shrunk(self, data: bytes, size: PictureSize, pixels: int) -> Image.Image:
+        """`as_stored`, reduced to so many pixels at most."""
         return _shrunk(self.as_stored(data, size), pixels)
 
     def pixels(self, data: bytes, size: int) -> Pixels:
@@ -125,10 +134,15 @@ class Decoder:
             raise ImageError("corrupt_image", f"The image is damaged or incomplete: {error}") from error
 
     @contextmanager
-    def _decoded(self, image: Image.Image | DeepImage, data: bytes, pixels: int) -> Iterator[Image.Image]:
-        """With at least so many pixels, if it has them. Its memory is reserved within the block."""
+    def _decoded(
+        self, image: Image.Image | DeepImage, data: bytes, pixels: int, part: Box | None = None
+    ) -> Iterator[Image.Image]:
+        """With at least so many pixels in all, or in that part, if it has them. Its memory is reserved meanwhile."""
         _check_size(math.prod(image.size), self.limits.max_declared_pixels, "pixels")
         wanted = reduced(image.size, pixels)
+        if part:
+            scale = min(1, math.sqrt(pixels / (area(part) * math.prod(image.size))))
+            wanted = math.ceil(scale * image.size[0]), math.ceil(scale * image.size[1])
         if isinstance(image, DeepImage):
             decoded = math.prod(image.size) * max(3, image.bands) // 3
             peak = math.prod(image.size) * image.bands * _PEAK_BYTES_PER_SAMPLE
@@ -140,12 +154,17 @@ class Decoder:
         with self._reserve(peak):
             yield image.read() if isinstance(image, DeepImage) else _loaded(image, data, wanted)
 
-    def _render(self, image: Image.Image | DeepImage, data: bytes, pixels: int) -> Image.Image:
-        with self._decoded(image, data, math.ceil(_NEAR_ENOUGH * pixels)) as image:
-            small = _shrunk(flatten(image), pixels)
+    def _render(
+        self, image: Image.Image | DeepImage, data: bytes, pixels: int, part: Box | None = None
+    ) -> Image.Image:
+        with self._decoded(image, data, math.ceil(_NEAR_ENOUGH * pixels), part) as image:
+            flat, turn = flatten(image), upright_turn(image)
+            if part:  # which is given in the upright image
+                flat, turn = flat if turn is None else flat.transpose(turn), None
+                flat = flat.crop(in_pixels(part, flat.size))
+            small = _shrunk(flat, pixels)
         shown = to_srgb(small, image.info.get("icc_profile"))
         shown.info = stretch.info if (stretch := stretch_of(small)) else {}
-        turn = upright_turn(image)
         return shown if turn is None else shown.transpose(turn)
 
     @contextmanager

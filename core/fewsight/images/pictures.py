@@ -20,6 +20,8 @@ DETAILED = PictureSize(448 * 448, 256_000, 448 * 448)
 """Any episode may become an inspection: enough for 1,024 patches, and lossless if that fits, for faint defects."""
 PLAIN = PictureSize(320 * 320, 56_000, 128 * 128)
 """What earlier releases stored for an episode without a normal class."""
+FRAME = PictureSize(1024 * 1024, 700_000, 448 * 448)
+"""For a frame of objects, from which their crops are cut."""
 
 _LONGEST_SIDE = 2048
 _JPEG_QUALITIES = (95, 90, 80, 60, 30, 10, 1)
@@ -27,6 +29,11 @@ _PNG_WORST_CASE = 1.1  # its size for each byte of samples
 _BAND_ROWS, _BAND_EVERY = 8, 64  # the rows from which a PNG's size is estimated
 _PLAIN_INFO = {"jfif", "jfif_version", "jfif_unit", "jfif_density", "dpi"}
 _ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
+
+
+def picture_size(*, of_objects: bool, exported: bool = False) -> PictureSize:
+    """An export's pictures are kept as they are, whatever its episode's task is by now."""
+    return FRAME if of_objects or exported else DETAILED
 
 
 def reduced(size: tuple[int, int], pixels: int) -> tuple[int, int]:

@@ -9,19 +9,23 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import Any, Self, TypeVar, Unpack, get_args
 
+from fewsight.datasets.coco_export import check_has_objects, write_coco
 from fewsight.datasets.export import write_export
 from fewsight.datasets.listing import (
     Entry,
     EpisodeOptions,
     LayoutError,
     Listing,
+    clean_box,
     clean_label,
     clean_metadata,
     metadata_of,
 )
+from fewsight.datasets.marks import finds_objects, labels_in
 from fewsight.datasets.sources import (
+    Frame,
     Images,
     ImageSource,
     as_entry,
@@ -39,15 +43,14 @@ from fewsight.datasets.words import (
 )
 from fewsight.encoder.features import Features
 from fewsight.episode.notices import notices
-from fewsight.episode.state import FittedState
 from fewsight.errors import FewsightError, ImageError
 from fewsight.library.answering import Answerer
-from fewsight.library.fitting import fit
+from fewsight.library.fitting import fit, taught
 from fewsight.library.keywords import FitKeywords, QueryKeywords
 from fewsight.library.models import shared_model
-from fewsight.library.records import record
+from fewsight.library.records import records
 from fewsight.measure.advice import labelling_order
-from fewsight.measure.evaluation import evaluation
+from fewsight.measure.counting import evaluation_of
 from fewsight.measure.report import report
 from fewsight.model.embedding import Embedder
 from fewsight.model.sets import ImageSet, Progress
@@ -55,8 +58,10 @@ from fewsight.results import (
     NORMAL_SHARE,
     PATCHES,
     UNKNOWN_BELOW,
+    Box,
     Detail,
     Evaluation,
+    ExportFormat,
     Highlights,
     Metadata,
     Method,
@@ -67,15 +72,18 @@ from fewsight.results import (
     Report,
     Role,
     SupportImage,
+    TaskName,
 )
 from fewsight.system import replacing
 from fewsight.tasks import task_for
+
+Answer = TypeVar("Answer", bound=Prediction)
 
 _LABELLED = ("support", "holdout")
 
 
 class Classifier:
-    """Made by `from_folder`, `from_images`, `from_words` or `load`. It never changes, and threads may share it."""
+    """Made by `from_folder`, `from_images`, `from_frames`, `from_words` or `load`. Threads may share it."""
 
     classes: tuple[str, ...]
     support: tuple[SupportImage, ...]
@@ -85,6 +93,9 @@ class Classifier:
     """What answers unless a call says otherwise: an export's own, or else `icrl`."""
     normal: str | None
     detail: Detail
+    crop: Box | None
+    """The part of every image that it looks at."""
+    task: TaskName
     words: bool
     """Whether a class without a description is described by its label."""
 
@@ -101,6 +112,7 @@ class Classifier:
         normal_share: float | None = None,
         unknown_below: float | None = None,
         words: bool | None = None,
+        crop: Sequence[float] | None = None,
         descriptions: Mapping[Any, str | None] | None = None,
         boxes: Mapping[str, Sequence[Sequence[float]]] | None = None,
         metadata: Mapping[Any, Metadata] | None = None,
@@ -121,7 +133,10 @@ class Classifier:
             raise FewsightError(f"unknown_below must be from 0 to 1, not {unknown_below!r}.")
         self._normal_share = exported.get("normal_share") if normal_share is None else float(normal_share)
         self._unknown_below = exported.get("unknown_below") if unknown_below is None else float(unknown_below)
-        labels = {str(entry.label) for entry in listing.entries}
+        self.crop = exported.get("crop") if crop is None else clean_box(crop)
+        support = with_boxes(listing.entries, boxes or {})
+        of_objects = finds_objects([(entry.label, entry) for entry in support], self.normal)
+        labels = set(labels_in(support))
         self.words = exported.get("words", False) if words is None else words
         self._described = described_classes(
             listing.described, clean_descriptions(descriptions or {}), labels, words=self.words
@@ -141,7 +156,7 @@ class Classifier:
 
         given: dict[Role, Images | None] = {"reject": rejects, "pool": pool, "holdout": holdout}
         with ExitStack() as stack:
-            entries = {"support": with_boxes(listing.entries, boxes or {}), **listing.others}
+            entries = {"support": support, **listing.others}
             self._of_the_files = list(listing.warnings)
             for role, images in given.items():
                 if images is not None:
@@ -161,6 +176,8 @@ class Classifier:
                 self._embedder,
                 framed=task.framed,
                 skip_unreadable=skip_unreadable,
+                crop=self.crop,
+                of_objects=of_objects,
             )
             self._learn(
                 {
@@ -193,6 +210,12 @@ class Classifier:
     def from_images(cls, images: Mapping[Any, Iterable[ImageSource]], **options: Unpack[FitKeywords]) -> Self:
         """From each label's images: paths, bytes, open files, PIL images or RGB arrays."""
         with open_images(images, labelled=True) as listing:
+            return cls(listing, **options)
+
+    @classmethod
+    def from_frames(cls, frames: Iterable[Frame], **options: Unpack[FitKeywords]) -> Self:
+        """From images in which every object of interest has a label and a box."""
+        with open_images(frames, labelled=True) as listing:
             return cls(listing, **options)
 
     @classmethod
@@ -230,9 +253,13 @@ class Classifier:
         grown._learn(sets)
         return grown
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """As an export: a zip that `load`, the command line and the service all read."""
-        images = chain.from_iterable(each.exported(role, self._metadata) for role, each in self._sets.items())
+    def save(self, path: str | os.PathLike[str], *, format: ExportFormat = "fewsight") -> None:
+        """As an export: a zip that `load`, the command line and the service all read. Objects can also be `coco`."""
+        if format not in get_args(ExportFormat):
+            raise FewsightError(f"The format must be fewsight or coco, not {format!r}.")
+        if format == "coco":
+            check_has_objects(self.task)
+        images = chain.from_iterable(each.exported(role) for role, each in self._sets.items())
         options = EpisodeOptions(
             name=self._name,
             method=self.method,
@@ -241,9 +268,13 @@ class Classifier:
             normal_share=self._normal_share,
             unknown_below=self._unknown_below,
             words=self.words,
+            crop=self.crop,
         )
         with replacing(Path(path).expanduser()) as partial_file, partial_file.open("wb") as file:
-            write_export(file, images, options, self._described, self._metadata)
+            if format == "coco":
+                write_coco(file, images)
+            else:
+                write_export(file, images, options, self._described, self._metadata)
 
     @property
     def normal_share(self) -> float | None:
@@ -293,7 +324,7 @@ class Classifier:
     def records(
         self, images: Iterable[ImageSource], **options: Unpack[QueryKeywords]
     ) -> list[dict[str, Any]]:
-        """One flat row an image, in order: `pandas.DataFrame(classifier.records(paths))`."""
+        """One flat row an image, or an object, in order: `pandas.DataFrame(classifier.records(paths))`."""
         names: deque[str] = deque()
 
         def entries() -> Iterator[Entry]:
@@ -301,7 +332,8 @@ class Classifier:
                 names.append((entry := as_entry(image, name=f"image[{number}]")).path)
                 yield entry
 
-        return [record(names.popleft(), answer) for answer in self.classify_many(entries(), **options)]
+        answers, of_objects = self.classify_many(entries(), **options), self.task == "objects"
+        return [row for answer in answers for row in records(names.popleft(), answer, of_objects=of_objects)]
 
     def report(self) -> Report:
         """Leave-one-out: how well each support image is classified by the others."""
@@ -310,7 +342,7 @@ class Classifier:
     def evaluate(self, **options: Unpack[QueryKeywords]) -> Evaluation:
         """Scores the holdout."""
         asked = self._options(options)
-        return evaluation(self._state, self._answerer.scored(asked.deciding), asked.unknown_below)
+        return evaluation_of(self._state, self._answerer.scored(asked.deciding), asked)
 
     def promise_warnings(self, **options: Unpack[QueryKeywords]) -> tuple[Notice, ...]:
         """Why the holdout can't support that `max_error` or `coverage`, if it can't."""
@@ -322,6 +354,9 @@ class Classifier:
             return []
         known = [each.whole for each in (self._support, self._rejects) if each]
         labelled = Features.join(known).embeddings if known else pool.whole.embeddings[:0]
+        if self._state.task.finder:  # a frame has no one label to guess
+            order = labelling_order(self._model.heads, pool.whole.embeddings, labelled, None)
+            return [PoolImage(pool.entries[at].id, pool.entries[at].path, None, None) for at in order]
         guessed = self._answerer.outcomes(pool, self._options({}))
         confidences = guessed.confidence(self.unknown_below).tolist()
         return [
@@ -336,7 +371,7 @@ class Classifier:
 
     def regions(self, index: int) -> Highlights:
         """Which part of `support[index]` its class was learned from."""
-        return self._answerer.regions(range(len(self.support))[index])
+        return self._answerer.regions(range(len(self.support))[index], self.support[index].box)
 
     def __repr__(self) -> str:
         return f"<Classifier: {len(self.classes)} classes, {len(self.support)} images>"
@@ -344,12 +379,21 @@ class Classifier:
     def _learn(self, sets: dict[Role, ImageSet]) -> None:
         self._sets = sets
         self._support, self._rejects, self._pool = sets["support"], sets["reject"], sets["pool"]
-        self._described = described_classes(self._described, {}, set(self._support.labels), words=self.words)
-        self._state = state = self._fit()
-        self._answerer = Answerer(self._model, self._embedder, state, sets)
+        inputs = taught(
+            self._embedder, self._support, self._rejects, self.normal, self.detail, self._normal_share
+        )
+        self.task, labels = inputs.task.name, inputs.examples.labels
+        self._described = described_classes(self._described, {}, set(labels), words=self.words)
+        if not (labels or self._described):
+            raise LayoutError(
+                "no_images", "A classifier needs at least one class, and no object lies within `crop`."
+            )
+        texts = effective_descriptions(dict.fromkeys(labels, "") | self._described, words=self.words)
+        self._state = state = fit(self._model, self._embedder, inputs, self._support, texts)
+        self._answerer = Answerer(self._model, self._embedder, state, sets, inputs.examples)
 
         measures = (each.tolist() for each in (state.significance, state.weight, state.suspect, state.doubt))
-        rows = zip(self._support.entries, *measures, state.more_like(), strict=True)
+        rows = zip(inputs.examples.entries, *measures, state.more_like(), inputs.boxes, strict=True)
         self.classes = tuple(sorted(state.classes))
         self.support = tuple(
             SupportImage(
@@ -364,8 +408,9 @@ class Classifier:
                 doubt,
                 rival,
                 metadata_of(entry.metadata),
+                box,
             )
-            for entry, significance, weight, suspect, doubt, rival in rows
+            for entry, significance, weight, suspect, doubt, rival, box in rows
         )
         of_the_sets = chain.from_iterable(each.warnings for each in sets.values())
         self.warnings = (
@@ -374,16 +419,6 @@ class Classifier:
             *notices(state, lambda place: self.support[place].path),
         )
 
-    def _fit(self) -> FittedState:
-        boxes = {place: entry.boxes for place, entry in enumerate(self._support.entries) if entry.boxes}
-        task = task_for(self.normal, self.detail, boxes, self._normal_share)
-        return fit(self._model, self._embedder, task, self._support, self._rejects, self._descriptions())
-
-    def _descriptions(self) -> dict[str, str]:
-        """The text that the fit reads for each class that has one."""
-        classes = dict.fromkeys(self._support.labels, "") | self._described
-        return effective_descriptions(classes, words=self.words)
-
     def _options(self, given: QueryKeywords) -> Options:
         values: dict[str, Any] = {"method": self.method, **given}
         if given.get("unknown_below") is None:
@@ -391,6 +426,7 @@ class Classifier:
         if (classes := given.get("classes")) is not None:
             labels = [classes] if isinstance(classes, str) else classes
             values["classes"] = tuple(sorted({clean_label(str(label)) for label in labels}))
+        values["box"] = self.crop if (box := given.get("box")) is None else clean_box(box)
         options = Options(**values)
         self._state.excluded(options.classes)  # an unknown one is told before any image is read
         if options.method not in self._model.methods:
@@ -398,7 +434,10 @@ class Classifier:
         return options
 
     def _with_metadata(self, answers: Iterable[Prediction | ImageError]) -> Iterator[Prediction | ImageError]:
-        for answer in answers:
-            if isinstance(answer, Prediction):
-                answer = replace(answer, metadata=metadata_of(self._metadata.get(answer.label, "")))
-            yield answer
+        def completed(answer: Answer) -> Answer:
+            objects = answer.objects and list(map(completed, answer.objects))
+            return replace(
+                answer, metadata=metadata_of(self._metadata.get(answer.label or "", "")), objects=objects
+            )
+
+        return (answer if isinstance(answer, ImageError) else completed(answer) for answer in answers)

@@ -19,6 +19,7 @@ class FitKeywords(TypedDict, total=False):
     normal_share: float | None
     unknown_below: float | None
     words: bool | None
+    crop: Sequence[float] | None
     descriptions: Mapping[Any, str | None] | None
     boxes: Mapping[str, Sequence[Sequence[float]]] | None
     metadata: Mapping[Any, Metadata] | None
@@ -39,3 +40,5 @@ class QueryKeywords(TypedDict, total=False):
     use_pool: bool
     effort: Literal["auto", "full"]
     classes: Iterable[str | int] | None
+    box: Sequence[float] | None
+    min_score: float

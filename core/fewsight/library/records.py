@@ -18,7 +18,13 @@ _COLUMNS = (
 )
 
 
-def record(name: str, answer: Prediction | ImageError) -> dict[str, Any]:
-    if isinstance(answer, ImageError):
-        return {"name": name, **dict.fromkeys(_COLUMNS), "error": answer.message}
-    return {"name": name, **{column: getattr(answer, column) for column in _COLUMNS}, "error": None}
+def records(name: str, answer: Prediction | ImageError, *, of_objects: bool) -> list[dict[str, Any]]:
+    """Give an image's row or, for a frame, one for each object. A frame without any has an empty row."""
+    columns = (*_COLUMNS, "box", "score") if of_objects else _COLUMNS
+    if isinstance(answer, ImageError) or answer.objects == []:
+        error = answer.message if isinstance(answer, ImageError) else None
+        return [{"name": name, **dict.fromkeys(columns), "error": error}]
+    return [
+        {"name": name, **{column: getattr(each, column) for column in columns}, "error": None}
+        for each in answer.parts
+    ]

@@ -11,7 +11,17 @@ from fewsight.datasets.listing import LayoutError
 from fewsight.episode.outcomes import Outcomes
 from fewsight.episode.state import FittedState
 from fewsight.measure.binomial import interval
-from fewsight.results import ClassScore, Confusion, Evaluation, Leak, Mistake, Notice, Threshold
+from fewsight.results import (
+    Annotation,
+    Box,
+    ClassScore,
+    Confusion,
+    Evaluation,
+    Leak,
+    Mistake,
+    Notice,
+    Threshold,
+)
 
 _BINS = 15
 _THRESHOLDS = 20
@@ -23,12 +33,25 @@ class Labelled(NamedTuple):
     label: str
 
 
+class ScoredFrame(NamedTuple):
+    """A frame of the holdout, and the objects that were found in it, the likeliest first."""
+
+    id: str | None
+    name: str
+    marked: Sequence[Annotation]
+    boxes: Sequence[Box]
+    scores: Sequence[float]
+    outcomes: Outcomes
+
+
 class Scored(NamedTuple):
     """A holdout under one classifier. `outcomes` are those of `images`, which leave out the `leaks`."""
 
     images: Sequence[Labelled]
     outcomes: Outcomes
     leaks: list[Leak]
+    frames: Sequence[ScoredFrame] | None = None  # of objects, which are then the `images`
+    warnings: Sequence[Notice] = ()
 
     @classmethod
     def without(cls, leaks: Mapping[int, Leak], images: Sequence[Labelled], outcomes: Outcomes) -> Self:
@@ -48,7 +71,7 @@ def calibration_error(confidence: Tensor, correct: Tensor) -> float:
 
 
 def evaluation(state: FittedState, scored: Scored, unknown_below: float) -> Evaluation:
-    images, outcomes, leaks = scored
+    images, outcomes, leaks, *_ = scored
     known, unknown = outcomes.truth >= 0, outcomes.familiarity < unknown_below
     is_nearest, confidence = outcomes.predicted == outcomes.truth, outcomes.confidence(unknown_below)
     right = torch.where(known, is_nearest, unknown)
@@ -70,7 +93,7 @@ def evaluation(state: FittedState, scored: Scored, unknown_below: float) -> Eval
         )
         for at in (~right).nonzero()[:, 0].tolist()
     ]
-    confused = [(each.label, each.predicted) for each in mistakes if each.label != each.predicted]
+    confused = [(str(each.label), str(each.predicted)) for each in mistakes if each.label != each.predicted]
 
     sizes, missed = Counter(image.label for image in images), Counter(mistake.label for mistake in mistakes)
     unknowns = Counter(image.label for image, each in zip(images, decisions, strict=True) if not each)
@@ -94,7 +117,7 @@ def evaluation(state: FittedState, scored: Scored, unknown_below: float) -> Eval
         leaks=leaks,
         missed=missed_defects,
         false_alarms=false_alarms,
-        warnings=[notice] if (notice := mostly_unknown(outcomes, unknown_below)) else [],
+        warnings=[*scored.warnings, *filter(None, [mostly_unknown(outcomes, unknown_below)])],
     )
 
 
@@ -127,7 +150,7 @@ def _share(part: int, whole: int) -> float | None:
 
 def measured_by(labels: Sequence[str], state: FittedState, classes: Sequence[str] | None) -> list[int]:
     """Choose the holdout's images that stand for queries among `classes`: theirs, and those of no class."""
-    excluded = set(state.classes).difference(classes or state.classes)
+    excluded = {"", *state.classes}.difference(classes or state.classes)  # a frame has no label
     if not (places := [place for place, label in enumerate(labels) if label not in excluded]):
         raise LayoutError("no_holdout", "The holdout has no image of these classes to measure by.")
     return places

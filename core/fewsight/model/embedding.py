@@ -2,22 +2,28 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import lru_cache, partial
 from itertools import chain, islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 import torch
 from torch import Tensor
 
 from fewsight.datasets.listing import Entry, digest_of
-from fewsight.encoder.features import Features, PatchTokens, Scan
+from fewsight.datasets.marks import still_to_cut
+from fewsight.encoder.features import Features, FrameTokens, PatchTokens, Scan
 from fewsight.encoder.scanning import joined, look, scan
 from fewsight.errors import ImageError
-from fewsight.images import DETAILED, Decoder, Pixels, is_plain_jpeg
+from fewsight.images import DETAILED, FRAME, Decoder, PictureSize, Pixels, is_plain_jpeg, picture_size
+from fewsight.images.parts import object_crop
 from fewsight.model.cache import FeatureCache, Tensors
 from fewsight.model.loaded import Model
 from fewsight.pipeline import Queries
+from fewsight.results import Box, Options
 from fewsight.system import cpu_count
-from fewsight.tasks.base import PatchReader, PatchScores
+from fewsight.tasks.base import Found, ObjectFinder, PatchReader, PatchScores
+from fewsight.tasks.objects.task import scan_frame
 
 Prepared = TypeVar("Prepared")
 
@@ -92,13 +98,18 @@ class Embedder:
         with ThreadPoolExecutor(self._encoder.streams) as pool:
             return Query.join(list(pool.map(lambda image: self.read(image.picture, reader), images)))
 
-    def support(self, entries: Iterable[Entry]) -> Iterator[Embedded | ImageError]:
+    def support(
+        self, entries: Iterable[Entry], crop: Box | None = None, *, of_objects: bool = False
+    ) -> Iterator[Embedded | ImageError]:
         def prepare(entry: Entry) -> tuple[str, str, bytes, Tensors | Pixels]:
-            data = entry.read()
-            key = f"{(digest := digest_of(data))}-pictured"
+            data, part = entry.read(), still_to_cut(entry, crop)
+            size = picture_size(
+                of_objects=of_objects or entry.objects is not None, exported=bool(entry.digest)
+            )
+            key = f"{(digest := digest_of(data))}{_named(part)}-{size.pixels}-pictured"
             if found := self._cache.get(key):
                 return digest, key, found.pop("picture").numpy().tobytes(), found
-            picture = self._decoder.picture(data)
+            picture = self._decoder.picture(data, size, part)
             return digest, key, picture, self._decoder.pixels(picture, self._encoder.size)
 
         for window in self._windows(prepare, entries):
@@ -118,17 +129,24 @@ class Embedder:
                     )
                 yield Embedded(digest, Features(**found), picture)
 
-    def framed_support(self, entries: Iterable[Entry]) -> Iterator[Embedded | ImageError]:
+    def framed_support(
+        self, entries: Iterable[Entry], crop: Box | None = None
+    ) -> Iterator[Embedded | ImageError]:
         """`support` for a task that is `framed`: each image in its own proportions."""
 
         def embed(entry: Entry) -> Embedded:
             data = entry.read()
-            digest, picture = digest_of(data), self._decoder.picture(data, DETAILED)
+            digest, picture = (
+                digest_of(data),
+                self._decoder.picture(data, DETAILED, still_to_cut(entry, crop)),
+            )
 
             def compute() -> Tensors:
                 return look(self._encoder, self._decoder.decode(picture, DETAILED.pixels))[0].tensors()
 
-            return Embedded(digest, Features(**self._cache.through(f"{digest}-framed", compute)), picture)
+            return Embedded(
+                digest, Features(**self._cache.through(f"{digest_of(picture)}-framed", compute)), picture
+            )
 
         return chain.from_iterable(self._windows(embed, entries))
 
@@ -136,7 +154,7 @@ class Embedder:
         """Scan some images from `framed_support`, by their places."""
 
         def of(place: int) -> PatchTokens:
-            digest, _, picture = images[place]
+            digest = digest_of(picture := images[place].picture)
             image = self._decoder.decode(picture, DETAILED.pixels)
 
             def part(kind: Scan) -> Tensors:
@@ -149,6 +167,49 @@ class Embedder:
 
         with ThreadPoolExecutor(self._encoder.streams) as pool:
             return dict(zip(scans, pool.map(of, scans), strict=True))
+
+    def cut(self, entry: Entry, part: Box, size: PictureSize) -> Entry:
+        """Give the query that is this part of an image."""
+        return replace(entry, read=lambda: self._decoder.picture(entry.read(), size, part))
+
+    def crops(self, images: Sequence[Embedded], parts: Sequence[tuple[int, Box]]) -> list[Embedded]:
+        """Embed parts of some images' pictures. Each is named by its image's place."""
+        frame = lru_cache(cpu_count())(lambda place: self._decoder.as_stored(images[place].picture, FRAME))
+        distinct = sorted(set(parts))
+        files = (
+            Entry(None, "", "", 0, partial(lambda at, box: object_crop(frame(at), box), *part))
+            for part in distinct
+        )
+        embedded = dict(zip(distinct, self.support(files), strict=True))
+        return [cast(Embedded, embedded[part]) for part in parts]
+
+    def frames(self, images: Sequence[Embedded], places: Sequence[int]) -> dict[int, FrameTokens]:
+        """Scan the frames that a finder learns from."""
+
+        def of(place: int) -> FrameTokens:
+            def compute() -> Tensors:
+                tokens, pixels = scan_frame(
+                    self._encoder, self._decoder.as_stored(images[place].picture, FRAME)
+                )
+                return {"tokens": tokens, "pixels": torch.tensor(pixels)}
+
+            kept = self._cache.through(f"{digest_of(images[place].picture)}-frame", compute)
+            return FrameTokens(kept["tokens"], int(kept["pixels"]))
+
+        with ThreadPoolExecutor(self._encoder.streams) as pool:
+            return dict(zip(places, pool.map(of, places), strict=True))
+
+    def found(
+        self, entries: Iterable[Entry], finder: ObjectFinder, options: Options
+    ) -> Iterator[Found | ImageError]:
+        def find(entry: Entry) -> Found:
+            frame = finder.decode(self._decoder, entry.read())
+            return finder.find(frame, finder.scan(self._encoder, frame), options)
+
+        return chain.from_iterable(self._windows(find, entries))
+
+    def object_squares(self, found: Found, numbers: Iterable[int]) -> list[Pixels]:
+        return [self._decoder.pixels(found.crop(number), self._encoder.size) for number in numbers]
 
     def _embed(self, pixels: Iterable[Pixels], *, to_keep: bool = False) -> Iterator[Features]:
         return iter(list(self._model.embed(pixels, to_keep=to_keep)))
@@ -168,3 +229,7 @@ class Embedder:
         with ThreadPoolExecutor(cpu_count()) as pool:
             while window := list(pool.map(attempt, islice(remaining, length))):
                 yield window
+
+
+def _named(part: Box | None) -> str:
+    return "".join(f"-{side!r}" for side in part or ())

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from fewsight.config import View
 from fewsight.nn.fitted import Fitted
+from fewsight.nn.geometry import GEOMETRY
 from fewsight.nn.grouping import Grouping
 from fewsight.nn.shares import likeliest_shares
 
@@ -67,7 +68,10 @@ class Mix(Fitted):
 
 
 class ViewMixer(nn.Module):
-    """It has no weights. An embedding may lack the last views, as one without the second encoder's does."""
+    """It has no weights. An embedding may lack the last views, as one without the second encoder's does.
+
+    An object's then ends in the views of its box.
+    """
 
     def __init__(self, views: Sequence[View], *, may_reduce: bool) -> None:
         super().__init__()
@@ -77,11 +81,13 @@ class ViewMixer(nn.Module):
         self.first_width = sum(view.width for view in views if view.kind != SECOND)
 
     def unfitted(self, embeddings: Tensor) -> Mix:
-        count = list(accumulate(view.width for view in self.views)).index(embeddings.shape[1]) + 1
-        kinds, widths, *_ = zip(*self.views[:count], strict=True)
+        ends, width = list(accumulate(view.width for view in self.views)), embeddings.shape[1]
+        of_a_box = () if width in ends else GEOMETRY
+        count = ends.index(width - sum(view.width for view in of_a_box)) + 1
+        kinds, widths, *_ = zip(*(views := [*self.views[:count], *of_a_box]), strict=True)
         prior = [
             0.0 if view.is_optional and not (len(part) and part.any(1).all()) else view.prior
-            for view, part in zip(self.views, embeddings.split(list(widths), dim=1), strict=False)
+            for view, part in zip(views, embeddings.split(list(widths), dim=1), strict=True)
         ]
         origin, shares = (
             embeddings.new_zeros(sum(widths)),

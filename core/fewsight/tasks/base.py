@@ -1,22 +1,23 @@
 """The interface of a task: it says which views of the support it needs, fits, and gives a module that answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
 from torch import Tensor
 
-from fewsight.encoder.features import PatchTokens, Scan
+from fewsight.encoder.features import FrameTokens, PatchTokens, Scan
 from fewsight.nn import Heads
 from fewsight.nn.fitted import Fitted
 from fewsight.nn.space import ClassSpace, SpaceFit
-from fewsight.results import Detail, Highlights, Prediction
+from fewsight.results import Box, Detail, Highlights, Options, Prediction, TaskName
 from fewsight.support.order import SupportOrder
 
 if TYPE_CHECKING:
     from PIL import Image
 
+    from fewsight.encoder.base import Encoder
     from fewsight.images import Decoder
 
 PatchScores: TypeAlias = Any
@@ -39,6 +40,11 @@ class FittedTask(Fitted):
     @property
     def reader(self) -> "PatchReader | None":
         """Itself, if it also needs each query's patch tokens."""
+        return None
+
+    @property
+    def finder(self) -> "ObjectFinder | None":
+        """Itself, if a query is a frame, and what it classifies is the crops of the objects in that."""
         return None
 
     @property
@@ -91,6 +97,37 @@ class PatchReader(FittedTask, ABC):
         """Show which part of a support image of the class `number` was learned from."""
 
 
+class Found(NamedTuple):
+    """The objects in a frame, the likeliest first."""
+
+    boxes: list[Box]
+    scores: list[float]
+    crop: Callable[[int], bytes]
+    """Cuts one out, as a file that is classified as any query is."""
+    views: Tensor  # [object, channel]: what follows the encoders' views in its embedding
+
+
+@dataclass(eq=False, kw_only=True)
+class ObjectFinder(FittedTask, ABC):
+    """A fitted task that finds objects before it names them."""
+
+    @property
+    def finder(self) -> "ObjectFinder":
+        return self
+
+    @abstractmethod
+    def decode(self, decoder: "Decoder", data: bytes) -> "Image.Image":
+        """Decode a file or a stored picture as this task must see it."""
+
+    @abstractmethod
+    def scan(self, encoder: "Encoder", frame: "Image.Image") -> Tensor:
+        """Give the patch tokens that `find` reads."""
+
+    @abstractmethod
+    def find(self, frame: "Image.Image", tokens: Tensor, options: Options) -> Found:
+        """Raises ImageError if the frame holds too many objects."""
+
+
 class WholeImageFit(NamedTuple):
     """What every task starts from. It is learned from one image of each group of near-duplicates."""
 
@@ -115,6 +152,7 @@ class TaskFit(NamedTuple):
 class Task(ABC):
     """A task with an episode's settings, before the fit. Images go by their places in the support as given."""
 
+    name: ClassVar[TaskName]
     framed: ClassVar[bool] = False
     """Whether images are embedded in their own proportions rather than as squares.
 
@@ -122,6 +160,8 @@ class Task(ABC):
     """
     tokens: Mapping[int, PatchTokens] = field(default_factory=dict)
     """Of the images that `scans` names, in that order."""
+    frames: Mapping[int, FrameTokens] = field(default_factory=dict)
+    """Of those that `frames_to_scan` names, in that order."""
 
     @property
     def named_classes(self) -> tuple[str, ...]:
@@ -144,5 +184,18 @@ class Task(ABC):
         """Name the support images whose patch tokens the fit needs, and which of their scans."""
         return {}
 
+    def frames_to_scan(self) -> list[int]:
+        """Name the frames whose patch tokens the fit needs, by their places among the images that hold its support."""
+        return []
+
+    def with_own_views(self, heads: Heads, embeddings: Tensor, *, are_rejects: bool = False) -> Tensor:
+        """Add to the support's embeddings, or the rejects', the views that no encoder gives."""
+        return embeddings
+
     @abstractmethod
-    def fit(self, heads: Heads, whole: WholeImageFit) -> TaskFit: ...
+    def fit(self, heads: Heads, whole: WholeImageFit) -> TaskFit:
+        """It is called for each look."""
+
+    def completed(self, fitted: FittedTask) -> FittedTask:
+        """Add to the last look's fit what all looks share."""
+        return fitted

@@ -38,9 +38,8 @@ def of_favour(favour: Tensor) -> Highlights:
 
 
 def of_boxes(boxes: Sequence[Box]) -> Highlights:
-    return Highlights(
-        highlights(coverage(boxes, _BOX_GRID), has_regions=False).heatmap, [Region(box, 1.0) for box in boxes]
-    )
+    heat = coverage(boxes, _BOX_GRID) if boxes else torch.zeros(_BOX_GRID)
+    return Highlights(highlights(heat, has_regions=False).heatmap, [Region(box, 1.0) for box in boxes])
 
 
 def coverage(boxes: Sequence[Box], grid: tuple[int, int]) -> Tensor:  # [row, column]

@@ -1,15 +1,35 @@
 """What requests may say. The descriptions go into the OpenAPI document."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 from fastapi import Query
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from fewsight.datasets.listing import EPISODE_NAME, MAX_NAME_LENGTH, clean_boxes, clean_metadata
+from fewsight.datasets.listing import (
+    EPISODE_NAME,
+    MAX_NAME_LENGTH,
+    LayoutError,
+    clean_box,
+    clean_boxes,
+    clean_label,
+    clean_metadata,
+)
+from fewsight.datasets.marks import check_object_count
 from fewsight.datasets.words import MAX_DESCRIPTION_LENGTH
-from fewsight.results import NORMAL_SHARE, UNKNOWN_BELOW, Detail, Metadata, Method, Options, Role
+from fewsight.results import (
+    NORMAL_SHARE,
+    UNKNOWN_BELOW,
+    Annotation,
+    Detail,
+    ExportFormat,
+    Metadata,
+    Method,
+    Options,
+    Role,
+)
 from fewsight_service.records import Header
-from fewsight_service.settings import NAME_PATTERN
+from fewsight_service.settings import NAME_PATTERN, Limits
 
 _DEFAULTS = Options()
 
@@ -32,7 +52,16 @@ _METADATA = "Your own JSON object, of at most 4 KB."
 _LABELLED = "If false, every image goes to the pool."
 _STRAYS = "Take an image outside any class as unlabelled."
 _ROOT = "The folder's own path, with which the rows of `labels` may begin."
-_BOXES = "Where its defects are: [x0, y0, x1, y1], in fractions of its size. [] clears them."
+_BOXES = (
+    "Where its defects are or, without `normal`, the objects of its class: [x0, y0, x1, y1], in fractions of its "
+    "size. [] clears them."
+)
+_OBJECTS = (
+    "Everything of interest in the frame, which then has no label of its own. [] says that there is nothing."
+)
+_CROP = "The only part of every image to look at, for a fixed camera. It is cut from the original."
+BoxText = Annotated[str, Field(pattern=r"^[0-9.eE+ -]{1,30}(,[0-9.eE+ -]{1,30}){3}$", examples=["0,0,0.5,1"])]
+Corners = Annotated[list[float], Field(min_length=4, max_length=4)]
 Id = Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
 TAG_PATTERN = r"^[A-Za-z][A-Za-z0-9._-]{0,63}$"
 VERSION_PATTERN = r"^([0-9]{1,15}|[A-Za-z][A-Za-z0-9._-]{0,63})$"
@@ -56,6 +85,12 @@ class VersionParameters(Parameters):
 
 
 AtVersion = Annotated[VersionParameters, Query()]
+
+
+class ExportParameters(VersionParameters):
+    format: ExportFormat = Field(
+        "fewsight", description="`coco` gives an episode of objects as a COCO data set."
+    )
 
 
 class BodyParameters(Parameters):
@@ -88,6 +123,7 @@ class CreateParameters(SupportParameters):
     normal_share: Share | None = Field(None, description=_NORMAL_SHARE)
     unknown_below: Familiarity | None = Field(None, description=_OWN_UNKNOWN_BELOW)
     words: bool = Field(False, description=_WORDS)
+    crop: BoxText | None = Field(None, description=f"{_CROP} x0,y0,x1,y1, in fractions.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -136,9 +172,16 @@ class AnswerParameters(VersionParameters):
     max_error: Share | None = Field(
         None, description="With 90% confidence, at most this share of `accepted` answers is wrong."
     )
+    min_score: float = Field(
+        _DEFAULTS.min_score, ge=0, le=1, description="Leaves out the objects whose `score` is lower."
+    )
 
 
 class ClassifyParameters(BodyParameters, AnswerParameters):
+    box: BoxText | None = Field(
+        None,
+        description="Only this part of each image: x0,y0,x1,y1, in fractions. By default the episode's `crop`.",
+    )
     top_k: int = Field(_DEFAULTS.top_k, ge=1, le=1_000_000, description="How many `scores` to return.")
     effort: Literal["auto", "full"] = Field("auto", description="`full` never answers at a glance.")
     pictures: bool = Field(False, description="Give each prediction a `picture`: the image as it was read.")
@@ -152,10 +195,32 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
+class MarkedObject(Body):
+    label: Label
+    box: Corners = Field(description="x0, y0, x1, y1, in fractions of the upright image's width and height.")
+
+
+def annotations(
+    name: str, given: Sequence[MarkedObject] | None, limits: Limits
+) -> tuple[Annotation, ...] | None:
+    """The objects of the frame with that name, as they are stored."""
+    if given is None:
+        return None
+    check_object_count(name, given, limits.max_objects)
+    try:
+        return tuple(
+            Annotation(clean_label(each.label, limits.max_label_length), clean_box(each.box))
+            for each in given
+        )
+    except LayoutError as error:
+        raise LayoutError(error.code, f"{name[-200:]}: {error.message}") from None
+
+
 class EncodedImage(Body):
     label: Label | None = Field(None, description="For support images, unless `?label=` is given.")
     name: str | None = None
     metadata: Metadata | None = Field(None, description=_METADATA)
+    objects: list[MarkedObject] | None = Field(None, fail_fast=True, description=_OBJECTS)
     data: str = Field(description="The file in base64, or a base64 `data:` URL.")
 
 
@@ -183,6 +248,7 @@ class EpisodePatch(Body):
     normal_share: Share | None = Field(None, description=f"{_NORMAL_SHARE} Null clears it.")
     unknown_below: Familiarity | None = Field(None, description=f"{_OWN_UNKNOWN_BELOW} Null clears it.")
     words: bool = Field(default_factory=bool, description=_WORDS)
+    crop: Corners | None = Field(None, description=f"{_CROP} So it can change only while there is no image.")
     rename_classes: dict[str, Label] = Field({}, description="From old labels to new ones, all at once.")
     merge: bool = Field(False, description="Allow a rename onto a label that exists.")
     descriptions: dict[str, str | None] = Field({}, description=f"{_DESCRIPTIONS} Renames come first.")
@@ -190,12 +256,18 @@ class EpisodePatch(Body):
 
 class Marks(Body):
     boxes: list[list[float]] = Field(default_factory=list, description=_BOXES)
+    objects: list[MarkedObject] | None = Field(
+        None, fail_fast=True, description=f"{_OBJECTS} Null, with a `label`, makes it an image of that class."
+    )
     metadata: Metadata | None = Field(None, description=f"{_METADATA} Null clears it.")
 
-    @property
-    def marks(self) -> dict[str, object]:
+    def marks(self, image_id: str, limits: Limits) -> dict[str, object]:
         """Those that were given, as they are stored."""
-        cleaned = {"boxes": clean_boxes(self.boxes), "metadata": clean_metadata(self.metadata)}
+        cleaned = {
+            "boxes": clean_boxes(self.boxes),
+            "objects": annotations(image_id, self.objects, limits),
+            "metadata": clean_metadata(self.metadata),
+        }
         return {name: value for name, value in cleaned.items() if name in self.model_fields_set}
 
 
@@ -209,7 +281,7 @@ class ImagePatch(Marks):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.model_fields_set:
-            raise ValueError("give a label, boxes or metadata")
+            raise ValueError("give a label, boxes, objects or metadata")
         return self
 
 
@@ -252,6 +324,9 @@ class UploadFile(Body):
     )
     label: Label | None = Field(None, description="Only where `source` is `images`.")
     metadata: Metadata | None = Field(None, description=f"{_METADATA} Only where `source` is `images`.")
+    objects: list[MarkedObject] | None = Field(
+        None, fail_fast=True, description=f"{_OBJECTS} Only where `source` is `images`."
+    )
 
 
 class UploadList(Body):
@@ -270,11 +345,16 @@ class UploadList(Body):
         None, description="The episode that it is for. Deleting that discards the upload."
     )
     inspects: bool = Field(False, deprecated=True, description="It has no effect.")
+    crop: Corners | None = Field(
+        None, description="The `crop` that the episode is about to get. By default its own."
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.source != "images" and any(file.label or file.metadata for file in self.files):
-            raise ValueError("a file takes a label or metadata only where the source is `images`")
+        if self.source != "images" and any(
+            file.label or file.metadata or file.objects is not None for file in self.files
+        ):
+            raise ValueError("a file takes a label, objects or metadata only where the source is `images`")
         if self.labels is not None and (
             self.source == "images" or all(f.path != self.labels for f in self.files)
         ):
@@ -288,7 +368,9 @@ class ImageMove(Marks):
         None, description="Needed unless it has one, or goes to the pool or the rejects."
     )
     role: Role = Field(
-        "support", description="An image that is given only `boxes` or `metadata` stays where it is."
+        "support",
+        description="An image that is given only `boxes`, `objects` or `metadata` stays where it is. "
+        "But `objects` take one from the pool or the rejects into the support.",
     )
 
     @property

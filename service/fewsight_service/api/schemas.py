@@ -14,6 +14,7 @@ from fewsight.episode.notices import notices as of_the_fit
 from fewsight.results import (
     NORMAL_SHARE,
     UNKNOWN_BELOW,
+    Annotation,
     Box,
     Detail,
     Evaluation,
@@ -21,16 +22,19 @@ from fewsight.results import (
     Method,
     Notice,
     Role,
+    TaskName,
 )
 from fewsight_service.api.answers import Answer, Failure
 from fewsight_service.episodes.loading.reader import LoadedEpisode
 from fewsight_service.episodes.planning.edits import duplicates_across_classes
 from fewsight_service.problems import BadImage
-from fewsight_service.records import ROLES, Header, JobState, Version, Versions, labels_of
+from fewsight_service.records import ROLES, UNLABELLED, Header, JobState, Version, Versions
 from fewsight_service.settings import Limits
 
 
 class SupportImage(BaseModel):
+    """An image of a class or, where the task is `objects`, one object, under its frame's `id` and `name`."""
+
     id: str
     name: str
     digest: str = Field(description="The SHA-256 of the file that was sent.")
@@ -38,6 +42,7 @@ class SupportImage(BaseModel):
     weight: float = Field(description="Its share of the class's prototype.")
     suspect: bool = Field(description="It probably doesn't belong in the class.")
     boxes: tuple[Box, ...] = Field(description="The user's own marks of its defects.")
+    box: Box | None = Field(description="Of an object.")
     metadata: Metadata | None
 
 
@@ -51,16 +56,17 @@ class ListedSupportImage(SupportImage):
         if not (state := episode.support.fitted):
             return []
         measures = (each.tolist() for each in (state.significance, state.weight, state.suspect, state.doubt))
-        rows = zip(
-            episode.support.images, labels_of(episode.manifest), state.more_like(), *measures, strict=True
-        )
+        support = episode.support
+        origins = map(support.origin, range(len(support.images)))
+        rows = zip(support.images, origins, support.labels, state.more_like(), *measures, strict=True)
         return [
             cls(
-                id=image.id,
-                name=image.name,
+                id=id_,
+                name=name,
                 digest=image.digest,
                 label=label,
                 boxes=image.boxes,
+                box=box,
                 metadata=metadata_of(image.metadata),
                 more_like=rival,
                 significance=significance,
@@ -68,7 +74,7 @@ class ListedSupportImage(SupportImage):
                 suspect=suspect,
                 doubt=doubt,
             )
-            for image, label, rival, significance, weight, suspect, doubt in rows
+            for image, (id_, name, box), label, rival, significance, weight, suspect, doubt in rows
         ]
 
 
@@ -81,6 +87,7 @@ class ListedImage(BaseModel):
     )
     confidence: float | None = Field(None, description="Of the guess.")
     metadata: Metadata | None = None
+    objects: tuple[Annotation, ...] | None = Field(None, description="Of a frame, which has no label.")
 
 
 class Page(BaseModel):
@@ -102,11 +109,21 @@ class EpisodeClass(BaseModel):
     support: list[SupportImage] = Field(description="Empty for a class that has only words.")
 
 
+class Frame(BaseModel):
+    id: str
+    name: str
+    digest: str = Field(description="The SHA-256 of the file that was sent.")
+    objects: tuple[Annotation, ...]
+    metadata: Metadata | None
+
+
 class EpisodeSummary(BaseModel):
     id: str
     name: str | None
     method: Method
     normal: str | None
+    task: TaskName = Field(description="As follows from its support and its options.")
+    crop: Box | None = Field(description="The only part of every image that it looks at.")
     detail: Detail
     normal_share: float | None = Field(description="With `normal`: the share of parts expected to be good.")
     unknown_below: float = Field(description="What its queries and evaluations use, unless they give one.")
@@ -128,6 +145,8 @@ class EpisodeSummary(BaseModel):
             name=header.name,
             method=header.method,
             normal=header.normal,
+            task=header.task().name,
+            crop=header.crop,
             detail=header.detail,
             normal_share=header.normal_share or (NORMAL_SHARE if header.normal else None),
             unknown_below=UNKNOWN_BELOW if header.unknown_below is None else header.unknown_below,
@@ -147,6 +166,7 @@ class EpisodeSummary(BaseModel):
 
 class Episode(EpisodeSummary):
     classes: list[EpisodeClass]
+    frames: list[Frame] = Field(description="The support's images that have `objects`, and so no label.")
     views: dict[str, float] = Field(
         description="Each kind of evidence, with its share of the decision. Empty if it can't classify."
     )
@@ -176,9 +196,26 @@ class Episode(EpisodeSummary):
             )
             for label, description in snapshot.classes.items()
         ]
+        frames = [
+            Frame(
+                id=each.id,
+                name=each.name,
+                digest=each.digest,
+                objects=each.objects or (),
+                metadata=metadata_of(each.metadata),
+            )
+            for each in episode.manifest.get(UNLABELLED, ())
+        ]
         views = state.views if state else {}
         return cls.from_header(
-            id_, model, episode.header, classes=groups, views=views, warnings=warnings, added=added
+            id_,
+            model,
+            episode.header,
+            classes=groups,
+            frames=frames,
+            views=views,
+            warnings=warnings,
+            added=added,
         )
 
 
@@ -269,6 +306,7 @@ class PlacedFile(BaseModel):
     path: str
     role: Role
     label: str | None
+    objects: tuple[Annotation, ...] | None = None
 
 
 class Layout(BaseModel):
@@ -282,7 +320,9 @@ class Layout(BaseModel):
         cls, listing: Listing, path: Callable[[Entry], str] = lambda entry: entry.path, *, labelled: bool
     ) -> Self:
         images = [
-            PlacedFile(path=path(entry), role=role if labelled else "pool", label=entry.label)
+            PlacedFile(
+                path=path(entry), role=role if labelled else "pool", label=entry.label, objects=entry.objects
+            )
             for role in ROLES
             for entry in (listing.entries if role == "support" else listing.others.get(role, []))
         ]

@@ -2,29 +2,30 @@
 
 import os
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from fewsight.datasets.listing import Entry
 from fewsight.errors import FewsightError
 from fewsight.results import Highlights, Options
-from fewsight_service.cli import remote
+from fewsight_service.cli import objects, remote
 from fewsight_service.cli.answers import begin
 from fewsight_service.cli.output import progress_bar, warn
 from fewsight_service.cli.support import (
     Boxes,
     Checkpoint,
     Classes,
+    Crop,
     Describe,
     DetailOption,
     Device,
-    Format,
     Heatmaps,
     Labels,
     MethodOption,
+    MinScore,
     Normal,
     NormalShare,
     NoSupport,
@@ -34,6 +35,7 @@ from fewsight_service.cli.support import (
     UnknownBelow,
     Words,
     ZipEncoding,
+    box_of,
     descriptions_of,
     learn,
 )
@@ -49,7 +51,9 @@ def classify(
             show_default=False,
         ),
     ],
-    format: Format = "table",
+    format: Annotated[
+        Literal["table", "csv", "jsonl", "coco"], typer.Option(help="What to print. coco is for objects.")
+    ] = "table",
     method: MethodOption = None,
     top_k: Annotated[int, typer.Option(help="How many classes' scores jsonl holds.")] = Options.top_k,
     tau0: Tau0 = Options.tau0,
@@ -64,6 +68,23 @@ def classify(
     detail: DetailOption = None,
     normal_share: NormalShare = None,
     boxes: Boxes = None,
+    crop: Crop = None,
+    box: Annotated[
+        str | None,
+        typer.Option(
+            metavar="X0,Y0,X1,Y1", help="The part of each query to look at, in fractions.", show_default=False
+        ),
+    ] = None,
+    min_score: MinScore = Options.min_score,
+    coco_ids: Annotated[
+        Path | None,
+        typer.Option(
+            help="A COCO file of the queries, whose ids --format coco takes.", show_default="one among them"
+        ),
+    ] = None,
+    drawn: Annotated[
+        Path | None, typer.Option(help="A folder for each frame with its objects' boxes.", show_default=False)
+    ] = None,
     heatmaps: Heatmaps = None,
     regions: Annotated[bool, typer.Option("--regions", help="Add heat maps and regions to jsonl.")] = False,
     rejects: Rejects = None,
@@ -93,6 +114,7 @@ def classify(
     version: remote.Version = None,
 ) -> None:
     """Classify images by the classes in SUPPORT, or by a server's episode. Exits with 1 if some were unreadable."""
+    from fewsight.images.parts import into
     from fewsight_service.api.answers import Answer
     from fewsight_service.cli.heatmaps import Overlays
 
@@ -102,6 +124,7 @@ def classify(
             normal,
             detail,
             boxes,
+            crop,
             rejects,
             pool,
             holdout,
@@ -112,11 +135,13 @@ def classify(
         )
     ):
         raise FewsightError(
-            "With --episode, the method, the words, the normal class, its share and all images but the queries "
+            "With --episode, the method, the words, the normal class, its share, the crop and all other images "
             "are the episode's own."
         )
     if not episode and (url or version):
         raise FewsightError("--url and --version need --episode.")
+    if coco_ids and format != "coco":
+        raise FewsightError("--coco-ids needs --format coco.")
     by_words_alone = no_support or (describe and (len(paths) == 1 or _is_one_image(paths[0])))
     support = None if episode or by_words_alone else paths[0]
     if not (queries := paths[1:] if support else paths):
@@ -133,18 +158,21 @@ def classify(
         use_pool=bool(pool),
         effort=effort,
         classes=tuple(classes) if classes else None,
+        box=box_of(box),
+        min_score=min_score,
     )
-    asked = asdict(options)
+    asked: dict[str, Any] = asdict(options)
     asked["unknown_below"] = unknown_below  # None leaves it to the episode or the export
-    del asked["method"]
+    del asked["method"], asked["max_objects"]
     with ExitStack() as stack:
         entries = [entry for path in queries for entry in _find(path, zip_encoding, stack)]
-        overlays = Overlays(heatmaps) if heatmaps else None
+        overlays, frames = (Overlays(folder) if folder else None for folder in (heatmaps, drawn))
         if episode:
             address = url or os.environ.get("FEWSIGHT_URL") or remote.DEFAULT_URL
             handle = stack.enter_context(remote.connect(address, api_key)).episode(episode)
             info, all_read = handle.info(version=version), True
             names, normal = tuple(group.label for group in info.classes), info.normal
+            task, part = info.task, options.box or info.crop
             answers = remote.answers(handle, entries, asked | {"version": version})
         else:
             classifier, _, all_read = learn(
@@ -160,31 +188,49 @@ def classify(
                 normal=normal,
                 detail=detail,
                 normal_share=normal_share,
+                crop=box_of(crop),
                 rejects=rejects,
                 holdout=holdout,
                 pool=pool,
             )
             names, normal = classifier.classes, classifier.normal
+            task, part, known = classifier.task, options.box or classifier.crop, classifier.support
             asked["method"] = method or classifier.method
             entries = _warning_of_animations(entries, stack)
             answers = (
-                Answer.of(entry.path, outcome, lambda index: (None, classifier.support[index].name))
+                Answer.of(entry.path, outcome, lambda at: (None, known[at].name, known[at].box))
                 for entry, outcome in zip(entries, classifier.classify_many(entries, **asked), strict=True)
             )
             for notice in classifier.promise_warnings(**asked) if options.promises else ():
                 warn(notice.message)
 
         wanted = {"anomaly": normal, "accepted": max_error, "labels": coverage}
-        line = begin(format, names, [name for name in wanted if wanted[name]])
+        if task != "objects" and (format == "coco" or drawn):
+            raise FewsightError("--format coco and --drawn need a support of frames with objects.")
+        coco = (
+            objects.CocoResults(coco_ids or objects.coco_file_in(queries), names, entries)
+            if format == "coco"
+            else None
+        )
+        by_rows = objects.begin if task == "objects" and format != "jsonl" else begin
+        line = None if coco else by_rows(format, names, [name for name in wanted if wanted[name]])
         progress = stack.enter_context(progress_bar("Classifying"))
         progress(0, len(entries))
         failures = 0
         for done, (entry, answer) in enumerate(zip(entries, answers, strict=True), 1):
-            print(line(answer))
+            if line:
+                print(line(answer))
+            if coco:
+                coco.add(entry, answer)
             if overlays and not answer.error:
-                overlays.write(entry, Highlights(answer.heatmap or [], answer.regions or []))
+                regions_seen = [replace(each, box=into(each.box, part)) for each in answer.regions or []]
+                overlays.write(entry, Highlights(answer.heatmap or [], regions_seen), part)
+            if frames and not answer.error:
+                frames.write_objects(entry, objects.captioned(answer))
             failures += bool(answer.error)
             progress(done, len(entries))
+        if coco:
+            coco.print()
     if failures:
         warn(f"{failures:,} of {len(entries):,} queries could not be read.")
     raise typer.Exit(0 if all_read and not failures else 1)

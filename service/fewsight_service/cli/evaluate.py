@@ -10,16 +10,18 @@ import typer
 
 from fewsight.errors import FewsightError
 from fewsight.results import Evaluation, Options
-from fewsight_service.cli.output import percent, print_table, start, warn
+from fewsight_service.cli.output import box_text, percent, print_table, start, warn
 from fewsight_service.cli.support import (
     Boxes,
     Checkpoint,
     Classes,
+    Crop,
     Describe,
     DetailOption,
     Device,
     Labels,
     MethodOption,
+    MinScore,
     Normal,
     NormalShare,
     NoSupport,
@@ -30,6 +32,7 @@ from fewsight_service.cli.support import (
     UnknownBelow,
     Words,
     ZipEncoding,
+    box_of,
     descriptions_of,
     learn,
 )
@@ -51,6 +54,8 @@ def evaluate(
     detail: DetailOption = None,
     normal_share: NormalShare = None,
     boxes: Boxes = None,
+    crop: Crop = None,
+    min_score: MinScore = Options.min_score,
     rejects: Rejects = None,
     pool: Pool = None,
     classes: Classes = None,
@@ -77,6 +82,7 @@ def evaluate(
             normal=normal,
             detail=detail,
             normal_share=normal_share,
+            crop=box_of(crop),
             unknown_below=unknown_below,
             rejects=rejects,
             holdout=holdout,
@@ -85,14 +91,17 @@ def evaluate(
     scores = classifier.evaluate(
         method=method or classifier.method,
         tau0=tau0,
+        min_score=min_score,
         use_pool=bool(pool),
         classes=classes or None,
     )
     start(format, ())
     if format == "json":
         print(json.dumps(asdict(scores), ensure_ascii=False))
-    else:
+    elif scores.objects is None:
         _print(scores)
+    else:
+        _print_objects(scores)
     for notice in scores.warnings:
         warn(notice.message)
     raise typer.Exit(0 if all_read else 1)
@@ -117,12 +126,46 @@ def _print(scores: Evaluation) -> None:
             (f"{row.confidence:.3%}", percent(row.accepted), percent(row.error)) for row in scores.thresholds
         ],
         ("label", "decision", "nearest", "confidence", "mistake"): [
-            (row.label, row.decision or "-", row.predicted, percent(row.confidence), row.name)
+            (str(row.label), row.decision or "-", str(row.predicted), percent(row.confidence), row.name)
             for row in scores.mistakes
         ],
-        ("not scored", "as it repeats"): [(row.name, row.repeats) for row in scores.leaks],
     }
-    for header, rows in tables.items():
+    _print_tables(tables, scores)
+
+
+def _print_objects(scores: Evaluation) -> None:
+    print(f"Frames: {scores.images:,}, with {scores.objects:,} objects")
+    print(
+        f"AP50 of any object: {percent(scores.ap50)}. Mean AP50 of the classes: {percent(scores.mean_ap50)}"
+    )
+    print(f"Not found: {percent(scores.missed)}. Found, but not marked: {percent(scores.false_alarms)}")
+    print(f"Counting error: {_number(scores.counting_error)} objects a frame")
+    tables: dict[tuple[str, ...], list[tuple[str, ...]]] = {
+        ("label", "objects", "AP50", "precision", "recall", "unknown", "counting error"): [
+            (
+                row.label,
+                str(row.images),
+                *map(percent, (row.ap50, row.precision, row.recall)),
+                str(row.unknown),
+                _number(row.counting_error),
+            )
+            for row in scores.classes
+        ],
+        ("marked", "decision", "nearest", "box", "mistake"): [
+            (row.label or "-", row.decision or "-", row.predicted or "-", box_text(row.box), row.name)
+            for row in scores.mistakes
+        ],
+    }
+    _print_tables(tables, scores)
+
+
+def _number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}"
+
+
+def _print_tables(tables: dict[tuple[str, ...], list[tuple[str, ...]]], scores: Evaluation) -> None:
+    leaks: list[tuple[str, ...]] = [(row.name, row.repeats) for row in scores.leaks]
+    for header, rows in (tables | {("not scored", "as it repeats"): leaks}).items():
         if rows:
             print()
             print_table([header, *rows])

@@ -13,6 +13,7 @@ from fewsight_service.cli import output
 from fewsight_service.cli.support import (
     Boxes,
     Checkpoint,
+    Crop,
     Describe,
     DetailOption,
     Device,
@@ -24,6 +25,7 @@ from fewsight_service.cli.support import (
     OptionalSupport,
     Words,
     ZipEncoding,
+    box_of,
     descriptions_of,
     learn,
 )
@@ -40,6 +42,7 @@ def inspect(
     detail: DetailOption = None,
     normal_share: NormalShare = None,
     boxes: Boxes = None,
+    crop: Crop = None,
     heatmaps: Heatmaps = None,
     order: Annotated[
         Literal["significance", "doubt"],
@@ -68,17 +71,20 @@ def inspect(
             normal=normal,
             detail=detail,
             normal_share=normal_share,
+            crop=box_of(crop),
         )
         if overlays:
             by_path = {entry.path: entry for entry in entries}
             for index, image in enumerate(classifier.support):
-                overlays.write(by_path[image.path], classifier.regions(index))
+                entry = by_path[image.path]
+                overlays.write(entry, classifier.regions(index), None if entry.crop else classifier.crop)
     by_doubt = order == "doubt"
     images = sorted(
         classifier.support,
         key=lambda image: (-image.doubt,) if by_doubt else (not image.suspect, image.significance),
     )
-    columns = (*_COLUMNS, "more_like") if by_doubt else _COLUMNS
+    columns: tuple[str, ...] = (*_COLUMNS, "more_like") if by_doubt else _COLUMNS
+    columns += ("box",) * (classifier.task == "objects")
     rows = [
         [getattr(image, "path" if column == "name" else column) for column in columns] for image in images
     ]
@@ -86,7 +92,7 @@ def inspect(
     output.start(format, columns)
     if format == "csv":
         for row in rows:
-            print(output.csv_line(row))
+            print(output.csv_line(output.box_text(cell) if isinstance(cell, tuple) else cell for cell in row))
     elif format == "jsonl":
         lines = [
             *(dict(zip(columns, row, strict=True)) for row in rows),
@@ -108,7 +114,7 @@ def _print_images(images: Sequence[SupportImage], *, by_doubt: bool) -> None:
             f"{image.weight:.2f}",
             "suspect" * image.suspect,
             *[image.more_like or "-"] * by_doubt,
-            image.path,
+            f"{image.path} at {output.box_text(image.box)}" if image.box else image.path,
         )
         for image in images
     ]

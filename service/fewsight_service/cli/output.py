@@ -93,3 +93,7 @@ def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
 
 def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
+
+
+def box_text(box: Sequence[float] | None) -> str:
+    return ",".join(f"{side:.3f}" for side in box) if box else "-"

@@ -12,6 +12,7 @@ from fewsight.datasets.listing import Entry
 from fewsight.errors import FewsightError, ImageError
 from fewsight_service.cli.output import print_table, progress_bar, start, warn
 from fewsight_service.cli.support import (
+    Crop,
     Describe,
     DetailOption,
     Labels,
@@ -22,6 +23,7 @@ from fewsight_service.cli.support import (
     UnknownBelow,
     Words,
     ZipEncoding,
+    box_of,
     descriptions_of,
 )
 
@@ -73,6 +75,7 @@ def push(
     detail: DetailOption = None,
     normal_share: NormalShare = None,
     unknown_below: UnknownBelow = None,
+    crop: Crop = None,
     labels: Labels = None,
     zip_encoding: ZipEncoding = None,
     overwrite: Annotated[bool, typer.Option(help="Whether to replace an episode with that id.")] = True,
@@ -86,6 +89,7 @@ def push(
         "detail": detail,
         "normal_share": normal_share,
         "unknown_below": unknown_below,
+        "crop": box_of(crop),
     }
     options: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     options["descriptions"] = descriptions_of(describe, support)
@@ -131,10 +135,13 @@ def export(
     url: Url = DEFAULT_URL,
     api_key: ApiKey = None,
     version: Version = None,
+    format: Annotated[
+        Literal["fewsight", "coco"], typer.Option(help="coco is for an episode of objects.")
+    ] = "fewsight",
 ) -> None:
     """Save a server's episode as a zip."""
     with connect(url, api_key) as client:
-        client.episode(episode).export(file, version=version)
+        client.episode(episode).export(file, version=version, format=format)
 
 
 def tag(

@@ -7,16 +7,19 @@ from typing import TYPE_CHECKING, Annotated, Literal, Unpack
 
 import typer
 
-from fewsight.datasets.listing import Entry, Listing
+from fewsight.datasets.listing import Entry, Listing, parse_box
 from fewsight.errors import FewsightError
-from fewsight.results import NORMAL_SHARE, UNKNOWN_BELOW, Detail, Method
+from fewsight.results import NORMAL_SHARE, UNKNOWN_BELOW, Box, Detail, Method
 from fewsight_service.cli.output import progress_bar, warn
 
 if TYPE_CHECKING:
     from fewsight import Classifier
     from fewsight.library import FitKeywords
 
-Support = Annotated[Path, typer.Argument(help="A folder or a zip of class folders.", show_default=False)]
+Support = Annotated[
+    Path,
+    typer.Argument(help="A folder or a zip of class folders, or of frames with boxes.", show_default=False),
+]
 OptionalSupport = Annotated[
     Path | None,
     typer.Argument(help="A folder or a zip of class folders. --describe can do without.", show_default=False),
@@ -64,9 +67,19 @@ NormalShare = Annotated[
 Boxes = Annotated[
     Path | None,
     typer.Option(
-        help='Where the defects are, as JSON: {"crack/1.png": [[x0, y0, x1, y1]]}.', show_default=False
+        help='Where the defects or the objects are, as JSON: {"crack/1.png": [[x0, y0, x1, y1]]}.',
+        show_default=False,
     ),
 ]
+Crop = Annotated[
+    str | None,
+    typer.Option(
+        metavar="X0,Y0,X1,Y1",
+        help="The only part of every image to look at, in fractions.",
+        show_default=False,
+    ),
+]
+MinScore = Annotated[float, typer.Option(help="Leave out the objects that are less likely to be one.")]
 MethodOption = Annotated[
     Method | None, typer.Option(help="ICRL-Net or IPN.", show_default="an export's own, or icrl")
 ]
@@ -102,6 +115,10 @@ def descriptions_of(described: list[str] | None, support: Path | None) -> dict[s
     if not (support or described):
         raise FewsightError("Give SUPPORT, or --describe each class.")
     return {label: text for label, _, text in (each.partition("=") for each in described or ())}
+
+
+def box_of(text: str | None) -> Box | None:
+    return None if text is None else parse_box(text)
 
 
 def learn(

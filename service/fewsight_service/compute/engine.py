@@ -20,11 +20,14 @@ from fewsight.encoder.scanning import look
 from fewsight.episode.fit import fit
 from fewsight.episode.state import FittedState
 from fewsight.errors import DeviceError
-from fewsight.images import Decoder, ImageLimits, Pixels
+from fewsight.images import FRAME, Decoder, ImageLimits, Pixels
+from fewsight.images.parts import object_crop
 from fewsight.model import Model
 from fewsight.model.embedding import Query
+from fewsight.results import Box, Options
 from fewsight.system import cpu_count
 from fewsight.tasks import PatchReader
+from fewsight.tasks.base import Found, ObjectFinder
 from fewsight_service.compute.batcher import Batcher, CallQueue
 from fewsight_service.compute.fitter import Fitter
 from fewsight_service.compute.worker import Inputs
@@ -168,6 +171,22 @@ class Engine:
         run = partial(look, self.encoder, detail=reader.detail)
         features, tokens = await self.scan(read, purpose, run, reader.decode, urgent=urgent)
         return Query(features, await self.predict(partial(reader.score, *tokens.scales), urgent=urgent))
+
+    async def crop(self, picture: bytes, part: Box) -> bytes:
+        """Cut an object out of a stored frame."""
+        return await self.decode(lambda: object_crop(self._of_pictures.as_stored(picture, FRAME), part))
+
+    async def find(
+        self, read: Read, finder: ObjectFinder, options: Options, purpose: Purpose, *, urgent: bool
+    ) -> Found:
+        frame, tokens = await self.scan(
+            read,
+            purpose,
+            lambda image: (image, finder.scan(self.encoder, image)),
+            finder.decode,
+            urgent=urgent,
+        )
+        return await self.predict(partial(finder.find, frame, tokens, options), urgent=urgent)
 
     async def fit(self, inputs: Inputs) -> bytes:
         """The state as it is shared. Every replica loads it from that form, so they agree to the last bit."""

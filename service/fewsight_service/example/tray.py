@@ -8,6 +8,7 @@ from functools import cache
 
 from PIL import Image, ImageChops, ImageDraw, ImageFilter
 
+from fewsight.datasets.formats.coco import Frame, coco_document
 from fewsight.results import Annotation
 from fewsight_service.example import parts
 
@@ -47,7 +48,9 @@ def tray(seed: str, sizes: Sequence[float]) -> tuple[bytes, list[Annotation]]:
             if not taken.crop(area := (x, y, x + part.width, y + part.height)).getbbox():
                 taken.paste(255, area)
                 _lay(image, part, x, y)
-                objects.append(Annotation(label, (x / _WIDTH, y / _HEIGHT, area[2] / _WIDTH, area[3] / _HEIGHT)))
+                objects.append(
+                    Annotation(label, (x / _WIDTH, y / _HEIGHT, area[2] / _WIDTH, area[3] / _HEIGHT))
+                )
                 break
     image.save(buffer := io.BytesIO(), "JPEG", quality=90)
     return buffer.getvalue(), objects
@@ -74,24 +77,5 @@ def _lay(image: Image.Image, part: Image.Image, x: int, y: int) -> None:
 
 def _coco(folder: str) -> bytes:
     paths = [path for path in PATHS if path.startswith(f"{folder}/tray-")]
-    boxes = [(number, each.label, each.box) for number, path in enumerate(paths) for each in _example(path)[1]]
-    content = {
-        "images": [
-            {"id": number, "file_name": path.rsplit("/", 1)[1], "width": _WIDTH, "height": _HEIGHT}
-            for number, path in enumerate(paths)
-        ],
-        "categories": [{"id": number, "name": label} for number, label in enumerate(parts.LABELS, 1)],
-        "annotations": [
-            {
-                "id": number,
-                "image_id": frame,
-                "category_id": parts.LABELS.index(label) + 1,
-                "bbox": [
-                    round(side)
-                    for side in (x0 * _WIDTH, y0 * _HEIGHT, (x1 - x0) * _WIDTH, (y1 - y0) * _HEIGHT)
-                ],
-            }
-            for number, (frame, label, (x0, y0, x1, y1)) in enumerate(boxes, 1)
-        ],
-    }
-    return json.dumps(content, indent=1).encode()
+    frames = [Frame(path.rsplit("/", 1)[1], (_WIDTH, _HEIGHT), _example(path)[1]) for path in paths]
+    return json.dumps(coco_document(frames, parts.LABELS), indent=1).encode()

@@ -7,7 +7,14 @@ from collections.abc import Mapping, Sequence
 
 from fewsight_service.records import Address
 from fewsight_service.store.connection import Connection
-from fewsight_service.store.episodes import KEYS_PER_CALL, Fields, flattened, read_images
+from fewsight_service.store.episodes import (
+    KEYS_PER_CALL,
+    Fields,
+    field_of,
+    flattened,
+    image_keys,
+    read_images,
+)
 from fewsight_service.tasks import chunks
 
 # An image's `derived` is the bytes of the features that it has gained since it was stored, and the episode's is their
@@ -91,9 +98,11 @@ class Caches:
 
     async def put_features(self, address: Address, images: Mapping[str, Fields]) -> None:
         """An image that has been removed meanwhile stays removed."""
-        await self._redis.run(
-            _PUT_FEATURES, [address.key, *map(address.image_key, images)], *flattened(images)
-        )
+        placed = {
+            id_: {field_of(id_, name): blob for name, blob in fields.items()}
+            for id_, fields in images.items()
+        }
+        await self._redis.run(_PUT_FEATURES, [address.key, *image_keys(address, images)], *flattened(placed))
 
     async def state(self, address: Address, support: str) -> bytes | None:
         state: bytes | None = await self._redis.call("HGET", address.key, f"state:{self._model}:{support}")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, astuple, fields
 from typing import Any
 
-from fewsight.results import Notice
+from fewsight.results import Annotation, Notice
 from fewsight_service.problems import ConflictError
 from fewsight_service.records import (
     UNLABELLED,
@@ -86,7 +86,8 @@ def header_from_json(data: bytes) -> tuple[Header, int]:
 
 
 def header_of(stored: Mapping[str, Any]) -> Header:
-    return Header(**{field.name: stored[field.name] for field in fields(Header) if field.name in stored})
+    values = {field.name: stored[field.name] for field in fields(Header) if field.name in stored}
+    return Header(**values | {"crop": _box(stored.get("crop"))})
 
 
 def versions_from_json(data: bytes) -> Versions:
@@ -164,11 +165,14 @@ def _row(image: StoredImage, texts: Texts = str) -> list[object]:
     extras = {name: value for name in StoredImage._field_defaults if (value := getattr(image, name))}
     if image.metadata:
         extras["metadata"] = texts(image.metadata)
+    if image.objects is not None:
+        extras["objects"] = [[each.label, each.box] for each in image.objects]
     return [image.id, image.name, image.digest, image.size, extras]
 
 
 def _image(row: list[Any], texts: Texts = str) -> StoredImage:
     id_, name, digest, size, extras, *_ = row
+    objects = extras.get("objects")
     return StoredImage(
         id_,
         name,
@@ -179,7 +183,16 @@ def _image(row: list[Any], texts: Texts = str) -> StoredImage:
         texts(extras.get("metadata", "")),
         extras.get("class_id", ""),
         extras.get("joined", 0),
+        objects=None
+        if objects is None
+        else tuple(Annotation(label, _box(box)) for label, box, *_ in objects),
+        object_class_ids=tuple(extras.get("object_class_ids", ())),
+        crop=_box(extras.get("crop")),
     )
+
+
+def _box(stored: list[float] | None) -> Any:
+    return stored and tuple(stored)
 
 
 def _json(value: object) -> bytes:

@@ -18,6 +18,7 @@ from fewsight_service.records import (
     StoredImage,
     Versions,
     part_name,
+    split_id,
 )
 from fewsight_service.store import codec, commits
 from fewsight_service.store.commits import Note
@@ -103,7 +104,7 @@ return ids
 # For each image: the field; or 1 if it lacks the field; or 0 if the image is gone.
 _READ = """#!lua flags=no-writes
 local values = {}
-for i, key in ipairs(KEYS) do values[i] = redis.call('HGET', key, ARGV[1]) or redis.call('EXISTS', key) end
+for i, key in ipairs(KEYS) do values[i] = redis.call('HGET', key, ARGV[i]) or redis.call('EXISTS', key) end
 return values
 """
 
@@ -255,16 +256,27 @@ def flattened(images: Mapping[str, Fields]) -> list[str | bytes]:
     return [word for fields in images.values() for field in fields.items() for word in field]
 
 
+def image_keys(address: Address, ids: Iterable[str]) -> list[str]:
+    """A crop's features lie in its frame's key, so they go and expire with it."""
+    return [address.image_key(split_id(id_)[0]) for id_ in ids]
+
+
+def field_of(id_: str, field: str) -> str:
+    """Where an image keeps that field, for itself or for one of its crops."""
+    _, at, part = id_.partition("@")
+    return f"{field}:{at}{part}" if at else field
+
+
 async def read_images(
     redis: Connection, address: Address, image_ids: Sequence[str], field: str
 ) -> dict[str, bytes]:
     """One field of those images that have it, by id. Raises VanishedError if an image is gone."""
     found = {}
     for some in chunks(image_ids, KEYS_PER_CALL):
-        values = await redis.run(_READ, list(map(address.image_key, some)), field)
+        values = await redis.run(_READ, image_keys(address, some), *(field_of(id_, field) for id_ in some))
         for image_id, value in zip(some, values, strict=True):
             if value == 0:
-                raise VanishedError(image_id)
+                raise VanishedError(split_id(image_id)[0])
             if value != 1:
                 found[image_id] = value
     return found

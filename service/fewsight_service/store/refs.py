@@ -94,6 +94,7 @@ def _rows_bytes(images: Iterable[StoredImage]) -> int:
         _ROW_BYTES
         + len(f"{image.name}{image.class_id}{image.metadata}".encode())
         + _BOX_BYTES * len(image.boxes)
+        + sum(_BOX_BYTES + 2 * len(each.label.encode()) for each in image.objects or ())
         for image in images
     )
 

@@ -7,7 +7,7 @@ import torch
 from safetensors.numpy import load, save
 from torch import Tensor
 
-from fewsight.encoder.features import Features
+from fewsight.encoder.features import Features, FrameTokens
 
 
 def pack_features(image: Features) -> dict[str, bytes]:
@@ -25,6 +25,15 @@ def pack_second(embedding: Tensor) -> dict[str, bytes]:
 
 def pack_tokens(tokens: Tensor, pixels: int, *, is_plain_jpeg: bool) -> dict[str, bytes]:
     return {"tokens": _save(tensor=tokens, picture=torch.tensor([pixels, is_plain_jpeg]))}
+
+
+def pack_frame(scanned: FrameTokens) -> dict[str, bytes]:
+    return {"tokens": _save(tensor=scanned.tokens, pixels=torch.tensor([scanned.pixels]))}
+
+
+def frame(blob: bytes) -> FrameTokens:
+    parts = load(blob)
+    return FrameTokens(torch.from_numpy(parts["tensor"]), int(parts["pixels"][0]))
 
 
 def embeddings_and_hashes(blobs: Sequence[bytes]) -> tuple[Tensor, Tensor]:

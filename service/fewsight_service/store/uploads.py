@@ -12,7 +12,9 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from fewsight.datasets.export import MANIFEST
+from fewsight.datasets.listing import clean_box
 from fewsight.datasets.selection import Kind, may_measure_in_pixels
+from fewsight.results import Annotation, Box
 from fewsight_service.problems import NotFoundError, TooLargeError
 from fewsight_service.records import Address, new_token
 from fewsight_service.store.connection import Connection
@@ -49,6 +51,13 @@ class Listed(NamedTuple):
     label: str | None = None
     metadata: str = ""
     digest: str | None = None
+    objects: Sequence[tuple[str, Sequence[float]]] | None = None
+
+    @property
+    def annotations(self) -> tuple[Annotation, ...] | None:
+        if self.objects is None:
+            return None
+        return tuple(Annotation(label, clean_box(box)) for label, box in self.objects)
 
 
 @dataclass(frozen=True)
@@ -61,6 +70,8 @@ class FileList:
     root: str
     encoding: str | None
     episode: str | None
+    crop: Box | None = None  # the part of each image that is kept
+    of_objects: bool = False  # whether its pictures are made as frames of objects
 
     @property
     def is_export(self) -> bool:
@@ -87,6 +98,7 @@ class Arrived(NamedTuple):
     held_as: str = ""  # the id of the episode's image with the same bytes, whose picture stands in for it
     shape: tuple[int, int, int | None] | None = None  # the original's, if boxes may be measured against it
     has_more_frames: bool = False
+    is_cut: bool = False  # to the list's `crop`
 
 
 class Upload(NamedTuple):
@@ -194,7 +206,8 @@ def arrival(place: int, files: Sequence[Arrived]) -> dict[str, bytes]:
 
 def _file_list(packed: bytes) -> FileList:
     fields = json.loads(zlib.decompress(packed))
-    return FileList(**fields | {"files": [Listed(*file) for file in fields["files"]]})
+    crop = fields.get("crop") and clean_box(fields["crop"])
+    return FileList(**fields | {"files": [Listed(*file) for file in fields["files"]], "crop": crop})
 
 
 def _check_names(size: bytes | None) -> None:

@@ -43,7 +43,8 @@ def test_its_types_and_keywords_are_the_schemas(schema):
     ]
     assert len(models) > 25
     for model in models:
-        name = model.__name__
+        if (name := model.__name__).startswith("_"):
+            continue
         fields = schema["components"]["schemas"][renamed.get(name, name)]["properties"].keys()
         assert model.model_fields.keys() - added.get(name, set()) == fields - raised.get(name, set()), name
 
@@ -78,6 +79,7 @@ def test_it_reaches_every_route(api, folder, schema, tmp_path, monkeypatch):
     assert episode.picture(first) and episode.regions(first).heatmap  # noqa: PT018
     assert episode.set_metadata(first, {"sku": 7}).classes[0].support[0].metadata == {"sku": 7}
     assert episode.set_boxes(first, [(0, 0, 0.5, 0.5)]).classes[0].support[0].boxes == [(0, 0, 0.5, 0.5)]
+    assert episode.set_boxes(first, []).task == "classify"
     episode.set_class_metadata("cross", {"bin": "B2"})
     assert episode.classify(png("cross", 9), classes=["cross"]).metadata == {"bin": "B2"}
     assert episode.report().accuracy is not None

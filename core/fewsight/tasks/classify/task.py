@@ -1,6 +1,7 @@
 """Fits a classifier of whole images."""
 
 from dataclasses import replace
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -9,6 +10,7 @@ from fewsight.nn import Heads
 from fewsight.nn.cosine import Prototypes
 from fewsight.nn.layers import balanced
 from fewsight.nn.space import ClassSpace
+from fewsight.results import TaskName
 from fewsight.tasks.base import NOT_APART, WEAK_SKILL, FittedTask, Task, TaskFit, WholeImageFit
 
 _WEAK = (
@@ -23,6 +25,8 @@ _MIN_LOGIT_SCALE = 1e-3
 
 
 class Classification(Task):
+    name: ClassVar[TaskName] = "classify"
+
     def fit(self, heads: Heads, whole: WholeImageFit) -> TaskFit:
         ordered, embeddings, (space, prototypes, evidence) = whole
         grouping, significance = space.grouping, space.significance[ordered.group]

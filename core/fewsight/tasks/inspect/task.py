@@ -31,6 +31,7 @@ _PIXELS_OF_A_PATCH = 14 * 14
 
 @dataclass(frozen=True, kw_only=True)
 class Inspection(Task):
+    name = "inspect"
     framed = True
 
     normal: str

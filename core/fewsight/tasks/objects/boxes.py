@@ -37,7 +37,7 @@ def distance_iou(boxes: Tensor, others: Tensor) -> Tensor:
 
 def mirrored(boxes: Tensor, axis: int) -> Tensor:
     """Mirror boxes in fractions: left to right for the axis 0, and top to bottom for 1."""
-    return torch.where(torch.arange(4) % 2 == axis, 1 - boxes.roll(2, -1), boxes)
+    return torch.where(torch.arange(4, device=boxes.device) % 2 == axis, 1 - boxes.roll(2, -1), boxes)
 
 
 def _area(lengths: Tensor) -> Tensor:

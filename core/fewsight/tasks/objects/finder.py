@@ -5,6 +5,7 @@ As in FCOS (Tian et al. 2019), each patch proposes one box. Its score is learned
 """
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import torch
@@ -12,12 +13,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fewsight.nn.fitted import Fitted
-from fewsight.tasks.objects.boxes import iou
+from fewsight.tasks.objects.boxes import iou, mirrored
 
 DILATIONS = (1, 1, 2, 4, 1)
 """Of the residual blocks. All but the first and the last work at half the resolution, to see far for little."""
 
 _SAME_OBJECT, _VOTES_FROM = 0.5, 0.6  # overlaps
+_MIRRORS = ((), (0,), (1,), (0, 1))
 _SUPPRESSION_ROUNDS = 6
 _LARGEST_LOG_RATIO = 5.0
 _EVEN_ODDS, _STEEPNESS = -0.45, 2.0  # from a quality's logit to that of the chance of an object
@@ -75,15 +77,27 @@ class Finder(Fitted):
 
         The likeliest come first. One that repeats a likelier box has a chance of 0.
         """
-        rows, columns = tokens.shape[:2]
-        logits, boxes = (part[0] for part in self.head(self.basis(tokens)))
-        logits, order = logits.sort(descending=True, stable=True)
-        boxes = (boxes[order] / boxes.new_tensor([columns, rows] * 2)).clamp(0, 1)
+        maps = self.basis(tokens)
+        upright, across = self._from_four_sides(maps), self._from_four_sides(maps.mT).transpose(0, 1)
+        proposals = ((upright + across[..., [1, 0, 3, 2, 4]]) / 2).flatten(0, 1)
+        logits, order = proposals[:, 4].sort(descending=True, stable=True)
+        boxes = proposals[order, :4].clamp(0, 1)
         overlaps = iou(boxes[:, None], boxes)
         votes = (overlaps > _VOTES_FROM) * logits.sigmoid()
         voted = votes @ boxes / votes.sum(1, keepdim=True).clamp_min(1e-30)
         is_kept = _survivors(overlaps) & (overlaps.diagonal() > 0)  # a box outside the frame has no area left
         return voted.clamp(0, 1), is_kept * (_STEEPNESS * (logits - _EVEN_ODDS)).sigmoid()
+
+    def _from_four_sides(self, maps: Tensor) -> Tensor:  # [row, column, 5]: a box in fractions, and its logit
+        """Average the head over the map's mirror images, on all of which it was trained."""
+        rows, columns = maps.shape[2:]
+        logits, boxes = self.head(torch.cat([maps.flip([3 - axis for axis in axes]) for axes in _MIRRORS]))
+        views = []
+        for axes, its_logits, its_boxes in zip(_MIRRORS, logits, boxes, strict=True):
+            restored = reduce(mirrored, axes, its_boxes / boxes.new_tensor([columns, rows] * 2))
+            view = torch.cat([restored, its_logits[:, None]], 1).view(rows, columns, 5)
+            views.append(view.flip([1 - axis for axis in axes]))
+        return torch.stack(views).mean(0)
 
 
 def unit(tokens: Tensor) -> Tensor:  # [..., depth, channel] -> [..., depth × channel]

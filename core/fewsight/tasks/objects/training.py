@@ -79,9 +79,10 @@ def _trained_head(samples: Sequence[_Sample]) -> Head:
     rng, generator = random.Random(_SEED), torch.Generator().manual_seed(_SEED)
 
     def drawn(*shape: int) -> Tensor:
-        return torch.empty(shape).uniform_(-1, 1, generator=generator) / math.prod(shape[-3:]) ** 0.5
+        return torch.empty(shape).uniform_(-1, 1, generator=generator) / math.sqrt(math.prod(shape[-3:]))
 
     channels = samples[0].maps.shape[1]
+    window = min(_WINDOW, max(max(sample.maps.shape[2:]) for sample in samples))
     weights = [
         drawn(_WIDTH, channels, 1, 1),
         drawn(len(DILATIONS), _WIDTH, _WIDTH, 3, 3),
@@ -94,10 +95,10 @@ def _trained_head(samples: Sequence[_Sample]) -> Head:
     means, squares = ([torch.zeros_like(weight) for weight in weights] for _ in range(2))
     counts = [torch.zeros(()) for _ in weights]
     for step in range(_STEPS):
-        maps, boxes = zip(*(_augmented(rng.choice(samples), rng) for _ in range(_BATCH)), strict=True)
+        maps, boxes = zip(*(_augmented(rng.choice(samples), window, rng) for _ in range(_BATCH)), strict=True)
         kept = torch.rand(_BATCH, channels, 1, 1, generator=generator) > _DROPOUT
         batch = (torch.cat(maps) * (kept / (1 - _DROPOUT))).contiguous(memory_format=torch.channels_last)
-        gradients = torch.autograd.grad(_loss(head(batch), boxes), weights)
+        gradients = torch.autograd.grad(_loss(head(batch), boxes, window), weights)
         clip = 1 / torch.nn.utils.get_total_norm(gradients).clamp_min(1)
         rate = _RATE * min((step + 1) / _WARM_UP, 1 - step / _STEPS)
         with torch.no_grad():  # the function, since making an `Optimizer` imports the compiler
@@ -115,7 +116,7 @@ def _in_patches(sample: _Sample) -> Tensor:
     return sample.boxes * torch.tensor([columns, rows] * 2)
 
 
-def _augmented(sample: _Sample, rng: random.Random) -> _Sample:
+def _augmented(sample: _Sample, window: int, rng: random.Random) -> _Sample:
     """Zoom, turn and shift the map of tokens itself, which costs no pass of the encoder. Boxes come in patches."""
     maps, boxes = sample
     zoom, stretch = (math.exp(rng.uniform(-most, most)) for most in (_ZOOM, _STRETCH))
@@ -126,17 +127,19 @@ def _augmented(sample: _Sample, rng: random.Random) -> _Sample:
             maps, boxes = maps.flip(3 - axis), mirrored(boxes, axis)
     if rng.random() < 0.5:
         maps, boxes = maps.mT, boxes[:, [1, 0, 3, 2]]
-    spare_y, spare_x = (_WINDOW - length for length in maps.shape[2:])
+    spare_y, spare_x = (window - length for length in maps.shape[2:])
     x, y = (rng.randint(min(0, spare), max(0, spare)) for spare in (spare_x, spare_y))
     boxes = _in_patches(_Sample(maps, boxes)) + torch.tensor([x, y] * 2)
-    visible = boxes.clamp(0, _WINDOW)
-    return _Sample(F.pad(maps, (x, spare_x - x, y, spare_y - y)), visible[iou(visible, boxes) > _LEAST_VISIBLE])
+    visible = boxes.clamp(0, window)
+    return _Sample(
+        F.pad(maps, (x, spare_x - x, y, spare_y - y)), visible[iou(visible, boxes) > _LEAST_VISIBLE]
+    )
 
 
-def _loss(proposals: Proposals, marked: Sequence[Tensor]) -> Tensor:
+def _loss(proposals: Proposals, marked: Sequence[Tensor], window: int) -> Tensor:
     """Each patch answers for the box whose heat is highest there. A small box counts as much as a large one."""
     padded = pad_sequence([F.pad(boxes, (0, 0, 0, 1), value=_NOWHERE) for boxes in marked], True, _NOWHERE)
-    offsets = patch_centres(_WINDOW, _WINDOW)[:, None] - centres(padded)[:, None]  # [frame, patch, box, 2]
+    offsets = patch_centres(window, window)[:, None] - centres(padded)[:, None]  # [frame, patch, box, 2]
     distances = (offsets / (_SPREAD * sides(padded)).clamp_min(0.5)[:, None]).square().sum(-1)
     heats = (-distances.clamp_max(30) / 2).exp()  # or they would be subnormal numbers, which are slow
     heat, owner = (heats / heats.amax(1, keepdim=True).clamp_min(1e-3)).max(2)  # [frame, patch]
@@ -147,6 +150,8 @@ def _loss(proposals: Proposals, marked: Sequence[Tensor]) -> Tensor:
     quality = heat * iou(proposals.boxes.detach(), wanted)
     focus = (proposals.logits.sigmoid() - quality).abs()
     balance = 1 + heat * (heat.sum() / objects / mass - 1).relu()
-    of_scores = focus * balance * F.binary_cross_entropy_with_logits(proposals.logits, quality, reduction="none")
+    of_scores = (
+        focus * balance * F.binary_cross_entropy_with_logits(proposals.logits, quality, reduction="none")
+    )
     of_boxes = heat / mass * (1 - distance_iou(proposals.boxes, wanted))
     return of_scores.sum() / heat.sum().clamp_min(_LEAST_HEAT) + _BOX_WEIGHT * of_boxes.sum() / objects

@@ -10,6 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from fewsight.datasets.listing import LayoutError, LayoutLimitError
+from fewsight.datasets.marks import CropError
 from fewsight.datasets.words import WordsError
 from fewsight.errors import DeviceError
 from fewsight_service.api.schemas import Problem
@@ -81,7 +82,7 @@ def _translate(error: Exception) -> ServiceError:
             return error
         case LayoutLimitError():
             return TooLargeError(error.code, error.message)
-        case WordsError():
+        case WordsError() | CropError() | LayoutError(code="no_objects"):
             return ConflictError(error.code, error.message)
         case LayoutError(code="bad_zip"):
             return UnparsableError(error.code, error.message)

@@ -14,7 +14,7 @@ from fewsight.datasets.label_files import NAMES
 from fewsight.datasets.listing import Entry, File, Listing, clean_label, clean_metadata
 from fewsight.datasets.words import clean_descriptions
 from fewsight.errors import ImageError
-from fewsight.results import Notice
+from fewsight.results import Annotation, Notice
 from fewsight_service.api.http import encoded
 from fewsight_service.api.http.bodies import is_json, media_type, parse_json, receive
 from fewsight_service.api.http.context import Call
@@ -27,6 +27,7 @@ from fewsight_service.api.requests import (
     NewEpisode,
     SupportParameters,
     UploadParameters,
+    annotations,
 )
 from fewsight_service.episodes.changing.importer import Sent
 from fewsight_service.episodes.changing.stager import Staged, data_set_reader
@@ -87,8 +88,18 @@ def staged_listing(staged: Staged, reader: DataSetReader) -> Listing:
     if len(staged.files) > reader.max_files:
         raise too_many_images(reader.max_files)
     entries = [
-        Entry(label, path, path, file.size, file.read, metadata=metadata, checksum=file.checksum)
-        for (path, _, label, metadata, _), file in zip(listed.files, staged.files, strict=True)
+        Entry(
+            each.label,
+            each.path,
+            each.path,
+            file.size,
+            file.read,
+            metadata=each.metadata,
+            checksum=file.checksum,
+            objects=each.annotations,
+            crop=file.crop,
+        )
+        for each, file in zip(listed.files, staged.files, strict=True)
     ]
     return Listing(entries, [])
 
@@ -176,9 +187,10 @@ class _Upload:
             return self._tidied(listing)
         entries = [
             replace(
-                self._entry(each.label, each.name, 0, each.read),
+                self._entry(each.label, each.name, 0, each.read, each.objects),
                 metadata=each.metadata,
                 checksum=each.checksum,
+                crop=each.crop,
             )
             for each in listing.entries
         ]
@@ -186,7 +198,7 @@ class _Upload:
 
     def _from_json(self) -> Listing:
         text = self._spool.read(0, self._spool.size)
-        max_values = 5000 + 20 * self._max_images
+        max_values = 5000 + 30 * self._max_images
         if isinstance(self._parameters, CreateParameters):
             body = parse_json(NewEpisode, text, max_values + 50 * self._settings.max_classes)
             label = partial(clean_label, max_length=self._settings.max_label_length)
@@ -198,7 +210,8 @@ class _Upload:
         entries = []
         for number, image in enumerate(images, 1):
             read = partial(_decoded, self._spool.append(image.data.encode()))
-            entry = self._entry(image.label, image.name or f"image-{number}", 0, read)
+            name = image.name or f"image-{number}"
+            entry = self._entry(image.label, name, 0, read, annotations(name, image.objects, self._settings))
             entries.append(replace(entry, metadata=clean_metadata(image.metadata)))
         return Listing(entries, [])
 
@@ -277,8 +290,17 @@ class _Upload:
         others = {role: tidy(entries) for role, entries in listing.others.items()}
         return replace(listing, entries=tidy(listing.entries, self._label), others=others)
 
-    def _entry(self, label: str | None, name: str, size: int, read: Read) -> Entry:
+    def _entry(
+        self,
+        label: str | None,
+        name: str,
+        size: int,
+        read: Read,
+        objects: tuple[Annotation, ...] | None = None,
+    ) -> Entry:
         name = _short(name)
+        if objects is not None and isinstance(self._parameters, SupportParameters):
+            return Entry(None, name, name, size, read, objects=objects)
         if not self._needs_labels:
             return Entry(self._label, name, name, size, read)
         if label is None:

@@ -2,12 +2,13 @@
 
 from base64 import b64encode
 from dataclasses import fields
+from itertools import chain
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
 from fewsight.datasets.animations import Animations
-from fewsight.datasets.listing import metadata_of
+from fewsight.datasets.listing import metadata_of, parse_box
 from fewsight.errors import FewsightError, ImageError
 from fewsight.images import media_type
 from fewsight.results import Options
@@ -16,7 +17,12 @@ from fewsight_service.api.http.context import QueryCall, ReadCall, existing_labe
 from fewsight_service.api.http.openapi import QUERIES_BODY, operation
 from fewsight_service.api.http.replies import json_reply
 from fewsight_service.api.http.uploads import uploaded
-from fewsight_service.api.requests import AnswerParameters, BodyParameters, ClassifyParameters, NoParameters
+from fewsight_service.api.requests import (
+    AnswerParameters,
+    BodyParameters,
+    ClassifyParameters,
+    NoParameters,
+)
 from fewsight_service.api.schemas import (
     Activity,
     Classification,
@@ -55,10 +61,10 @@ async def classify(call: QueryCall, id: str, parameters: Annotated[ClassifyParam
 
     def build() -> Classification:
         answers = [
-            Answer.of(entry.path, outcome, lambda at: (support.images[at].id, support.images[at].name))
+            Answer.of(entry.path, outcome, support.origin)
             for entry, outcome in zip(listing.entries, outcomes, strict=True)
         ]
-        for answer in answers:
+        for answer in chain(answers, *(each.objects or () for each in answers)):
             answer.metadata = metadata_of(support.snapshot.metadata.get(answer.label or "", ""))
         for place, image_id in done.kept.items():
             answers[place].id = image_id
@@ -76,7 +82,7 @@ async def classify(call: QueryCall, id: str, parameters: Annotated[ClassifyParam
 
     return await json_reply(
         build,
-        len(outcomes)
+        sum(1 + len(getattr(each, "objects", None) or ()) for each in outcomes)
         * (
             _FIXED_ITEMS
             + min(parameters.top_k, header.class_count)
@@ -136,6 +142,8 @@ async def get_activity(call: ReadCall, id: str, _: NoParameters) -> Activity:
 def _asked(parameters: AnswerParameters) -> dict[str, Any]:
     values = parameters.model_dump(include={field.name for field in fields(Options)}, exclude_none=True)
     values["classes"] = tuple(sorted(set(map(existing_label, parameters.classes)))) or None
+    if "box" in values:
+        values["box"] = parse_box(values["box"])
     try:
         Options(**values)  # fail before the upload
     except FewsightError as error:

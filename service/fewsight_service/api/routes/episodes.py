@@ -9,7 +9,7 @@ from typing import Annotated, Any, cast
 
 from fastapi import APIRouter, Path, Query, Response
 
-from fewsight.datasets.listing import clean_metadata
+from fewsight.datasets.listing import clean_box, clean_metadata, parse_box
 from fewsight.datasets.words import clean_descriptions
 from fewsight.results import Report
 from fewsight_service.api.http.bodies import receive_json
@@ -30,6 +30,7 @@ from fewsight_service.api.requests import (
     ClassPatch,
     CreateParameters,
     EpisodePatch,
+    ExportParameters,
     LabelParameters,
     ListParameters,
     NoParameters,
@@ -165,12 +166,12 @@ async def get_report(call: ReadCall, id: str, at: AtVersion) -> Report:
     response_class=Response,
     **operation(404, 409, 503, 507, success={200: {"content": {"application/zip": BINARY}}}),
 )
-async def export_episode(call: ReadCall, id: str, at: AtVersion) -> Response:
+async def export_episode(call: ReadCall, id: str, asked: Annotated[ExportParameters, Query()]) -> Response:
     """A zip of class folders, which `POST /episodes` reads back into the same options, images and answers."""
     address, spool = call.address(id), Spool()
     try:
         async with call.cancel_on_disconnect():
-            await call.service.episodes.exporter.export(address, at.version, spool)
+            await call.service.episodes.exporter.export(address, asked.version, asked.format, spool)
     except BaseException:
         spool.close()
         raise
@@ -191,6 +192,8 @@ async def _describing(call: Call, edit: Change, given: Mapping[str, str | None])
 
 def _options(values: dict[str, Any], given: Container[str]) -> ChangedOptions:
     values["normal"] = values["normal"] and existing_label(values["normal"])
+    if crop := values["crop"]:
+        values["crop"] = parse_box(crop) if isinstance(crop, str) else clean_box(crop)
     return cast(
         ChangedOptions, {name: values[name] for name in ChangedOptions.__annotations__ if name in given}
     )

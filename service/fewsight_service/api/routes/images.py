@@ -47,7 +47,10 @@ async def move_images(call: ChangeCall, id: str, _: NoParameters) -> Response:
     def wanted() -> list[moves.Move]:
         return [
             moves.Move(
-                each.id, each.label and call.label(each.label), None if each.stays else each.role, each.marks
+                each.id,
+                each.label and call.label(each.label),
+                None if each.stays else each.role,
+                each.marks(each.id, call.service.settings),
             )
             for each in images
         ]
@@ -141,6 +144,7 @@ async def _page(call: Call, id: str, role: Role, parameters: ListParameters) -> 
             label=label or None,
             confidence=None,
             metadata=metadata_of(image.metadata),
+            objects=image.objects,
         )
         for image, label in rows[parameters.span]
     ]

@@ -68,16 +68,16 @@ async def get_picture(call: ReadCall, id: str, image_id: str, at: AtVersion) -> 
 
 @router.get("/{image_id}/regions", **operation(404, 409, 503, 507))
 async def get_regions(call: QueryCall, id: str, image_id: str, _: NoParameters) -> Highlights:
-    """Which part of the image its class was learned from, or else its `boxes`."""
+    """Which part of the image its class was learned from, or else its `boxes` or `objects`."""
     return await call.service.episodes.predictor.regions(call.address(id), image_id)
 
 
 @router.patch("/{image_id}", **change(body=json_body(ImagePatch)))
 async def relabel_image(call: ChangeCall, id: str, image_id: str, _: NoParameters) -> Response:
-    """Marks its defects, sets its `metadata`, or moves it to the end of another class, which may be new."""
+    """Marks its defects or objects, sets its `metadata`, or moves it to the end of another class, which may be new."""
     patch = await receive_json(call, ImagePatch)
     label = patch.label and call.label(patch.label)
-    move = moves.Move(image_id, label, marks=patch.marks)
+    move = moves.Move(image_id, label, marks=patch.marks(image_id, call.service.settings))
 
     def edit(episode: StoredEpisode) -> moves.Moved:
         edits.find(episode.contents["support"], image_id)
@@ -87,7 +87,7 @@ async def relabel_image(call: ChangeCall, id: str, image_id: str, _: NoParameter
         "Relabelled"
         if label
         else "Marked"
-        if "boxes" in patch.model_fields_set
+        if {"boxes", "objects"} & patch.model_fields_set
         else "Changed the metadata of"
     )
     return await run_edit(call, id, Change(f"{verb} an image", edit))

@@ -8,14 +8,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Response
 
-from fewsight.datasets.listing import File, clean_metadata
+from fewsight.datasets.listing import File, clean_box, clean_metadata
 from fewsight_service.api.http.bodies import media_type, receive, receive_json
 from fewsight_service.api.http.context import ChangeCall, ReadCall
 from fewsight_service.api.http.multipart import Multipart, too_many_images
 from fewsight_service.api.http.openapi import BINARY, json_body, operation
 from fewsight_service.api.http.replies import json_reply
 from fewsight_service.api.http.uploads import staged_listing
-from fewsight_service.api.requests import LayoutParameters, NoParameters, UploadList
+from fewsight_service.api.requests import LayoutParameters, NoParameters, UploadList, annotations
 from fewsight_service.api.schemas import Layout, Upload, UploadPart
 from fewsight_service.episodes.changing.stager import FileList, Listed, data_set_reader
 from fewsight_service.problems import InvalidError, UnsupportedError
@@ -39,7 +39,7 @@ async def open_upload(call: ChangeCall, name: Name, _: NoParameters) -> Upload:
     """Lists the files, and says which to send. The same list again resumes the upload; another begins it afresh."""
     settings = call.service.settings
     most = sum(map(settings.most, ROLES))
-    body = await receive_json(call, UploadList, settings.max_json_bytes, max_values=100_000 + 20 * most)
+    body = await receive_json(call, UploadList, settings.max_json_bytes, max_values=100_000 + 30 * most)
     if body.source == "images" and len(body.files) > most:
         raise too_many_images(most)
 
@@ -51,14 +51,21 @@ async def open_upload(call: ChangeCall, name: Name, _: NoParameters) -> Upload:
                 file.label and call.label(file.label),
                 clean_metadata(file.metadata),
                 file.digest,
+                None
+                if (objects := annotations(file.path, file.objects, settings)) is None
+                else [(each.label, each.box) for each in objects],
             )
             for file in body.files
         ]
         labels = None if body.labels is None else [file.path for file in files].index(body.labels)
-        return FileList(files, body.source, labels, body.root, body.zip_encoding, body.episode)
+        crop = None if body.crop is None else clean_box(body.crop)
+        of_objects = any(file.objects is not None for file in files)
+        return FileList(
+            files, body.source, labels, body.root, body.zip_encoding, body.episode, crop, of_objects
+        )
 
     opened, wanted, token = await call.service.episodes.stager.open(
-        call.tenant, name, await asyncio.to_thread(listed)
+        call.tenant, name, await asyncio.to_thread(listed), has_crop="crop" in body.model_fields_set
     )
     return Upload(
         name=name,

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from fewsight.datasets.listing import Entry, digest_of
 from fewsight.errors import DeviceError
-from fewsight.images import Decoder
-from fewsight.results import Notice
+from fewsight.images import Decoder, PictureSize
+from fewsight.results import Box, Notice
 from fewsight_service.episodes.loading.features import Gathered, SupportFeatures, View, view_of
 from fewsight_service.problems import ServiceError
 from fewsight_service.records import Address, Header, StoredImage, new_image_id, now
@@ -40,9 +40,9 @@ class QueryPictures:
     def __getitem__(self, place: int) -> Pictured:
         return self._made[place]
 
-    def make(self, place: int, entry: Entry) -> bytes:
+    def make(self, place: int, entry: Entry, size: PictureSize, part: Box | None) -> bytes:
         data = entry.read()
-        picture = self._decoder.picture(data)
+        picture = self._decoder.picture(data, size, part)
         image = StoredImage(
             new_image_id(),
             entry.name,
@@ -51,6 +51,7 @@ class QueryPictures:
             is_complete=not entry.digest,
             metadata=entry.metadata,
             joined=1000 * now() + place,
+            crop=part,
         )
         self._made[place] = Pictured(image, self._spool.append(picture))
         return picture

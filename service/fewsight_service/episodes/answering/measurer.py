@@ -11,16 +11,21 @@ from cachetools import LRUCache
 
 from fewsight import pipeline
 from fewsight.datasets.listing import LayoutError, metadata_of
+from fewsight.datasets.marks import objects_in
 from fewsight.episode.fit import with_pool
 from fewsight.episode.state import FittedState
+from fewsight.errors import ImageError
+from fewsight.measure import counting
 from fewsight.measure.advice import labelling_order
-from fewsight.measure.evaluation import Labelled, Scored, evaluation
+from fewsight.measure.evaluation import Labelled, Scored, ScoredFrame
 from fewsight.measure.leaks import Identified
 from fewsight.measure.promise import Promise, promise
 from fewsight.nn.transduction import Refined
 from fewsight.results import Evaluation, Options, PoolImage
+from fewsight.tasks.base import ObjectFinder
 from fewsight_service.compute.engine import Engine
 from fewsight_service.compute.runner import drive
+from fewsight_service.episodes.answering.frames import FRAMES_AT_ONCE, with_crops
 from fewsight_service.episodes.answering.stored import StoredViews
 from fewsight_service.episodes.loading.consistency import consistently
 from fewsight_service.episodes.loading.features import Gathered
@@ -40,11 +45,12 @@ from fewsight_service.records import (
     rows_of,
 )
 from fewsight_service.settings import Settings
-from fewsight_service.tasks import SharedTasks, Shares
+from fewsight_service.tasks import SharedTasks, Shares, each
 
 Result = TypeVar("Result")
 
 _BYTES_PER_IMAGE = 200
+_BYTES_PER_FRAME = 10_000
 _SCORINGS_AT_ONCE = 2
 
 
@@ -58,6 +64,7 @@ class Measurer:
         self._engine = engine
         self._stored = stored
         self._reader = reader
+        self._limits = settings
         self._kept: LRUCache[Hashable, _Kept] = lru(
             "measures", settings.cache_bytes // 16, lambda kept: kept.size
         )
@@ -75,10 +82,10 @@ class Measurer:
                 episode.header, holdout_revision=today.holdout_revision, holdout_count=today.holdout_count
             )
             episode = episode._replace(header=header)
-        options = episode.options(asked, self._engine.model.methods)
+        options = episode.options(asked, self._engine.model.methods, self._limits)
         scored = await self._scored(address, episode, options)
         scores = await self._engine.predict(
-            partial(evaluation, episode.state, scored, options.unknown_below), urgent=False
+            partial(counting.evaluation_of, episode.state, scored, options), urgent=False
         )
         if options.max_error is None:
             return episode.header, scores, None
@@ -105,7 +112,7 @@ class Measurer:
     async def state(self, address: Address, episode: LoadedEpisode, options: Options) -> FittedState:
         """The episode's own or, with `use_pool`, as its pool refines it."""
         header, state = episode.header, episode.state
-        if not (options.use_pool and header.pool_count):
+        if not (options.use_pool and header.pool_count) or header.finds_objects:
             return state
 
         async def refine(part: Part) -> Refined | None:
@@ -143,14 +150,14 @@ class Measurer:
                 40 * len(pool),
             )
             images = [pool[place] for place in order[start : start + limit]]
-            if not (state := episode.support.state):
+            if not (state := episode.support.state) or header.finds_objects:  # a frame has no one label
                 return [
                     PoolImage(image.id, image.name, None, None, metadata_of(image.metadata))
                     for image in images
                 ], len(pool)
             embeddings, _ = await self._stored.whole(address, header, images)
             model = self._engine.model
-            options = episode.options({}, model.methods)
+            options = episode.options({}, model.methods, self._limits)
             guessed = await drive(
                 pipeline.outcomes(model.heads, state.for_guessing, list(range(len(images))), (), options),
                 self._engine.run_in_fit_pool,
@@ -176,7 +183,8 @@ class Measurer:
     async def _order(self, address: Address, episode: LoadedEpisode, pool: list[StoredImage]) -> list[int]:
         labelled = images_of(episode.manifest, episode.support.snapshot.rejects)
         embeddings, _ = await self._stored.whole(address, episode.header, pool + labelled)
-        heads, state, size = self._engine.model.heads, episode.support.state, len(pool)
+        heads, size = self._engine.model.heads, len(pool)
+        state = None if episode.header.finds_objects else episode.support.state
         return await self._engine.run_in_fit_pool(
             lambda: labelling_order(heads, embeddings[:size], embeddings[size:], state)
         )
@@ -184,10 +192,12 @@ class Measurer:
     async def _scored(self, address: Address, episode: LoadedEpisode, options: Options) -> Scored:
         async def score(part: Part) -> Scored:
             holdout = await asyncio.to_thread(_labelled, part.manifest, episode)
-            tested = await self._identified(address, episode.header, holdout)
-            known = await self._identified(address, episode.header, episode.manifest)
-            state = await self.state(address, episode, options)
             try:
+                if finder := episode.state.task.finder:
+                    return await self._scored_frames(address, episode, finder, holdout, options)
+                tested = await self._identified(address, episode.header, holdout)
+                known = await self._identified(address, episode.header, episode.support.snapshot.examples)
+                state = await self.state(address, episode, options)
                 return await drive(
                     pipeline.score(self._engine.model.heads, state, tested, known, options),
                     self._engine.run_in_fit_pool,
@@ -205,7 +215,41 @@ class Measurer:
         return await self._once(
             (address, _scoring_key(episode.header, options)),
             work,
-            _BYTES_PER_IMAGE * episode.header.holdout_count,
+            (_BYTES_PER_FRAME if episode.header.finds_objects else _BYTES_PER_IMAGE)
+            * episode.header.holdout_count,
+        )
+
+    async def _scored_frames(
+        self,
+        address: Address,
+        episode: LoadedEpisode,
+        finder: ObjectFinder,
+        holdout: Manifest,
+        options: Options,
+    ) -> Scored:
+        engine, stored = self._engine, self._stored.loaders(address, episode)
+        known = {image.digest: image.name for image in images_of(episode.manifest)}
+        frames = [
+            counting.HoldoutFrame(image.id, image.name, image.digest, objects_in(label, image), image.crop)
+            for label, images in holdout.items()
+            for image in images
+        ]
+
+        async def score(place: int) -> ScoredFrame:
+            frame = frames[place]
+            picture = await self._stored.picture(address, str(frame.id))
+            try:
+                found = await engine.find(
+                    lambda: picture, finder, counting.for_scoring(options), "study", urgent=False
+                )
+                steps = pipeline.score_frame(engine.model.heads, episode.state, frame, found, options)
+                return await with_crops(steps, found, engine, stored, urgent=False)
+            except ImageError as error:
+                raise ConflictError(error.code, f"{frame.name}: {error.message}") from None
+
+        scored = await each(counting.frames_to_score(frames, known), score, FRAMES_AT_ONCE)
+        return await engine.predict(
+            partial(counting.scored_frames, frames, known, scored, options.min_score), urgent=False
         )
 
     async def _identified(self, address: Address, header: Header, manifest: Manifest) -> Identified:

@@ -8,8 +8,11 @@ from typing import Literal, NamedTuple
 
 from fewsight import pipeline
 from fewsight.datasets.listing import Entry
+from fewsight.datasets.marks import boxes_in_picture
 from fewsight.errors import ImageError
+from fewsight.images import picture_size
 from fewsight.results import Highlights, Notice, Prediction
+from fewsight.tasks.highlights import of_boxes
 from fewsight_service.compute.engine import Engine
 from fewsight_service.compute.runner import drive
 from fewsight_service.episodes.answering.keeper import Keeper, QueryPictures
@@ -20,8 +23,8 @@ from fewsight_service.episodes.answering.watcher import Watcher
 from fewsight_service.episodes.loading.consistency import consistently
 from fewsight_service.episodes.loading.reader import Asked, LoadedEpisode, Reader
 from fewsight_service.episodes.planning.edits import find
-from fewsight_service.problems import TooLargeError, unreadable
-from fewsight_service.records import Address
+from fewsight_service.problems import InvalidError, TooLargeError, unreadable
+from fewsight_service.records import Address, split_id
 from fewsight_service.settings import Limits
 from fewsight_service.spool import Spool
 from fewsight_service.tasks import Shares, each
@@ -58,7 +61,7 @@ class Predictor:
         self._stored = stored
         self._measurer = measurer
         self._keeper = keeper
-        self._max_scores = limits.max_scores
+        self._limits = limits
         self._watcher = watcher
         self._large = Shares(_LARGE_AT_ONCE)
 
@@ -72,6 +75,11 @@ class Predictor:
         *,
         with_pictures: bool = False,
     ) -> Classified:
+        if keep and "box" in asked:
+            raise InvalidError(
+                "invalid_parameter",
+                "`keep` doesn't go with `box`: the pool's images must all show the episode's `crop`.",
+            )
         with closing(Spool()) as spool:
             pictures = QueryPictures(self._engine.decoder, spool) if keep or with_pictures else None
             async with self._large.turn() if len(entries) > _LARGE else nullcontext():
@@ -125,9 +133,13 @@ class Predictor:
 
         async def highlight(episode: LoadedEpisode) -> Highlights:
             _, image = find(episode.manifest, image_id)
+            if image.objects is not None or image.boxes:
+                return of_boxes(boxes_in_picture(image))
             support = episode.support.images
             return await drive(
-                pipeline.explain(episode.state, support.index(image), image.boxes),
+                pipeline.explain(
+                    episode.state, [split_id(each.id)[0] for each in support].index(image.id), ()
+                ),
                 partial(self._engine.predict, urgent=True),
                 self._stored.loaders(address, episode, support, urgent=True),
             )
@@ -143,24 +155,38 @@ class Predictor:
         queries: UploadedQueries,
         episode: LoadedEpisode,
     ) -> Classified:
-        options = episode.options(asked, self._engine.model.methods)
-        if (scores := len(entries) * min(options.top_k, episode.header.class_count)) > self._max_scores:
-            raise TooLargeError(
-                "too_many_scores",
-                f"The answers would hold {scores:,} scores; the limit is {self._max_scores:,}. "
-                "Send fewer images, or lower top_k.",
-            )
+        options, answered = episode.options(asked, self._engine.model.methods, self._limits), 0
+
+        def count(more: int) -> None:
+            nonlocal answered
+            answered += more
+            if (
+                scores := answered * min(options.top_k, episode.header.class_count)
+            ) > self._limits.max_scores:
+                raise TooLargeError(
+                    "too_many_scores",
+                    f"The answers would hold {scores:,} scores; the limit is {self._limits.max_scores:,}. "
+                    "Send fewer images, or lower top_k.",
+                )
+
+        count(len(entries))
         state = await self._measurer.state(address, episode, options)
         promise = await self._measurer.promise(address, episode, options) if options.promises else None
-        reads = [
-            partial(pictures.make, place, entry) if pictures else entry.read
-            for place, entry in enumerate(entries)
-        ]
-        answers = await queries.answer(reads, state, options, promise, self._stored.loaders(address, episode))
+        decoder, size = self._engine.decoder, picture_size(of_objects=episode.header.finds_objects)
+
+        def read(place: int, entry: Entry) -> bytes:
+            if pictures:
+                return pictures.make(place, entry, size, options.box)
+            return decoder.picture(entry.read(), size, options.box) if options.box else entry.read()
+
+        reads = [partial(read, *each) for each in enumerate(entries)]
+        answers = await queries.answer(
+            reads, state, options, promise, self._stored.loaders(address, episode), count
+        )
         if all(isinstance(item, ImageError) for item in answers):
             raise unreadable(entries, answers)
         return Classified(episode, answers, list(promise.warnings) if promise else [], {}, {})
 
 
 def _is_unsure(prediction: Prediction) -> bool:
-    return prediction.decision is None or prediction.stage == "local"
+    return any(each.decision is None or each.stage == "local" for each in prediction.parts)

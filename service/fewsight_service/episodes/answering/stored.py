@@ -38,6 +38,9 @@ class StoredViews:
         await self._features.gather(address, [image.id for image in images], "second", gathered, patient=True)
         return partial(tensors.seconds, [gathered["second"][image.id] for image in images])
 
+    async def picture(self, address: Address, image_id: str) -> bytes:
+        return (await self._store.episodes.pictures(address, [image_id]))[0]
+
     def loaders(
         self,
         address: Address,

@@ -16,8 +16,10 @@ from fewsight.errors import ImageError
 from fewsight.model.embedding import Query
 from fewsight.results import Options, Prediction
 from fewsight.tasks import PatchReader
+from fewsight.tasks.base import ObjectFinder
 from fewsight_service.compute.engine import Engine, Glanced
 from fewsight_service.compute.runner import Loaders, drive
+from fewsight_service.episodes.answering.frames import FRAMES_AT_ONCE, with_crops
 from fewsight_service.spool import Read
 from fewsight_service.tasks import chunks, each
 
@@ -42,13 +44,42 @@ class UploadedQueries:
         options: Options,
         promise: Promise | None,
         stored: Loaders,
+        count: Callable[[int], None],
     ) -> list[Prediction | ImageError]:
-        """Answer each file, or say why it can't be read. `stored` loads the support's patches."""
+        """Answer each file, or say why it can't be read. `stored` loads the support's patches.
+
+        `count` is told of the objects in each frame, and raises once they are too many.
+        """
+        if finder := state.task.finder:
+            return await each(
+                reads,
+                partial(self._answer_frame, finder, state, options, promise, stored, count),
+                FRAMES_AT_ONCE,
+            )
         if state.task.reader is not self._reader:
             self._reader, self._looks = state.task.reader, {}
         length = len(reads) if options.transductive else max(_SHORTEST_RUN, self._engine.window)
         answer = partial(self._answer_run, reads, state, options, promise, stored)
         return list(chain.from_iterable(await each(chunks(range(len(reads)), length), answer, _RUNS_AT_ONCE)))
+
+    async def _answer_frame(
+        self,
+        finder: ObjectFinder,
+        state: FittedState,
+        options: Options,
+        promise: Promise | None,
+        stored: Loaders,
+        count: Callable[[int], None],
+        read: Read,
+    ) -> Prediction | ImageError:
+        engine, urgent = self._engine, self._urgent
+        try:
+            found = await engine.find(read, finder, options, "query", urgent=urgent)
+            count(len(found.boxes))
+            steps = pipeline.answer_frame(engine.model.heads, state, found, options, promise)
+            return await with_crops(steps, found, engine, stored, urgent=urgent)
+        except ImageError as error:
+            return error.detached()
 
     async def _answer_run(
         self,

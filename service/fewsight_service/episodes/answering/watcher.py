@@ -34,10 +34,13 @@ class Watcher:
         self._drifting: TTLCache[Address, None] = TTLCache(_MOST_DRIFTING, _DRIFTING_SECONDS)
         self._writing = asyncio.Lock()
 
-    def count(self, address: Address, header: Header, predictions: Sequence[Prediction]) -> None:
+    def count(self, address: Address, header: Header, answers: Sequence[Prediction]) -> None:
+        """Each object counts as a query."""
+        if not (predictions := [one for each in answers for one in each.parts]):
+            return
         tally = self._pending[address, header.created_at, header.fit_revision, _today()]
         tally.queries += len(predictions)
-        tally.labels.update(each.label for each in predictions)
+        tally.labels.update(str(each.label) for each in predictions)
         tally.surprises += surprises(each.familiarity for each in predictions)
         for prediction in predictions:
             tally.unknown += prediction.unknown

@@ -8,10 +8,11 @@ from typing import NamedTuple, cast
 
 from fewsight.datasets.animations import Animations
 from fewsight.datasets.listing import Entry, Listing, digest_of
+from fewsight.datasets.marks import check_object_count, finds_objects, labels_in, still_to_cut
 from fewsight.datasets.words import check_without_normal, described_classes
 from fewsight.errors import ImageError
-from fewsight.images import is_detailed
-from fewsight.results import Notice, Role
+from fewsight.images import is_detailed, picture_size
+from fewsight.results import Box, Notice, Role
 from fewsight.tasks import task_for
 from fewsight_service.compute.engine import Engine
 from fewsight_service.episodes.changing.terms import Terms
@@ -21,7 +22,7 @@ from fewsight_service.episodes.loading.reader import Reader
 from fewsight_service.episodes.planning import edits, moves
 from fewsight_service.episodes.planning.edits import Incoming
 from fewsight_service.episodes.planning.plans import Change, ChangedOptions
-from fewsight_service.problems import unreadable
+from fewsight_service.problems import ConflictError, unreadable
 from fewsight_service.records import (
     ROLES,
     UNLABELLED,
@@ -45,6 +46,7 @@ _DEFAULTS = ChangedOptions(
     normal_share=None,
     unknown_below=None,
     words=False,
+    crop=None,
 )
 
 
@@ -55,6 +57,13 @@ class Sent(NamedTuple):
     skip_unreadable: bool = False
     is_staged: bool = False
     descriptions: Mapping[str, str] = {}  # that came beside the images
+
+
+class _Pictures(NamedTuple):
+    """What an episode keeps of each image."""
+
+    of_objects: bool
+    crop: Box | None
 
 
 class Importer:
@@ -77,7 +86,7 @@ class Importer:
             options["expires_at"] = None
             message = "The exported episode has expired since, so this one is kept until it is deleted."
             notices.append(Notice("expiry_passed", None, message))
-        with_images = dict.fromkeys((str(entry.label) for entry in listing.entries), "")
+        with_images = dict.fromkeys(labels_in(listing.entries), "")
         described = described_classes(
             listing.described, sent.descriptions, with_images, words=options["words"]
         )
@@ -104,7 +113,9 @@ class Importer:
             notices=notices,
         )
         entries["support"] = listing.entries
-        return await self._apply(address, sent, entries, edits.replace_all, change, terms)
+        of_objects = finds_objects([(entry.label, entry) for entry in listing.entries], options["normal"])
+        kept = _Pictures(of_objects, options["crop"])
+        return await self._apply(address, sent, entries, edits.replace_all, change, terms, kept)
 
     async def add(
         self, address: Address, sent: Sent, role: Role, terms: Terms, *, replacing: bool = False
@@ -113,10 +124,11 @@ class Importer:
             "Replaced classes with" if replacing else "Rejected" if role == "reject" else "Added",
             replaces=replacing,
         )
-        await self._reader.header(address)  # fail before the work
         edit = edits.replace_classes if replacing else edits.add
         entries = sent.listing.adding_to(role)
-        return await self._apply(address, sent, entries, edit, change, terms)
+        header = await self._reader.header(address)
+        kept = _Pictures(header.finds_objects, header.crop)
+        return await self._apply(address, sent, entries, edit, change, terms, kept)
 
     async def _apply(
         self,
@@ -126,14 +138,22 @@ class Importer:
         edit: moves.Upload,
         change: Change,
         terms: Terms,
+        kept: _Pictures,
     ) -> Changed:
         """The change's summary is a verb, which this completes."""
-        labels = {entry.label for entry in entries.get("support", ())}.union(change.descriptions)
+        labels = {*labels_in(entries.get("support", ())), *change.descriptions}
         edits.check_count("classes", len(labels), self._limits.max_classes)
         placed = [(role, entry) for role, some in entries.items() for entry in some]
+        for _, entry in placed:
+            check_object_count(entry.path, entry.objects, self._limits.max_objects)
+            if still_to_cut(entry, kept.crop) and sent.is_staged and sent.listing.options is None:
+                raise ConflictError(
+                    "crop_needs_originals",
+                    "A crop is cut from the originals. Stage the upload again, with its `crop`.",
+                )
         terms.total = len(placed)
         with closing(Spool()) as spool:
-            reduce = partial(self._reduce, spool, terms)
+            reduce = partial(self._reduce, spool, terms, kept)
             files = (animations := Animations()).watching(entry for _, entry in placed)
             results = await each(files, reduce, self._engine.window)
             images: dict[Role, list[Incoming]] = {role: [] for role in entries}
@@ -160,13 +180,17 @@ class Importer:
             )
             return await self._writer.apply(address, change, terms)
 
-    async def _reduce(self, spool: Spool, terms: Terms, entry: Entry) -> tuple[Incoming, Read] | ImageError:
+    async def _reduce(
+        self, spool: Spool, terms: Terms, kept: _Pictures, entry: Entry
+    ) -> tuple[Incoming, Read] | ImageError:
         """The picture waits in `spool`."""
 
         def reduce() -> tuple[Incoming, Read] | ImageError:
             try:
                 data = entry.read()
-                picture = self._engine.decoder.picture(data)
+                of_objects = kept.of_objects or entry.objects is not None
+                size = picture_size(exported=bool(entry.digest), of_objects=of_objects)
+                picture = self._engine.decoder.picture(data, size, still_to_cut(entry, kept.crop))
             except ImageError as error:
                 return error.detached()
             detailed = is_detailed(picture)
@@ -178,6 +202,8 @@ class Importer:
                 entry.boxes,
                 detailed or not entry.digest,  # an export's picture may have been small
                 entry.metadata,
+                objects=entry.objects,
+                crop=kept.crop,
             )
             return Incoming(entry.label or UNLABELLED, image, entry.id, detailed), spool.append(picture)
 

@@ -11,10 +11,11 @@ from fewsight.datasets.export import MANIFEST
 from fewsight.datasets.folders import DataSetReader
 from fewsight.datasets.label_files import GivenLabels
 from fewsight.datasets.listing import File, digest_of, split_path, too_large
-from fewsight.datasets.selection import Kind, may_measure_in_pixels
+from fewsight.datasets.selection import Kind, may_mark_objects, may_measure_in_pixels
 from fewsight.datasets.text import MAX_TEXT_BYTES, check_limit
 from fewsight.errors import ImageError
-from fewsight.images import Shape, has_more_frames
+from fewsight.images import Shape, has_more_frames, picture_size
+from fewsight.results import Box
 from fewsight_service.compute.engine import Engine
 from fewsight_service.episodes.loading.reader import Reader
 from fewsight_service.problems import BadImage, ConflictError, InvalidError
@@ -59,9 +60,18 @@ class Stager:
         self._reader = reader
         self._settings = settings
 
-    async def open(self, tenant: str, name: str, listed: FileList) -> tuple[FileList, list[int], str]:
-        """Begin or resume. Give the list with its kinds, the places still wanted, images last, and the token."""
+    async def open(
+        self, tenant: str, name: str, listed: FileList, *, has_crop: bool
+    ) -> tuple[FileList, list[int], str]:
+        """Begin or resume. Give the list with its kinds, the places still wanted, images last, and the token.
+
+        Unless the list `has_crop` of its own, which may be none, it takes its episode's.
+        """
+        header = listed.episode and await self._store.episodes.header(Address(tenant, listed.episode))
         listed = await asyncio.to_thread(self._with_kinds, listed)
+        if header:
+            crop = listed.crop if has_crop else header.crop
+            listed = replace(listed, crop=crop, of_objects=listed.of_objects or header.finds_objects)
         settings = self._settings
         upload = await self._store.uploads.open(
             tenant, name, listed, settings.quota(tenant), settings.upload_seconds
@@ -122,7 +132,10 @@ class Stager:
 
         def build() -> Staged:
             files = {
-                place: [_file(each, contents) for each in arrived.get(place, [Arrived(file.path, None)])]
+                place: [
+                    _file(each, contents, listed.crop)
+                    for each in arrived.get(place, [Arrived(file.path, None)])
+                ]
                 for place, file in enumerate(listed.files)
             }
             labels = (
@@ -141,14 +154,14 @@ class Stager:
     async def _arrived(self, upload: Upload) -> dict[int, list[Arrived]]:
         """By place in the list. An image that the episode holds, with a complete picture, counts too."""
         listed, arrived = upload.list, await self._store.uploads.arrived(upload)
-        needs_originals = listed.is_export or listed.may_have_boxes
+        needs_originals = listed.is_export or listed.may_have_boxes or listed.of_objects
         if not listed.episode or needs_originals or not any(file.digest for file in listed.files):
             return arrived
         episode = await self._reader.find(Address(upload.address.tenant, listed.episode))
         images = images_of(*episode.contents.values()) if episode else []
-        held = {image.digest: image for image in images if image.is_complete}
+        held = {image.digest: image for image in images if image.is_complete and image.crop == listed.crop}
         return {
-            place: [Arrived(file.path, "image", checksum=file.digest, held_as=image.id)]
+            place: [Arrived(file.path, "image", checksum=file.digest, held_as=image.id, is_cut=True)]
             for place, file in enumerate(listed.files)
             if file.kind == "image" and (image := held.get(file.digest or ""))
         } | arrived
@@ -165,6 +178,10 @@ class Stager:
         return replace(
             listed,
             files=[file._replace(kind=kind) for file, kind in zip(listed.files, kinds, strict=True)],
+            of_objects=listed.of_objects
+            or any(
+                may_mark_objects(file.path) for file, kind in zip(listed.files, kinds, strict=True) if kind
+            ),
         )
 
     async def _keep_zip(self, upload: Upload, reader: DataSetReader, place: int, sent: File) -> list[Arrived]:
@@ -189,6 +206,13 @@ class Stager:
         needs_shapes = upload.list.may_have_boxes or any(
             may_measure_in_pixels(path) for _, path, kind, _ in files if kind
         )
+        of_objects = (
+            upload.list.of_objects
+            or needs_shapes
+            or any(may_mark_objects(path) for _, path, kind, _ in files if kind)
+        )
+        size = picture_size(exported=is_export, of_objects=of_objects)
+        part = None if is_export else upload.list.crop
 
         def reduce(field: str, path: str, kind: Kind | None, file: File) -> tuple[Arrived, bytes]:
             checksum = None
@@ -200,12 +224,14 @@ class Stager:
                 if file.size > (limit := self._settings.max_image_bytes):
                     too_large(limit)
                 checksum = digest_of(data := file.read())
-                picture = self._engine.decoder.picture(data)
+                picture = self._engine.decoder.picture(data, size, part)
                 shape = self._engine.decoder.shape(data) if needs_shapes else None
             except ImageError as error:
                 return Arrived(path, kind, checksum=checksum, error=(error.code, error.message)), b""
             arrived = Arrived(path, kind, len(picture), field, checksum)
-            return arrived._replace(shape=shape, has_more_frames=has_more_frames(data)), picture
+            return arrived._replace(
+                shape=shape, has_more_frames=has_more_frames(data), is_cut=bool(part)
+            ), picture
 
         arrived = {field: Arrived(path, None) for field, path, _, _ in files}
         texts = [file for file in files if file[2] in _KEPT_WHOLE]
@@ -235,11 +261,13 @@ def _as_named(file: File) -> File:
     )
 
 
-def _file(arrived: Arrived, contents: Mapping[str, Read]) -> File:
+def _file(arrived: Arrived, contents: Mapping[str, Read], crop: Box | None) -> File:
     def refuse() -> NoReturn:
         raise ImageError(*arrived.error or ("unreadable_file", "Its content was not sent"))
 
     stored = contents.get(arrived.field or arrived.held_as, refuse)
     read = (lambda: zlib.decompress(stored())) if arrived.kind in _KEPT_WHOLE else stored
     file = File.at(arrived.path, arrived.size, read, checksum=arrived.checksum)
-    return replace(file, shape=Shape(*arrived.shape)) if arrived.shape else file
+    return replace(
+        file, shape=Shape(*arrived.shape) if arrived.shape else None, crop=crop if arrived.is_cut else None
+    )

@@ -155,7 +155,7 @@ class Writer:
         if (depends_on := fit_inputs(new.snapshot)) != pending.fitted[0]:
             joining = set(new.snapshot.image_ids).difference(old.snapshot.image_ids if old else ())
             patient = len(joining) > _WORTH_WAITING or any(
-                each.header.task().framed for each in (old, new) if each
+                each.header.task().name != "classify" for each in (old, new) if each
             )
             fitted = await self._reader.fit(
                 address, new.snapshot, pending.gathered, patient=patient, is_change=True
@@ -173,8 +173,8 @@ class Writer:
 
 
 def _count_added(old: StoredEpisode | None, new: StoredEpisode, state: FittedState) -> None:
-    held = set(ids_of(old.contents["support"]) if old else ())
-    if added := [place for place, id_ in enumerate(ids_of(new.contents["support"])) if id_ not in held]:
+    held = set(ids_of(old.snapshot.examples) if old else ())
+    if added := [place for place, id_ in enumerate(ids_of(new.snapshot.examples)) if id_ not in held]:
         metrics.SUPPORT_IMAGES.inc(len(added))
         metrics.SUSPECT_IMAGES.inc(int(state.suspect[added].sum()))
 

@@ -3,8 +3,10 @@
 import asyncio
 from contextlib import closing
 
+from fewsight.datasets.coco_export import check_has_objects, write_coco
 from fewsight.datasets.export import Exported, write_export
 from fewsight.datasets.listing import EpisodeOptions
+from fewsight.results import ExportFormat
 from fewsight_service.episodes.loading.consistency import consistently
 from fewsight_service.episodes.loading.reader import Reader
 from fewsight_service.episodes.planning import moves
@@ -21,7 +23,7 @@ class Exporter:
         self._store = store
         self._reader = reader
 
-    async def export(self, address: Address, version: str | None, into: Spool) -> None:
+    async def export(self, address: Address, version: str | None, format: ExportFormat, into: Spool) -> None:
         """A past version is exported as restoring it would leave the episode."""
         pictures: dict[str, Read] = {}  # kept from one attempt to the next, so that each is shorter
 
@@ -37,6 +39,8 @@ class Exporter:
             return StoredEpisode(snapshot.header, contents, snapshot.metadata, described=snapshot.described)
 
         async def fetch(episode: StoredEpisode) -> StoredEpisode:
+            if format == "coco":
+                check_has_objects(episode.header.task().name)
             lacking = [image_id for image_id in episode.image_ids if image_id not in pictures]
             for some in chunks(lacking, _PICTURES_AT_ONCE):
                 data = await self._store.episodes.pictures(address, some)
@@ -58,7 +62,8 @@ class Exporter:
                     image.boxes,
                     role,
                     image.metadata,
-                    metadata.get(label, ""),
+                    image.objects,
+                    image.crop,
                 )
                 for role, manifest in contents.items()
                 for label, members in manifest.items()
@@ -73,9 +78,15 @@ class Exporter:
                 normal_share=header.normal_share,
                 unknown_below=header.unknown_below,
                 words=header.words,
+                crop=header.crop,
             )
             try:
-                await asyncio.to_thread(write_export, into.file, images, options, episode.described, metadata)
+                if format == "coco":
+                    await asyncio.to_thread(write_coco, into.file, images)
+                else:
+                    await asyncio.to_thread(
+                        write_export, into.file, images, options, episode.described, metadata
+                    )
             except OSError as error:
                 raise disk_full(error) from error
             into.size = into.file.tell()

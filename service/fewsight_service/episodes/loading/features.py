@@ -15,12 +15,13 @@ from torch import Tensor
 from fewsight.encoder.features import Scan
 from fewsight.encoder.scanning import look, scan
 from fewsight.errors import ImageError
-from fewsight.images import is_plain_jpeg
+from fewsight.images import FRAME, Decoder, is_plain_jpeg
+from fewsight.tasks.objects.task import scan_frame
 from fewsight_service.compute.engine import Engine, Purpose
 from fewsight_service.episodes.loading.consistency import damaged
 from fewsight_service.episodes.loading.lru import lru
 from fewsight_service.problems import UnavailableError
-from fewsight_service.records import Address, Header, StoredImage, new_token
+from fewsight_service.records import Address, Header, StoredImage, new_token, split_id
 from fewsight_service.settings import Settings
 from fewsight_service.store import Store, tensors
 from fewsight_service.store.episodes import Fields, VanishedError
@@ -32,10 +33,11 @@ logger = logging.getLogger(__name__)
 _CLAIM_SECONDS = 10  # how long a replica that dies in a rebuild holds up the others
 _POLL_SECONDS = 0.25
 
-View = Literal["square", "framed", "second"] | Scan
+View = Literal["square", "framed", "second", "frame"] | Scan
 """The first two give an embedding and patches, of the image squeezed or in its own proportions. The third gives the
-second encoder's embedding, and a scan gives tokens."""
+second encoder's embedding, and the others give tokens: for a finder of objects, or for an inspection."""
 _WHOLE: tuple[View, ...] = ("square", "framed")
+_AS_A_FRAME = partial(Decoder.as_stored, size=FRAME)
 
 
 class Gathered(defaultdict[View, dict[str, bytes]]):
@@ -64,7 +66,7 @@ class SupportFeatures:
 
     def field(self, view: View) -> str:
         """The one that `gather` reads."""
-        return self._field("tokens" if view in get_args(Scan) else "embedding", view)
+        return self._field("tokens" if view in ("frame", *get_args(Scan)) else "embedding", view)
 
     def _field(self, name: str, view: View) -> str:
         second = self._engine.model.second
@@ -94,10 +96,17 @@ class SupportFeatures:
                     packed = await asyncio.to_thread(
                         tensors.pack_second, await engine.second(read, is_stored=True)
                     )
+                elif view == "frame":
+                    packed = await engine.scan(
+                        read,
+                        purpose,
+                        lambda image: tensors.pack_frame(scan_frame(engine.encoder, image)),
+                        _AS_A_FRAME,
+                    )
                 else:
                     packed = await engine.scan(read, purpose, partial(scanned, view, read()))
             except ImageError as error:
-                raise damaged(image_id) from error
+                raise damaged(split_id(image_id)[0]) from error
             return {field(name, view): blob for name, blob in packed.items()}
 
         return dict(zip(pictures, await each(list(pictures), compute, self.window), strict=True))
@@ -149,6 +158,21 @@ class SupportFeatures:
     async def close(self) -> None:
         await self._rebuilds.cancel()
 
+    async def _pictures(self, address: Address, ids: Sequence[str]) -> dict[str, bytes]:
+        """Of images, or of their crops."""
+        wanted = {id_: split_id(id_) for id_ in ids}
+        image_ids = list({image_id for image_id, _ in wanted.values()})
+        stored = dict(zip(image_ids, await self._store.episodes.pictures(address, image_ids), strict=True))
+
+        async def picture(id_: str) -> bytes:
+            image_id, part = wanted[id_]
+            try:
+                return await self._engine.crop(stored[image_id], part) if part else stored[image_id]
+            except ImageError as error:
+                raise damaged(image_id) from error
+
+        return dict(zip(ids, await each(ids, picture, self.window), strict=True))
+
     async def _rebuild(self, address: Address, image_ids: Sequence[str], view: View) -> None:
         """Progress is stored as it is made, so any replica can take over."""
         caches, claimant = self._store.caches, new_token()
@@ -168,9 +192,7 @@ class SupportFeatures:
                         address, some, self.field(view)
                     )  # by the claim's last holder
                     if wanted := [image_id for image_id in some if image_id not in done]:
-                        pictures = dict(
-                            zip(wanted, await self._store.episodes.pictures(address, wanted), strict=True)
-                        )
+                        pictures = await self._pictures(address, wanted)
                         purpose: Purpose = "rebuild" if view in _WHOLE else "study"
                         await caches.put_features(address, await self.compute(pictures, view, purpose))
         finally:

@@ -9,14 +9,14 @@ import torch
 from torch import Tensor
 
 from fewsight import pipeline
-from fewsight.encoder.features import PatchTokens, Scan
+from fewsight.encoder.features import FrameTokens, PatchTokens, Scan
 from fewsight.encoder.scanning import joined
 from fewsight.episode.early import MOST_IMAGES
 from fewsight.episode.fit import Support
 from fewsight.tasks import Task
 from fewsight_service.compute.runner import Compute, drive
 from fewsight_service.episodes.loading.features import Gathered, SupportFeatures, view_of
-from fewsight_service.records import Address, Snapshot, ids_of, images_of, labels_of
+from fewsight_service.records import Address, Snapshot, ids_of, labels_of
 from fewsight_service.store import tensors
 
 
@@ -60,11 +60,8 @@ class FitInputs:
         *,
         patient: bool,
     ) -> Self:
-        image_ids, labels, view = (
-            ids_of(episode.manifest),
-            labels_of(episode.manifest),
-            view_of(episode.header),
-        )
+        examples, view = episode.examples, view_of(episode.header)
+        image_ids, labels, reject_ids = ids_of(examples), labels_of(examples), episode.reject_ids
         gather = partial(features.gather, address, into=into, patient=patient)
 
         async def tokens(scans: Mapping[int, list[Scan]]) -> Callable[[], _PackedTokens]:
@@ -73,16 +70,18 @@ class FitInputs:
             blobs = {at: {kind: into[kind][image_ids[at]] for kind in kinds} for at, kinds in scans.items()}
             return partial(_PackedTokens, blobs)
 
-        await gather(episode.image_ids, view)
-        support, rejects = (
-            [into[view][image_id] for image_id in some] for some in (image_ids, ids_of(episode.rejects))
-        )
-        boxes = {place: image.boxes for place, image in enumerate(images_of(episode.manifest)) if image.boxes}
-        task = episode.header.task(boxes)
-        if task.framed:  # no other has scans, so its embeddings can stay packed too
+        async def frames(places: list[int]) -> Callable[[], dict[int, FrameTokens]]:
+            everyone = ids_of(episode.manifest)
+            await gather([everyone[at] for at in places], "frame")
+            return lambda: {at: tensors.frame(into["frame"][everyone[at]]) for at in places}
+
+        await gather(image_ids + reject_ids, view)
+        support, rejects = ([into[view][image_id] for image_id in some] for some in (image_ids, reject_ids))
+        task = episode.task()
+        if task.name != "classify":  # which has no tokens, so its embeddings can stay packed too
             embeddings, dct_hashes = await compute(partial(tensors.embeddings_and_hashes, support))
             steps = pipeline.with_tokens(task, embeddings, labels, dct_hashes)
-            task = await drive(steps, compute, {"tokens": tokens})
+            task = await drive(steps, compute, {"tokens": tokens, "frames": frames})
         described = episode.descriptions
         texts = dict(zip(described, await features.texts(list(described.values())), strict=False))
         return cls(task, labels, support, rejects, texts, [])
@@ -90,7 +89,7 @@ class FitInputs:
     async def with_seconds(
         self, features: SupportFeatures, address: Address, episode: Snapshot, into: Gathered, *, patient: bool
     ) -> Self:
-        image_ids = ids_of(episode.manifest) + ids_of(episode.rejects)
+        image_ids = ids_of(episode.examples) + episode.reject_ids
         await features.gather(address, image_ids, "second", into, patient=patient)
         return replace(self, seconds=[into["second"][image_id] for image_id in image_ids])
 

@@ -12,7 +12,7 @@ from fewsight.datasets.words import words_unavailable
 from fewsight.episode.state import FittedState
 from fewsight.errors import FewsightError
 from fewsight.measure.report import report
-from fewsight.results import Method, Options, Report, Role
+from fewsight.results import Box, Method, Options, Report, Role
 from fewsight_service.compute.engine import Engine
 from fewsight_service.episodes.loading.consistency import consistently
 from fewsight_service.episodes.loading.features import Gathered, SupportFeatures
@@ -34,8 +34,9 @@ from fewsight_service.records import (
     Versions,
     images_of,
     labels_of,
+    split_id,
 )
-from fewsight_service.settings import Settings
+from fewsight_service.settings import Limits, Settings
 from fewsight_service.store import Store
 from fewsight_service.store.episodes import VanishedError
 from fewsight_service.tasks import SharedTasks
@@ -66,7 +67,18 @@ class LoadedSupport:
 
     @cached_property
     def images(self) -> list[StoredImage]:
-        return images_of(self.snapshot.manifest)
+        """As the fit has them: for objects, one crop for each."""
+        return images_of(self.snapshot.examples)
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return labels_of(self.snapshot.examples)
+
+    def origin(self, place: int) -> tuple[str, str, Box | None]:
+        """Give the id and the name of the image that one of `images` comes from and, for an object, its box."""
+        image = self.images[place]
+        image_id, part = split_id(image.id)
+        return image_id, image.name, image.boxes[0] if part and image.boxes else None
 
     def size(self) -> int:
         of_users = _metadata_bytes(self.images, self.snapshot.metadata)
@@ -98,7 +110,7 @@ class LoadedEpisode(NamedTuple):
             )
         return self.support.state
 
-    def options(self, asked: Asked, methods: tuple[Method, ...]) -> Options:
+    def options(self, asked: Asked, methods: tuple[Method, ...], limits: Limits) -> Options:
         """Complete a request's options with its own. Raises if it can't answer so, or with these `methods`."""
         state, method = self.state, self.header.method
         if method not in methods:
@@ -107,9 +119,13 @@ class LoadedEpisode(NamedTuple):
             )
         if classes := asked.get("classes"):
             state.check_classes(classes)  # an unknown one is told before any image is read
-        own = {} if self.header.unknown_below is None else {"unknown_below": self.header.unknown_below}
+        own: dict[str, Any] = (
+            {} if self.header.unknown_below is None else {"unknown_below": self.header.unknown_below}
+        )
         try:
-            return Options(**{**own, **asked, "method": method})
+            return Options(
+                **{"box": self.header.crop, **own, **asked}, method=method, max_objects=limits.max_objects
+            )
         except FewsightError as error:
             raise InvalidError("invalid_parameter", str(error)) from None
 
@@ -290,7 +306,7 @@ class Reader:
         """
         if not self._engine.model.has_words:
             episode = episode.without_words()
-        if not (episode.manifest or episode.descriptions):
+        if not (episode.examples or episode.descriptions):
             return None
         inputs = await FitInputs.gather(
             self._features, self._engine.run_in_fit_pool, address, episode, gathered, patient=patient
@@ -308,10 +324,10 @@ class Reader:
 
     async def named(self, episode: Snapshot, state: FittedState | None) -> LoadedSupport:
         """A fit of these images, under the labels that they have in this revision."""
-        labels = labels_of(episode.manifest)
         return LoadedSupport(
             episode,
-            state and await self._engine.predict(partial(state.named, labels), urgent=True),
+            state
+            and await self._engine.predict(lambda: state.named(labels_of(episode.examples)), urgent=True),
             has_unread_words=bool(episode.descriptions) and not self._engine.model.has_words,
         )
 

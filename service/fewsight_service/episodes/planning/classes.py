@@ -5,6 +5,7 @@ A class's id is the label that it was born with, so only renamed and merged clas
 """
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import count
 
 from fewsight_service.records import ClassLabels, Manifest, StoredEpisode, StoredImage, grouped, rows_of
@@ -36,7 +37,12 @@ def renamed(episode: StoredEpisode, names: Mapping[str, str]) -> ClassLabels:
     class_ids = [
         *ids_for([*keepers, *names], labels).values(),
         *labels,
-        *(image.class_id for label, image in rows_of(episode.contents["holdout"]) if label in names),
+        *(
+            class_id
+            for _, image in rows_of(episode.contents["holdout"])
+            for class_id in (image.class_id, *image.object_class_ids)
+            if label_of(class_id, labels) in names
+        ),
     ]
     return {class_id: names.get(old := label_of(class_id, labels), old) for class_id in class_ids}
 
@@ -44,14 +50,29 @@ def renamed(episode: StoredEpisode, names: Mapping[str, str]) -> ClassLabels:
 def labelled(images: Iterable[StoredImage], labels: ClassLabels) -> Manifest:
     """These images of the holdout or the pool, in order, as a version with these labels knows them."""
     in_order = sorted(images, key=lambda image: (image.joined, image.id))
-    return grouped((label_of(image.class_id, labels), image) for image in in_order)
+    return grouped((label_of(image.class_id, labels), _with_labels(image, labels)) for image in in_order)
 
 
 def enrolled(manifest: Manifest, labels: ClassLabels, microseconds: int) -> list[StoredImage]:
     """The images of the holdout or the pool, where each that has just come gets its class id and its time."""
-    rows, class_ids = rows_of(manifest), ids_for(manifest, labels)
+    rows = rows_of(manifest)
+    class_ids = ids_for(
+        {*manifest, *(each.label for _, image in rows for each in image.objects or ())}, labels
+    )
     times = count(max([microseconds, *(image.joined + 1 for _, image in rows)]))
-    return [
-        image if image.joined else image._replace(class_id=class_ids[label], joined=next(times))
-        for label, image in rows
-    ]
+
+    def enrol(label: str, image: StoredImage) -> StoredImage:
+        if image.objects and not image.object_class_ids:
+            image = image._replace(object_class_ids=tuple(class_ids[each.label] for each in image.objects))
+        return image if image.joined else image._replace(class_id=class_ids[label], joined=next(times))
+
+    return [enrol(*row) for row in rows]
+
+
+def _with_labels(image: StoredImage, labels: ClassLabels) -> StoredImage:
+    if not (image.objects and image.object_class_ids):
+        return image
+    pairs = zip(image.objects, image.object_class_ids, strict=True)
+    return image._replace(
+        objects=tuple(replace(each, label=label_of(class_id, labels)) for each, class_id in pairs)
+    )

@@ -25,12 +25,17 @@ class Incoming(NamedTuple):
 
 
 def add(manifest: Manifest, images: Sequence[Incoming]) -> Edited:
-    """An image whose bytes are already in its class is skipped, unless it improves that one's picture."""
+    """An image whose bytes are already in its class is skipped, unless it improves that one's picture or objects."""
     sent = {(each.label, each.image.digest): each for each in reversed(images)}
     used = set[str]()
 
     def improved(label: str, held: StoredImage) -> StoredImage:
-        if not ((new := sent.get((label, held.digest))) and new.improves(held)):
+        if not (new := sent.get((label, held.digest))):
+            return held
+        if new.image.objects != held.objects:
+            used.add(new.image.id)
+            held = held._replace(objects=new.image.objects, object_class_ids=())
+        if not new.improves(held):
             return held
         used.add(new.image.id)
         return held._replace(id=new.image.id, size=new.image.size, is_complete=True)
@@ -58,6 +63,10 @@ def replace_all(manifest: Manifest, images: Sequence[Incoming]) -> Edited:
         label, new, *_ = incoming
         old = held.get((label, new.digest), new)
         kept = new if incoming.improves(old) else old._replace(is_complete=old.is_complete or new.is_complete)
+        if kept.crop != new.crop:
+            kept = new
+        elif kept.objects != new.objects:
+            kept = kept._replace(objects=new.objects, object_class_ids=())
         return kept._replace(
             name=new.name, boxes=new.boxes or old.boxes, metadata=new.metadata or old.metadata, covers=()
         )

@@ -27,6 +27,8 @@ _OF_A_VERSION = (
     "normal_share",
     "unknown_below",
     "words",
+    "crop",
+    "finds_objects",
     "version",
     "labels_revision",
     "class_count",

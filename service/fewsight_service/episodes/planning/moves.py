@@ -1,13 +1,14 @@
 """The changes that reach across the support, the rejects, the holdout and the pool, as pure functions."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from fewsight.datasets.duplicates import Identity, relabelled
 from fewsight.results import Notice, Role
 from fewsight_service.episodes.planning import classes, edits, history
 from fewsight_service.episodes.planning.edits import Edited, Incoming
-from fewsight_service.problems import InvalidError
+from fewsight_service.problems import ConflictError, InvalidError
 from fewsight_service.records import (
     UNLABELLED,
     Contents,
@@ -31,7 +32,7 @@ class Move(NamedTuple):
     id: str
     label: str | None = None
     role: Role | None = None
-    marks: Mapping[str, Any] = {}  # its new `boxes` or `metadata`
+    marks: Mapping[str, Any] = {}  # its new `boxes`, `objects` or `metadata`
 
 
 def unchanged(episode: StoredEpisode) -> Moved:
@@ -88,19 +89,17 @@ def move(episode: StoredEpisode, moves: Sequence[Move]) -> Moved:
         for role, manifest in episode.contents.items()
     }
     touched, arrived = set[Role](), set[str]()
-    for image_id, new_label, new_role, marks in moves:
+    for each in moves:
+        image_id = each.id
         if not (was_role := next((role for role in rows if image_id in rows[role]), None)):
             raise edits.image_not_found(image_id[:80])
         was_label, image = rows[was_role][image_id]
-        role = new_role or was_role
-        label = UNLABELLED if role == "pool" else new_label or was_label
-        if label == UNLABELLED and role in ("support", "holdout"):
-            raise InvalidError("missing_label", f"{image_id} needs a label to join the {role}.")
+        role, label, image = _placed(each, was_role, was_label, image)
         if (role, label) != (was_role, was_label):
             del rows[was_role][image_id]
-            image = image._replace(class_id="", joined=0)
+            image = image._replace(class_id="", joined=0, object_class_ids=())
             arrived.add(image_id)
-        rows[role][image_id] = label, image._replace(**marks)
+        rows[role][image_id] = label, image
         touched |= {was_role, role}
 
     # A class keeps its place, even if all of its images are exchanged.
@@ -120,13 +119,43 @@ def move(episode: StoredEpisode, moves: Sequence[Move]) -> Moved:
     return episode.contents | moved, notices
 
 
+def _placed(move: Move, was_role: Role, was_label: str, image: StoredImage) -> tuple[Role, str, StoredImage]:
+    """Give where a move takes an image, and the image with its new marks."""
+    is_marked = move.marks.get("objects") is not None
+    role = move.role or ("support" if is_marked and was_role != "holdout" else was_role)
+    image = image._replace(**move.marks)
+    if "objects" in move.marks:
+        image = image._replace(object_class_ids=())
+    if role in ("pool", "reject"):
+        if is_marked:
+            raise InvalidError("invalid_body", f"{move.id}: only the support and the holdout take `objects`.")
+        return role, UNLABELLED if role == "pool" else move.label or was_label, image._replace(objects=None)
+    if image.objects is None:
+        if not (label := move.label or was_label):
+            raise InvalidError("missing_label", f"{move.id} needs a label, or `objects`, to join the {role}.")
+        return role, label, image
+    if not is_marked and (move.label or move.marks.get("boxes")):
+        raise InvalidError(
+            "is_a_frame",
+            f"{move.id} is a frame, whose labels and boxes are those of its `objects`. Change those.",
+        )
+    return role, UNLABELLED, image._replace(boxes=())
+
+
 def remove_class(episode: StoredEpisode, label: str) -> Moved:
+    """Its objects leave their frames, which stay."""
     support, notices = edits.remove_class(episode.snapshot.members, label)
-    return episode.contents | {"support": _with_images(support)}, notices
+    return episode.contents | {"support": _with_images(_objects_renamed(support, {label: None}))}, notices
 
 
 def retire(episode: StoredEpisode, label: str) -> Moved:
     """A class becomes rejects."""
+    frames = episode.contents["support"].get(UNLABELLED, ())
+    if any(each.label == label for frame in frames for each in frame.objects or ()):
+        raise ConflictError(
+            "is_a_frame",
+            f"{label!r} has objects in frames, and only whole images can be rejects. Remove the class instead.",
+        )
     members = rows_of({label: edits.class_of(episode.snapshot.members, label)})
     return move(episode, [Move(image.id, label, "reject") for _, image in members])
 
@@ -137,7 +166,10 @@ def rename(episode: StoredEpisode, names: Mapping[str, str], *, merge: bool) -> 
     rejects = grouped(
         (names.get(label, label), image) for label, image in rows_of(episode.contents["reject"])
     )
-    return episode.contents | {"support": _with_images(support), "reject": rejects}, notices
+    return episode.contents | {
+        "support": _with_images(_objects_renamed(support, names)),
+        "reject": rejects,
+    }, notices
 
 
 def restore(episode: StoredEpisode, snapshot: Snapshot, pinned: Mapping[Role, Manifest]) -> Moved:
@@ -176,9 +208,25 @@ def _corrected(holdout: Manifest, sent: Sequence[Incoming]) -> Edited:
     def continued(image: StoredImage) -> StoredImage:
         if image.joined or not (old := stale.pop(image.digest, None)):
             return image
+        if old.objects is not None or image.objects is not None:  # its marks are what has changed
+            return image
         return old._replace(name=image.name, metadata=image.metadata or old.metadata, class_id="", joined=0)
 
     return grouped((label, continued(image)) for label, image in map(rows.__getitem__, staying)), notices
+
+
+def _objects_renamed(support: Manifest, names: Mapping[str, str | None]) -> Manifest:
+    """Those that get no name go."""
+
+    def renamed(frame: StoredImage) -> StoredImage:
+        objects = (
+            replace(each, label=label)
+            for each in frame.objects or ()
+            if (label := names.get(each.label, each.label))
+        )
+        return frame._replace(objects=tuple(objects), covers=tuple(map(renamed, frame.covers)))
+
+    return support | {UNLABELLED: list(map(renamed, support.get(UNLABELLED, ())))}
 
 
 def _with_images(members: Manifest) -> Manifest:

@@ -6,13 +6,15 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from fewsight.datasets.listing import EpisodeOptions
+from fewsight.datasets.marks import CropError, finds_objects
 from fewsight.datasets.words import check_without_normal, described_classes
-from fewsight.results import Notice, Role
+from fewsight.results import Box, Notice, Role
 from fewsight_service.episodes.planning import classes, history, moves, words
 from fewsight_service.episodes.planning.edits import check_count
 from fewsight_service.problems import ConflictError
 from fewsight_service.records import (
     ROLES,
+    UNLABELLED,
     ClassLabels,
     ClassMetadata,
     Contents,
@@ -28,6 +30,7 @@ from fewsight_service.records import (
     no_contents,
     now,
     part_name,
+    rows_of,
 )
 from fewsight_service.settings import Limits
 from fewsight_service.spool import Read
@@ -115,6 +118,7 @@ def restoring(snapshot: Snapshot, pinned: Mapping[Role, tuple[str, Manifest]]) -
             normal_share=header.normal_share,
             unknown_below=header.unknown_below,
             words=header.words,
+            crop=header.crop,
         ),
         labels=snapshot.labels,
         metadata={label: snapshot.metadata.get(label, "") for label in then},
@@ -151,12 +155,15 @@ def _next(
     contents, versions = _arranged(base, edited, labels), change.edit_versions(base)
     support = contents["support"]
     header = _with_options(base.header, change, support)
+    header = replace(header, finds_objects=finds_objects(rows_of(support), header.normal))
+    examples = Snapshot(header, support, {}).examples
     described = described_classes(
-        _staying(base.snapshot, change), change.descriptions, support, words=header.words
+        _staying(base.snapshot, change), change.descriptions, examples, words=header.words
     )
     snapshot = Snapshot(header, support, contents["reject"], described=described)
     check_without_normal(header.normal, has_words=snapshot.has_words)
     header.task().check(support)
+    _check_crop(base, contents, header.crop, change)
     changed = {role for role in ROLES if list(contents[role].items()) != list(base.contents[role].items())}
     metadata = _class_metadata(base.metadata, change, snapshot.classes)
     refits = is_first or fit_inputs(snapshot) != fit_inputs(base.snapshot)
@@ -212,17 +219,19 @@ def _arranged(base: StoredEpisode, contents: Contents, labels: ClassLabels) -> C
 def fit_inputs(snapshot: Snapshot) -> object:
     """All that a fit depends on. A label is part of it only if its class has words."""
     named, descriptions = snapshot.header.task().named_classes, snapshot.descriptions
+    examples = snapshot.examples
     support = [
         (
             [label == each for each in named],
             descriptions.get(label),
             [(image.id, image.digest, image.boxes) for image in images],
         )
-        for label, images in snapshot.manifest.items()
+        for label, images in examples.items()
     ]
     rejects = [(image.id, image.digest) for image in images_of(snapshot.rejects)]
+    frames = [image.id for image in snapshot.manifest.get(UNLABELLED, ()) if snapshot.header.finds_objects]
     settings = snapshot.header.detail, snapshot.header.normal_share
-    return support, rejects, settings, descriptions, descriptions.keys() - snapshot.manifest
+    return support, rejects, frames, settings, descriptions, descriptions.keys() - examples
 
 
 def _staying(before: Snapshot, change: Change) -> dict[str, str]:
@@ -260,8 +269,22 @@ def _check_growth(before: StoredEpisode, after: Contents, class_count: int, limi
     for role, what in _COUNTED.items():
         if (count := len(images_of(after[role]))) > len(images_of(before.contents[role])):
             check_count(what, count, limits.most(role))
+        if (count := _object_count(after[role])) > _object_count(before.contents[role]):
+            check_count("objects", count, limits.most(role))
+
+
+def _object_count(manifest: Manifest) -> int:
+    return sum(len(frame.objects or ()) for frame in manifest.get(UNLABELLED, ()))
+
+
+def _check_crop(before: StoredEpisode, after: Contents, crop: Box | None, change: Change) -> None:
+    """Every picture must hold that part of its original. An upload may have been cut before the crop changed."""
+    if crop != before.header.crop or change.pictures:
+        for _, image in rows_of(*after.values()):
+            if image.crop != crop and (crop != before.header.crop or image.id in change.pictures):
+                raise CropError.of(image, crop)
 
 
 def _token_count(episode: StoredEpisode) -> int:
     sizes = {label: len(images) for label, images in episode.contents["support"].items()}
-    return episode.header.task().token_count(sizes)
+    return episode.snapshot.task().token_count(sizes)

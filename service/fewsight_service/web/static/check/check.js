@@ -45,12 +45,15 @@ export class CheckPanel {
         workspace.images("holdout"),
       ]);
       if (episode !== workspace.episode) return;
+      const isOfFrames = evaluation.objects !== null;
       const warnings = evaluation.warnings.map(({ message }) => h("p.warning", message));
-      fill(this.#figures, warnings, this.#drawFigures(evaluation));
+      fill(this.#figures, warnings, isOfFrames ? frameFigures(evaluation) : this.#drawFigures(evaluation));
       const repeats = new Set(evaluation.leaks.map(({ id }) => id));
       const leaks = holdout.filter(({ id }) => repeats.has(id));
       refill(this.#details, () => [
-        evaluation.images > 0 &&
+        isOfFrames && card("The frames", "Their boxes are set through the API.", gallery(this.#view, holdout)),
+        !isOfFrames &&
+          evaluation.images > 0 &&
           confusionMatrix(
             this.#view,
             evaluation,
@@ -87,4 +90,16 @@ export class CheckPanel {
       alarms !== null && figure(percent(alarms), "False alarms", "Normal, but flagged"),
     );
   }
+}
+
+function frameFigures({ images, objects, mean_ap50: precision, counting_error: error, missed, false_alarms: alarms }) {
+  if (precision === null) return h("p.muted", "The holdout has no new frame with objects of these classes.");
+  return h(
+    "section.report",
+    { "aria-label": "Holdout" },
+    figure(percent(precision), "Average precision", `Of ${count(objects, "object")} in ${count(images, "frame")}`),
+    figure(error.toFixed(2), "Counting error", "Objects a frame"),
+    figure(percent(missed), "Not found", "Of the marked objects"),
+    alarms !== null && figure(percent(alarms), "Not marked", "Of the objects found"),
+  );
 }

@@ -6,7 +6,7 @@ import { askClass } from "../episode/naming.js";
 import { overlay } from "../ui/picture.js";
 import { Status } from "../ui/status.js";
 import { heatSwitch } from "../examples/viewer.js";
-import { percent } from "../ui/phrases.js";
+import { count, percent } from "../ui/phrases.js";
 
 const SCORES_SHOWN = 3;
 
@@ -24,7 +24,7 @@ export function drawAnswer(view, query) {
     () => correct(view, query),
     names("Correct it"),
   );
-  const body = error ? h("p.error", error.message, " ", retry) : verdict(view, query, correction);
+  const body = error ? h("p.error", error.message, " ", retry) : (prediction.objects ? tally : verdict)(view, query, correction);
   return h(
     "article.answer",
     { "aria-label": path },
@@ -70,9 +70,26 @@ function verdict({ workspace, thumbnails }, query, correction) {
   ];
 }
 
+/** Of a frame. */
+function tally({ workspace }, query) {
+  const { objects, counts } = query.prediction;
+  const found = Object.entries(counts).filter(([, number]) => number);
+  const undecided = objects.filter(({ decision }) => decision === null).length;
+  return [
+    h("header", h("h3", objects.length ? count(objects.length, "object") : "No objects")),
+    h(
+      "p",
+      found.map(([label, number], at) => [at > 0 && ", ", h("bdi", label), ` × ${number}`]),
+    ),
+    undecided > 0 && h("p.note", `A person should look at ${undecided} of them.`),
+    workspace.batch.isOld(query) && h("p.note", "Answered before the last change."),
+  ];
+}
+
 function viewLarge({ workspace, thumbnails }, query) {
   const [frame, status] = [thumbnails.ofBlob(query.picture), new Status()];
   frame.classList.add("large");
+  if (query.prediction.objects) return ask(query.path, () => [overlay(frame, query.prediction)], null, "wide");
   status.attempt(async () => overlay(frame, await workspace.batch.highlights(query)));
   const hint = workspace.episode.normal
     ? "Warm areas depart from the normal class."

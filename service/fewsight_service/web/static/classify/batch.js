@@ -4,6 +4,7 @@ import { form, limits, request } from "../api/requests.js";
 import { byPath, nextPart, read, readZip } from "../uploads/files.js";
 import { askEncoding } from "../uploads/intake.js";
 import { baseName } from "../ui/phrases.js";
+import { inPicture } from "../ui/picture.js";
 
 const PART = 8;
 const TOP_K = 5;
@@ -110,7 +111,7 @@ export class Batch {
     const example = this.exampleOf(query);
     if (example) await workspace.move([example], "support", label);
     else {
-      const blob = await read(this.#source(query), await limits()).catch(() => query.picture);
+      const blob = await read(this.#source(query), await limits()).catch(() => this.#standIn(query));
       query.exampleId = await workspace.addExample({ name: baseName(query.path), blob, label });
       this.#keep(query);
     }
@@ -137,7 +138,7 @@ export class Batch {
       await read(this.#source(query), most).then(
         (blob) => sent.push({ query, blob, name: baseName(query.path) }),
         ({ message }) =>
-          query.picture
+          query.picture && !this.#workspace.episode.crop
             ? sent.push({ query, blob: query.picture, name: baseName(query.path) })
             : (query.error = { message }),
       );
@@ -184,19 +185,33 @@ export class Batch {
       prediction.name,
       error
         ? { error: { message: error.message, isFinal: true } }
-        : { prediction, version, maxError, picture: blobOf(picture) },
+        : { prediction: this.#asDrawn(prediction), version, maxError, picture: blobOf(picture) },
     ]);
+  }
+
+  /** With its boxes in fractions of its picture. */
+  #asDrawn({ regions, objects, ...prediction }) {
+    const moved = (part) => ({ ...part, box: inPicture(part.box, this.#workspace.episode.crop), original: part.box });
+    return { ...prediction, regions: regions?.map(moved), objects: objects?.map(moved) };
   }
 
   /** Its heat map, which an episode without a normal class gives only when asked. */
   async highlights(query) {
     if (query.prediction.heatmap) return query.prediction;
-    const options = { body: query.picture, query: { regions: true, top_k: 1 } };
+    const box = this.#workspace.episode.crop && "0,0,1,1"; // its picture has been cut already
+    const options = { body: query.picture, query: { regions: true, top_k: 1, box } };
     return (await this.#workspace.request("POST", ["classify"], options)).predictions[0];
   }
 
   #source(query) {
-    return this.#items.get(query) ?? (query.picture && { size: query.picture.size, open: async () => query.picture });
+    const open = async () => this.#standIn(query);
+    return this.#items.get(query) ?? (query.picture && { size: query.picture.size, open });
+  }
+
+  /** Its picture, for a file that is gone. */
+  #standIn({ picture }) {
+    if (this.#workspace.episode.crop) throw new Error("The crop is cut from the original. Drop that again.");
+    return picture;
   }
 
   #keep(query) {

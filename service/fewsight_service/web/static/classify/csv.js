@@ -14,18 +14,26 @@ const COLUMNS = [
   "your_label",
   "decision",
 ];
+const OF_OBJECTS = ["score", "x0", "y0", "x1", "y1"];
 
 function cell(value) {
   if (typeof value !== "string") return value ?? "";
   return `"${FORMULA.test(value) ? "'" : ""}${value.replaceAll('"', '""')}"`;
 }
 
+/** A frame has a row for each object, or an empty one. */
 export function answersCsv(queries, correctionOf) {
-  const row = (query) => {
-    const answer = query.error ? { error: query.error.message } : { ...query.prediction, version: query.version };
-    const values = { ...answer, name: query.path, your_label: correctionOf(query) };
-    return COLUMNS.map((column) => cell(values[column]));
+  const columns = queries.some(({ prediction }) => prediction?.objects) ? [...COLUMNS, ...OF_OBJECTS] : COLUMNS;
+  const answersOf = ({ error, prediction, version }) => {
+    if (error) return [{ error: error.message }];
+    const parts = prediction.objects?.map(({ original: [x0, y0, x1, y1], ...rest }) => ({ ...rest, x0, y0, x1, y1 }));
+    return (parts ? (parts.length ? parts : [{}]) : [prediction]).map((answer) => ({ ...answer, version }));
   };
-  const lines = [COLUMNS, ...queries.map(row)].map((cells) => `${cells.join(",")}\r\n`);
+  const rows = (query) =>
+    answersOf(query).map((answer) => {
+      const values = { ...answer, name: query.path, your_label: correctionOf(query) };
+      return columns.map((column) => cell(values[column]));
+    });
+  const lines = [columns, ...queries.flatMap(rows)].map((cells) => `${cells.join(",")}\r\n`);
   return new Blob(["\ufeff", ...lines], { type: "text/csv" }); // without the mark, Excel garbles accents
 }

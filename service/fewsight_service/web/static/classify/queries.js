@@ -64,6 +64,10 @@ export class QueryPanel {
     const example = this.#batch.exampleOf(query);
     if (example) return [`:${example.label}`];
     if (error || !prediction) return error ? ["Not answered"] : [];
+    if (prediction.objects) {
+      const groups = prediction.objects.map(({ decision }) => (decision === null ? "For a person" : `:${decision}`));
+      return groups.length ? [...new Set(groups)] : ["No objects"];
+    }
     const isUnsure = prediction.accepted === false || (prediction.accepted === null && prediction.stage === "local");
     return [prediction.unknown ? "Unknown" : `:${prediction.label}`, ...(isUnsure ? ["For a person"] : [])];
   }

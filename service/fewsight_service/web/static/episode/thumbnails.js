@@ -2,7 +2,7 @@
 // and a few at a time, only while in view, so that thousands of them don't crowd out real work.
 
 import { h } from "../ui/dom.js";
-import { overlay, paint } from "../ui/picture.js";
+import { inPicture, overlay, paint } from "../ui/picture.js";
 
 const AT_ONCE = 4;
 
@@ -22,7 +22,7 @@ export class Thumbnails {
   /** The picture of an image ({id, role}), which fills in when it is scrolled to. */
   show(image, { heat = false } = {}) {
     const frame = h("span.picture");
-    if (this.#urls.has(image.id)) paint(frame, this.#urls.get(image.id));
+    if (this.#urls.has(image.id)) this.#paint(frame, image);
     if (heat || !this.#urls.has(image.id)) {
       this.#observed.set(frame, { image, heat });
       this.#observer.observe(frame);
@@ -37,7 +37,7 @@ export class Thumbnails {
 
   async load(frame, image, heat) {
     if (!this.#urls.has(image.id)) this.#urls.set(image.id, URL.createObjectURL(await this.#workspace.picture(image)));
-    if (!frame.firstChild) paint(frame, this.#urls.get(image.id));
+    if (!frame.firstChild) this.#paint(frame, image);
     if (!heat) return;
     const key = `${this.#workspace.episode.version}/${image.id}`;
     const ask = () => this.#workspace.request("GET", ["support", image.id, "regions"], { background: true });
@@ -54,6 +54,12 @@ export class Thumbnails {
     this.#observer.disconnect();
     this.#wanted.clear();
     this.#urls.forEach((url) => URL.revokeObjectURL(url));
+  }
+
+  /** An object is shown as its frame, with its box. */
+  #paint(frame, { id, box }) {
+    paint(frame, this.#urls.get(id));
+    if (box) overlay(frame, { objects: [{ box: inPicture(box, this.#workspace.episode.crop) }] });
   }
 
   #forget(frame) {

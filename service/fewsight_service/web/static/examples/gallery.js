@@ -23,7 +23,7 @@ export function tiles(view, images, { caption = () => null, heat = false, select
     const names = {
       title: image.name,
       "aria-label": description.filter(Boolean).join(", "),
-      "data-key": scope + image.id,
+      "data-key": scope + image.id + (image.box ?? ""),
     };
     const opener = button(image.suspect ? "tile.suspect" : "tile", content, () => viewImage(view, image), names);
     return h("div.cell", opener, selectable && view.selection.box(image, images));

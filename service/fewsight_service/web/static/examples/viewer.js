@@ -23,7 +23,7 @@ export function viewImage(view, image) {
   const { workspace, thumbnails } = view;
   const { etag: seen, normal } = workspace.episode;
   const [frame, status, isExample] = [h("span.picture.large"), new Status(), image.role === "support"];
-  const editor = isExample && normal && image.label !== normal && new BoxEditor(image.boxes);
+  const editor = isExample && normal && image.label !== normal && !workspace.episode.crop && new BoxEditor(image.boxes);
   status.attempt(async () => {
     await thumbnails.load(frame, image, false);
     if (editor) editor.attach(frame);
@@ -31,7 +31,7 @@ export function viewImage(view, image) {
   });
   const content = (act) => {
     const likely = h("span");
-    if (isExample) {
+    if (isExample && !image.box) {
       workspace.request("GET", ["support"], { query: { label: image.label, order: "doubt", limit: 1000 } }).then(
         ({ images }) => {
           const rival = images.find(({ id }) => id === image.id)?.more_like;
@@ -41,10 +41,10 @@ export function viewImage(view, image) {
         () => {},
       ); // it is only a shortcut
     }
-    const hasClass = isExample || image.role === "holdout";
+    const hasClass = isExample || (image.role === "holdout" && !image.objects);
     const facts = h(
       "p",
-      PLACES[image.role],
+      image.objects ? "A frame that is held out" : PLACES[image.role],
       hasClass && [" ", h("strong", h("bdi", image.label))],
       ". ",
       image.suspect && "It doesn't look like the rest of its class. ",
@@ -57,8 +57,8 @@ export function viewImage(view, image) {
     const move = async () => (await askDestination(view, [image])) && act(() => {});
     const actions = [
       likely,
-      button("", "Move to…", move),
-      button("danger", "Remove image", () => act(() => workspace.remove(image, seen))),
+      !image.box && !image.objects && button("", "Move to…", move),
+      button("danger", image.box ? "Remove the whole frame" : "Remove image", () => act(() => workspace.remove(image, seen))),
     ];
     return [
       frame,

@@ -150,7 +150,8 @@ function comparison(scores) {
     [h("strong", "Right"), ...scores.map(({ accuracy }) => h("strong", percent(accuracy)))],
     ["Most likely", ...scores.map(({ interval }) => interval?.map(percent).join(" to ") ?? "–")],
     row("Unknown", ({ unknown }) => unknown),
-    row("Defects missed", ({ missed }) => missed),
+    row("Average precision", ({ mean_ap50: precision }) => precision),
+    row(scores.some(({ objects }) => objects) ? "Not found" : "Defects missed", ({ missed }) => missed),
     row("False alarms", ({ false_alarms: alarms }) => alarms),
     ...labels
       .sort((one, other) => gap(other) - gap(one))

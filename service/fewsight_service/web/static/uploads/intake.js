@@ -23,6 +23,7 @@ const WRITTEN_IN = {
 export async function askPlace({ images, is_export: isExport }, { role, labels, onto }) {
   if (isExport && !labels) return { role };
   const asFound = { role, name: folderOf(images) };
+  if (images.some(({ objects }) => objects)) return asFound; // frames, whose labels are those of their objects
   const into = (label) => (images.every((image) => image.label === label) ? asFound : { ...asFound, label });
   const found = [...new Set(images.map(({ label }) => label).filter(Boolean))];
 
