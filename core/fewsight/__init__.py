@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from fewsight.errors import FewsightError, ImageError
 from fewsight.results import (
+    Annotation,
     ClassReport,
     ClassScore,
     Confusion,
@@ -42,6 +43,7 @@ else:
 
 
 __all__ = [
+    "Annotation",
     "ClassReport",
     "ClassScore",
     "Classifier",
