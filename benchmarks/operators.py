@@ -62,7 +62,7 @@ def main() -> None:
     of_a_block = 12 * tokens * width**2
     work = {
         "DynamicQuantizeMatMul": ((blocks - 1) * of_a_block, "int8"),
-        "MultiHeadAttention": (blocks * 2 * tokens**2 * width, "float32"),
+        "Attention": (blocks * 2 * tokens**2 * width, "float32"),
         "Gemm": (of_a_block + tokens * backbone.patch_embed.in_features * width, "float32"),
     }
     print("| Operator | ms | Of the limit |\n| --- | --- | --- |")

@@ -9,6 +9,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tarfile
 import tempfile
 from pathlib import Path
 
@@ -26,6 +27,8 @@ FROM_CONDA_FORGE = {
     "geckodriver": "geckodriver",
     "java": "openjdk=21",
     "pwsh": "powershell",
+    "node": "nodejs",
+    "npm": "nodejs",
 }
 # Each program's package, and its file there. Debian's /usr/bin/chromium is a script with fixed paths.
 FROM_DEBIAN = {
@@ -35,6 +38,7 @@ FROM_DEBIAN = {
     "prometheus": ("prometheus", "usr/bin/prometheus"),
     "promtool": ("prometheus", "usr/bin/promtool"),
 }
+ONNXRUNTIME_WEB = HOME / "onnxruntime-web" / "package" / "dist"
 _OTHER_NAMES = {"chromium": ("chromium-browser", "google-chrome")}
 
 
@@ -46,8 +50,12 @@ def find(name):
 
 def program(name):
     """Its path. Without it the test skips or, in CI, fails."""
+    return find(name) or lacking(name)
+
+
+def lacking(name):
     stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-    return find(name) or stop(f"needs {name}, which `python -m tests.programs` installs where it can")
+    stop(f"needs {name}, which `python -m tests.programs` installs where it can")
 
 
 def _link(name, target):
@@ -96,6 +104,19 @@ def _from_debian(names):
         _wrap(name, ["env", f"LD_LIBRARY_PATH={libraries}", str(root / FROM_DEBIAN[name][1])])
 
 
+def _onnxruntime_web():
+    """Only its WebAssembly build, and none of its dependencies or scripts."""
+    with tempfile.TemporaryDirectory(dir=HOME) as scratch:
+        path = {"PATH": f"{os.environ['PATH']}{os.pathsep}{BIN}"}
+        pack = ["npm", "pack", "--ignore-scripts", "--no-update-notifier", "onnxruntime-web@1.30.0"]
+        subprocess.run(pack, cwd=scratch, env=os.environ | path, check=True, capture_output=True)
+        with tarfile.open(next(Path(scratch).glob("*.tgz"))) as archive:
+            names = ("ort.wasm.min.js", "ort-wasm-simd-threaded.mjs", "ort-wasm-simd-threaded.wasm")
+            archive.extractall(
+                ONNXRUNTIME_WEB.parents[1], [f"package/dist/{name}" for name in names], filter="data"
+            )
+
+
 def install():
     BIN.mkdir(parents=True, exist_ok=True)
     for name in ("valkey-server", "valkey-check-rdb"):  # one program, which goes by the name that it is given
@@ -107,6 +128,11 @@ def install():
                 source(missing)
             except Exception as error:  # no network, another system, or no build for this processor
                 print(f"That failed, so their tests will skip: {error}", file=sys.stderr)
+    if not ONNXRUNTIME_WEB.is_dir():
+        try:
+            _onnxruntime_web()
+        except (OSError, subprocess.CalledProcessError) as error:
+            print(f"onnxruntime-web can't be had, so its tests will skip: {error}", file=sys.stderr)
 
 
 if __name__ == "__main__":

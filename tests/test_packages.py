@@ -13,7 +13,11 @@ ROOT = Path(__file__).parents[1]
 @pytest.mark.parametrize(
     ("folder", "packages", "files"),
     [
-        ("client", {"fewsight_client"}, ["fewsight_client/py.typed"]),
+        (
+            "client",
+            {"fewsight", "fewsight_client"},
+            ["fewsight_client/py.typed", "fewsight/images/decoder.py"],
+        ),
         (
             ".",
             {"fewsight", "fewsight_client", "fewsight_service", "fewsight_training"},
@@ -32,3 +36,10 @@ def test_a_wheel_holds_its_packages(folder, packages, files, tmp_path):
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).startswith(
         str(tmp_path)
     )
+    # With no site-packages but the wheel's, the decoder must find all that it imports of the core.
+    code = (
+        "import sys, sysconfig; sys.path.append(sysconfig.get_path('purelib', vars={'base': sys.argv[1]}));"
+        "import fewsight.images.reading as module; assert 'torch' not in sys.modules; print(module.__file__)"
+    )
+    found = subprocess.check_output([sys.executable, "-ES", "-c", code, sys.prefix], cwd=tmp_path, text=True)
+    assert found.startswith(str(tmp_path))

@@ -3,8 +3,9 @@
 from fewsight_client import results
 from fewsight_client.client import Client
 from fewsight_client.episode import Episode
-from fewsight_client.errors import ApiError, FewsightError, ImageError, UnreachableError
+from fewsight_client.errors import ApiError, FewsightError, ImageError, ModelError, UnreachableError
 from fewsight_client.images import Example
+from fewsight_client.offline import Offline
 
 __all__ = [
     "ApiError",
@@ -13,6 +14,8 @@ __all__ = [
     "Example",
     "FewsightError",
     "ImageError",
+    "ModelError",
+    "Offline",
     "UnreachableError",
     "results",
 ]

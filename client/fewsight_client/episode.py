@@ -1,7 +1,6 @@
 """One episode on a server."""
 
 import os
-import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -12,6 +11,7 @@ from httpx import Response
 
 from fewsight_client import queries
 from fewsight_client.errors import FewsightError, ImageError
+from fewsight_client.exports import save
 from fewsight_client.images import Image, read, read_all
 from fewsight_client.options import (
     AnswerOptions,
@@ -113,20 +113,18 @@ class Episode:
         path: str | os.PathLike[str],
         *,
         version: Version = None,
-        format: Literal["fewsight", "coco"] = "fewsight",
+        format: Literal["fewsight", "coco", "onnx"] | None = None,
+        max_error: float | None = None,
     ) -> None:
-        """A file that is there stays as it was, unless the whole export arrives."""
+        """By default as a zip or, if the name ends in .onnx, as a model for `Offline`.
+
+        A file that is there stays as it was, unless the whole export arrives.
+        """
         target = Path(path).expanduser()
-        partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
-        try:
-            with (
-                self._transport.download(self._path("export"), version=version, format=format) as chunks,
-                partial.open("wb") as file,
-            ):
-                file.writelines(chunks)
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        format = format or ("onnx" if target.suffix.lower() == ".onnx" else "fewsight")
+        save(
+            self._transport, self._path("export"), target, version=version, format=format, max_error=max_error
+        )
 
     def add(
         self,

@@ -23,6 +23,17 @@ class UnreachableError(FewsightError):
     """No answer came. A change may or may not have landed."""
 
 
+class ModelError(FewsightError):
+    """A model's file can't be used. `code` is `unreadable_model`, `damaged_model` or `newer_model`."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code, self.message = code, message
+
+    def __str__(self) -> str:
+        return self.message
+
+
 class ImageError(FewsightError):
     """One image can't be read."""
 

@@ -102,6 +102,36 @@ class Prediction(_Named):
     picture: str | None
 
 
+class OfflinePrediction(Result):
+    """The fields of a `Prediction` that an exported model gives."""
+
+    name: str
+    decision: str | None
+    label: str
+    confidence: float
+    scores: list[Score]
+    unknown: bool
+    familiarity: float
+    accepted: bool | None
+    metadata: Metadata | None
+    anomaly: float | None = None
+    heatmap: list[list[float]] | None = None
+
+
+class OfflineInfo(Result):
+    """What an exported model says of itself. One that the library saved has no episode or version."""
+
+    labels: list[str]
+    metadata: dict[str, Metadata]
+    task: str
+    method: Method
+    unknown_below: float
+    max_error: float | None = None
+    episode: str | None = None
+    version: int | None = None
+    fingerprint: str
+
+
 class Embedding(Result):
     name: str
     vector: list[float]
@@ -288,6 +318,7 @@ class Job(Result):
     done: int
     total: int
     result: EpisodeInfo | None
+    file: str | None = None
     problem: Problem | None
 
 

@@ -12,7 +12,7 @@ Effort = Literal["glance", "full"]
 Role = Literal["support", "reject", "holdout", "pool"]
 Detail = Literal["standard", "high"]
 TaskName = Literal["classify", "inspect", "objects"]
-ExportFormat = Literal["fewsight", "coco"]
+ExportFormat = Literal["fewsight", "coco", "onnx"]
 Box = tuple[float, float, float, float]
 """x0, y0, x1, y1, in fractions of the upright image's width and height."""
 

@@ -431,3 +431,4 @@ class JobRecord(NamedTuple):
     total: int = 0
     born: int = 0  # once it has succeeded: its episode's `created_at`
     problem: str = ""  # once it has failed: the JSON of why; none if its replica was lost
+    is_export: bool = False  # which changes nothing, and leaves a file

@@ -14,7 +14,7 @@ from fewsight.backbones.base import Activations
 from fewsight.config import ExtractorConfig
 from fewsight.encoder.features import Features, Pixels, quantise
 from fewsight.encoder.nuisance import Nuisance
-from fewsight.encoder.views import colour, layout_and_centre, levels
+from fewsight.encoder.views import layout_and_centre, tones
 from fewsight.inference import inference
 
 _RANK = 8
@@ -24,6 +24,11 @@ def _zeroed(inputs: int, outputs: int) -> nn.Linear:
     layer = nn.Linear(inputs, outputs, bias=False)
     nn.init.zeros_(layer.weight)
     return layer
+
+
+def _stretch(pixels: Pixels) -> Tensor | None:
+    stretch = getattr(pixels, "stretch", None)
+    return None if stretch is None else torch.tensor(stretch, dtype=torch.float64)
 
 
 class DenseBilinear(nn.Module):
@@ -92,9 +97,7 @@ class Extractor(nn.Module):
         if not self.sees_more:
             return embeddings
         with inference():
-            colours = torch.stack(
-                [torch.cat([colour(torch.tensor(image)), levels(image)]) for image in pixels]
-            )
+            colours = torch.stack([tones(torch.tensor(image), _stretch(image)) for image in pixels])
         return torch.cat([embeddings, colours.to(embeddings.device, embeddings.dtype)], 1)
 
     def features(self, activations: Activations) -> Features:

@@ -19,10 +19,16 @@ _WEIGHT_LEVELS = 63
 """Seven bits: with eight, sums saturate on processors without VNNI, and replicas would disagree."""
 
 
-class Graph:
-    """With int8 matrix products and fused attention, which are ONNX Runtime's own operators."""
+def rounded(weight: Tensor, levels: int = _WEIGHT_LEVELS) -> tuple[Tensor, Tensor]:
+    """Give a layer's weights as int8 [input, output], and each output's scale."""
+    scale = weight.abs().amax(1).clamp_min(1e-12) / levels
+    return (weight.T / scale).round().to(torch.int8), scale
 
-    opsets: ClassVar = {"": 17, _FUSED: 1}
+
+class Graph:
+    """With int8 matrix products, which are ONNX Runtime's own operators, and fused attention."""
+
+    opsets: ClassVar = {"": 23, _FUSED: 1}
 
     def __init__(self) -> None:
         self.nodes: list[NodeProto] = []
@@ -57,16 +63,15 @@ class Graph:
             return self.apply(
                 "Reshape", self.apply("Gemm", rows, weight.T, bias), torch.tensor([1, -1, len(weight)])
             )
-        scale = weight.abs().amax(1).clamp_min(1e-12) / _WEIGHT_LEVELS  # one for each output channel
-        rounded = (weight.T / scale).round().to(torch.int8)
-        return self.apply("DynamicQuantizeMatMul", x, rounded, scale, "", bias, domain=_FUSED)
+        return self.apply("DynamicQuantizeMatMul", x, *rounded(weight), "", bias, domain=_FUSED)
 
     def gelu(self, x: str, approximate: str) -> str:
         return self.apply("FastGelu" if approximate == "tanh" else "Gelu", x, domain=_FUSED)
 
     def attention(self, qkv: str, block: Block) -> str:
-        roles = self.add("Split", qkv, outputs=3, axis=-1)
-        return self.apply("MultiHeadAttention", *roles, num_heads=block.heads, domain=_FUSED)
+        """Not the runtime's own `MultiHeadAttention`, which rounds otherwise than an exported model can."""
+        roles = self.add("Split", qkv, outputs=3, axis=2, num_outputs=3)
+        return self.apply("Attention", *roles, q_num_heads=block.heads, kv_num_heads=block.heads)
 
     def mlp(self, x: str, mlp: Mlp, neurons: Tensor, bias: Tensor, *, exact: bool) -> str:
         hidden = self.linear(x, mlp.fc1.weight[neurons], mlp.fc1.bias[neurons], exact=exact)
@@ -115,8 +120,8 @@ class StandardGraph(Graph):
     opsets: ClassVar = {"": 20}
 
     def linear(self, x: str, weight: Tensor, bias: Tensor, *, exact: bool) -> str:
-        rounded = self.apply("Cast", weight.bfloat16(), to=TensorProto.FLOAT)
-        return self.apply("Add", self.apply("MatMul", x, self.apply("Transpose", rounded, perm=[1, 0])), bias)
+        widened = self.apply("Cast", weight.bfloat16(), to=TensorProto.FLOAT)
+        return self.apply("Add", self.apply("MatMul", x, self.apply("Transpose", widened, perm=[1, 0])), bias)
 
     def gelu(self, x: str, approximate: str) -> str:
         return self.apply("Gelu", x, approximate=approximate)

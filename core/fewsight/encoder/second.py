@@ -37,6 +37,11 @@ def second_widths(config: BackboneConfig) -> tuple[int, ...]:
     return (settings["hidden_size"],) * (1 + len(tapped(settings["num_hidden_layers"])[-_EARLIER_VIEWS:]))
 
 
+def second_views(activations: Activations, width: int) -> Tensor:
+    pooled, *means = activations.summaries.float().split(width, dim=1)
+    return torch.cat([F.normalize(view) for view in (pooled, *means[-_EARLIER_VIEWS:])], dim=1).half()
+
+
 class _Loaded(NamedTuple):
     activate: Callable[[Sequence[Pixels]], Activations]
     lanes: Lanes | None = None
@@ -91,8 +96,7 @@ class SecondEncoder(Streaming):
             return torch.cat([self._views(self.activate(pixels[at : at + self.max_batch])) for at in starts])
 
     def _views(self, activations: Activations) -> Tensor:
-        pooled, *means = activations.summaries.float().split(self.widths[0], dim=1)
-        return torch.cat([F.normalize(view) for view in (pooled, *means[-_EARLIER_VIEWS:])], dim=1).half()
+        return second_views(activations, self.widths[0])
 
     def _fitted(self, pixels: Sequence[Pixels]) -> list[Pixels]:
         return [each if each.shape[:2] == (self.size,) * 2 else _resized(each, self.size) for each in pixels]

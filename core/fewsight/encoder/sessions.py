@@ -28,7 +28,7 @@ class Runtime(NamedTuple):
     """Gives what compiles the graph for calls of so many threads."""
 
 
-def _onnx_runtime(graph: bytes, threads: int) -> Run:
+def onnx_runtime(graph: bytes, threads: int) -> Run:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.force_spinning_stop", "1")  # idle threads leave the cores free
@@ -45,7 +45,7 @@ def _openvino(graph: bytes) -> Callable[[int], Run]:
 
 
 RUNTIMES = {
-    "int8": Runtime(Graph, lambda graph: partial(_onnx_runtime, graph)),
+    "int8": Runtime(Graph, lambda graph: partial(onnx_runtime, graph)),
     "bfloat16": Runtime(StandardGraph, _openvino),
 }
 

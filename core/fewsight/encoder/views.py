@@ -1,13 +1,8 @@
 """The views that need no more work of the backbone: where things are, what is in the middle, and the tones."""
 
-import math
-
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-
-from fewsight.encoder.features import Pixels
 
 _CELLS = 4
 _LAYOUT_CHANNELS = 64
@@ -42,34 +37,34 @@ def layout_and_centre(patches: Tensor) -> tuple[Tensor, Tensor]:
     return F.normalize(folded.flatten(1)), F.normalize(centre)
 
 
-def levels(pixels: Pixels) -> Tensor:  # [channel]
-    """Describe what stretching took from a deep grey image. It has unit length, or is zero for any other image.
+def levels(pixels: Tensor, stretch: Tensor) -> Tensor:  # [row, column, 3], [4] -> [channel]
+    """Describe what stretching took from a deep grey image. It has unit length, or is zero if `stretch` is NaN.
 
     Each number is a logarithm, read by waves an octave apart. So a difference counts in any unit, whether it is
     tenfold or a few hundredths, as between two temperatures in kelvin. Only the reach notices a glint or a hot spot.
     """
-    if not (stretch := getattr(pixels, "stretch", None)):
-        return torch.zeros(LEVELS_WIDTH)
     black, white, lowest, highest = stretch
-    tones = np.quantile(pixels[::2, ::2, 0], (0.02, 0.5, 0.98)) / 255
-    dark, level, bright = (black + tones * (white - black)).clip(lowest, highest)
-    least = max(abs(level) / 1e6, _TINY)  # for a flat frame
-    width = max(bright - dark, least)
+    shares = pixels[::2, ::2, 0].double().quantile(stretch.new_tensor([0.02, 0.5, 0.98])) / 255
+    dark, level, bright = (black + shares * (white - black)).maximum(lowest).minimum(highest)
+    least = (level.abs() / 1e6).clamp_min(_TINY)  # for a flat frame
+    width = (bright - dark).maximum(least)
     numbers = {
-        "level": math.log(math.hypot(level, width)),
-        "sign": math.atan2(level, width),
-        "range": math.log(width),
-        "reach": math.log(max(highest - lowest, least)),
+        "level": level.hypot(width).log(),
+        "sign": (level / width).atan(),
+        "range": width.log(),
+        "reach": (highest - lowest).maximum(least).log(),
     }
-    described = torch.tensor(
-        [
-            length * part(wave * numbers[name])
-            for name, (waves, length) in _WAVES.items()
-            for wave in waves
-            for part in (math.cos, math.sin)
-        ]
+    angles = torch.cat([numbers[name] * stretch.new_tensor(waves) for name, (waves, _) in _WAVES.items()])
+    lengths = stretch.new_tensor([length for waves, length in _WAVES.values() for _ in waves])
+    described = (lengths[:, None] * torch.stack([angles.cos(), angles.sin()], 1)).flatten().float()
+    return torch.where(black.isnan(), 0, F.normalize(described, dim=0))
+
+
+def tones(pixels: Tensor, stretch: Tensor | None) -> Tensor:  # [channel]
+    """Give both views of the pixels themselves."""
+    return torch.cat(
+        [colour(pixels), torch.zeros(LEVELS_WIDTH) if stretch is None else levels(pixels, stretch)]
     )
-    return F.normalize(described, dim=0)
 
 
 def colour(pixels: Tensor) -> Tensor:  # [row, column, 3], uint8 -> [bin]

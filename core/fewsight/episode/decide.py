@@ -29,6 +29,26 @@ class Comparison(NamedTuple):
     support: list[list[int]]  # of each, the images to compare with, by their places in the support as given
 
 
+class Contest(NamedTuple):
+    """How each query's two likeliest classes stand."""
+
+    contenders: Tensor  # [query, 2], or the only class
+    has_images: Tensor  # [query, 2]
+    margin: Tensor  # [query]
+    reliability: Tensor  # [query]
+    close: Tensor  # [query]
+
+    @classmethod
+    def of(cls, stage: GlobalStage, logits: Tensor, tau0: float) -> Self:
+        top, contenders = logits.topk(min(2, stage.competing))
+        margin = top[:, 0] - top[:, -1]
+        reliability = (
+            margin.double().exp().clamp_max(MOST_RELIABLE) if stage.competing > 1 else margin + math.inf
+        )
+        has_images = contenders < stage.task.space.grouping.way
+        return cls(contenders, has_images, margin, reliability, (reliability < tau0) & has_images.all(1))
+
+
 @dataclass(frozen=True)
 class Decision:
     patches: Tensor  # [query, patch, channel]: with no patch, for queries that came without any
@@ -71,11 +91,7 @@ def global_stage(
     logits, probabilities, familiarity, whole_familiarity, projected = stage(
         queries.embeddings, scores=patch_scores
     )
-    top, contenders = logits.topk(min(2, stage.competing))
-    margin = top[:, 0] - top[:, -1]
-    reliability = margin.double().exp().clamp_max(MOST_RELIABLE) if stage.competing > 1 else margin + math.inf
-    has_images = contenders < state.space.grouping.way
-    close = (reliability < options.tau0) & has_images.all(1)
+    contenders, has_images, margin, reliability, close = Contest.of(stage, logits, options.tau0)
     top_support = cache(partial(top_support_places, state))
     comparisons: list[Comparison | None] = [None] * len(queries)
     for query in (
@@ -118,17 +134,22 @@ def local_stage(
         sides = [torch.stack([patches[at] for at in side]).to(own.device) for side in support]
         if options.regions:
             favours[query] = favour(own, sides)
-        if decision.close[query]:  # patches earn as much belief as the whole image has
-            odds = state.task.logit_scale * heads.local(
-                own, *sides, margin / state.task.logit_scale, state.space.calibration.scale
-            )
-            probabilities[query, pair] = (
-                probabilities[query, pair].sum() * torch.stack([odds, -odds]).sigmoid()
-            )
+        if decision.close[query]:
+            shares = local_shares(heads, state, own, sides, margin)
+            probabilities[query, pair] = probabilities[query, pair].sum() * shares
     familiarity = GlobalStage.of(heads, state, options).familiarity(  # the other class may have won
         probabilities, decision.whole_familiarity, decision.projected, decision.patch_scores
     )
     return replace(decision, probabilities=probabilities, familiarity=familiarity, favour=favours)
+
+
+def local_shares(
+    heads: Heads, state: FittedState, own: Tensor, sides: Sequence[Tensor], margin: Tensor
+) -> Tensor:
+    """Give two contenders' shares [2] of their probability. Patches earn as much belief as the whole image has."""
+    scale = state.task.logit_scale
+    odds = scale * heads.local(own, *sides, margin / scale, state.space.calibration.scale)
+    return torch.stack([odds, -odds]).sigmoid()
 
 
 def top_support_places(state: FittedState, number: int) -> list[int]:

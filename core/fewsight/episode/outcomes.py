@@ -32,10 +32,19 @@ class Outcomes:
     @classmethod
     @inference()
     def of(cls, state: FittedState, decision: Decision, labels: Sequence[str] | None = None) -> Self:
-        probability, predicted = decision.probabilities.max(1)
-        familiarity, odds = decision.familiarity, log_odds(decision.probabilities)
+        return cls.of_answers(state.classes, decision.probabilities, decision.familiarity, labels)
+
+    @classmethod
+    def of_answers(
+        cls,
+        classes: Sequence[str],
+        probabilities: Tensor,
+        familiarity: Tensor,
+        labels: Sequence[str] | None = None,
+    ) -> Self:
+        (probability, predicted), odds = probabilities.max(1), log_odds(probabilities)
         sureness = odds.amax(1) + _FAMILIARITY_WEIGHT * familiarity.clamp_min(_TINY).log()
-        numbers = {label: number for number, label in enumerate(state.classes)} if labels else {}
+        numbers = {label: number for number, label in enumerate(classes)} if labels else {}
         truth = predicted.new_tensor([numbers.get(label, -1) for label in labels]) if labels else predicted
         true_odds = odds.gather(1, truth.clamp_min(0)[:, None])[:, 0]
         return cls(

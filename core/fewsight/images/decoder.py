@@ -194,7 +194,10 @@ def has_more_frames(data: bytes) -> bool:
 
 def resized(image: Image.Image, size: tuple[int, int]) -> Pixels:
     """The whole image. Nothing is cropped: a defect may sit at an edge."""
-    pixels = np.asarray(image.resize(size, Image.Resampling.BICUBIC))
+    across = image.resize(
+        (size[0], image.height), Image.Resampling.BICUBIC
+    )  # first, in any release of Pillow
+    pixels = np.asarray(across.resize(size, Image.Resampling.BICUBIC))
     if not (stretch := stretch_of(image)):
         return pixels
     stretched = pixels.view(StretchedPixels)

@@ -19,10 +19,12 @@ from fewsight.images import picture_size
 from fewsight.images.parts import into
 from fewsight.measure import counting
 from fewsight.measure.evaluation import Scored
+from fewsight.measure.leaks import find_leaks
 from fewsight.measure.promise import promise
 from fewsight.model.embedding import Embedder, Query
 from fewsight.model.loaded import Model
 from fewsight.model.sets import ImageSet
+from fewsight.portable.contents import Fit, HeldOut, compared
 from fewsight.results import Box, Highlights, Options, Prediction, Role
 from fewsight.tasks.base import Found, ObjectFinder
 
@@ -110,6 +112,18 @@ class Answerer:
             patches=self._patches,
         )
 
+    def to_export(self, options: Options) -> tuple[Fit, list[HeldOut]]:
+        patches = self._patches(list(chain.from_iterable(compared(self._state))))
+        fit = Fit(self._state, {at: each.cpu() for at, each in patches.items()}, options)
+        if not options.promises:
+            return fit, []
+        self._check_holdout()
+        leaks = find_leaks(self._state, self._holdout.identified(), self._support.identified())
+        held = zip(self._holdout.images, self._holdout.labels, strict=True)
+        return fit, [
+            HeldOut(image.picture, label) for at, (image, label) in enumerate(held) if at not in leaks
+        ]
+
     def _run(self, steps: pipeline.Steps[Result], images: ImageSet) -> Result:
         """Drive steps whose queries are these stored images."""
         reader = self._state.task.reader
@@ -133,9 +147,12 @@ class Answerer:
         seconds = [self._embedder.seconds(self._pool.images)] if self._state.second == "used" else []
         return with_pool(self._state, torch.cat([self._pool.whole.embeddings, *seconds], 1))
 
-    def _score(self, options: Options) -> Scored:
+    def _check_holdout(self) -> None:
         if not self._holdout:
             raise FewsightError("There is no holdout to measure by. Give labelled images as `holdout`.")
+
+    def _score(self, options: Options) -> Scored:
+        self._check_holdout()
         if finder := self._state.task.finder:
             return self._score_frames(finder, options)
         holdout, support = self._holdout.identified(), self._support.identified()

@@ -54,6 +54,7 @@ from fewsight.measure.counting import evaluation_of
 from fewsight.measure.report import report
 from fewsight.model.embedding import Embedder
 from fewsight.model.sets import ImageSet, Progress
+from fewsight.portable.contents import Source
 from fewsight.results import (
     NORMAL_SHARE,
     PATCHES,
@@ -167,7 +168,7 @@ class Classifier:
                     ).items():  # a holdout may bring unlabelled images
                         entries[its_role] = [*entries.get(its_role, []), *some]
                     self._of_the_files += other.warnings
-            self._model = shared_model(checkpoint, device)
+            self._model, self._checkpoint = shared_model(checkpoint, device), checkpoint
             if has_words and not self._model.has_words:
                 raise words_unavailable()
             self._embedder = Embedder(self._model)
@@ -253,10 +254,25 @@ class Classifier:
         grown._learn(sets)
         return grown
 
-    def save(self, path: str | os.PathLike[str], *, format: ExportFormat = "fewsight") -> None:
-        """As an export: a zip that `load`, the command line and the service all read. Objects can also be `coco`."""
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        format: ExportFormat | None = None,
+        max_error: float | None = None,
+    ) -> None:
+        """As a zip that `load`, the command line and the service all read or, if the name ends in .onnx, as a model.
+
+        Objects can also be `coco`. A model with `max_error` decides only as much as the holdout supports.
+        """
+        format = format or ("onnx" if Path(path).suffix.lower() == ".onnx" else "fewsight")
         if format not in get_args(ExportFormat):
-            raise FewsightError(f"The format must be fewsight or coco, not {format!r}.")
+            raise FewsightError(f"The format must be fewsight, coco or onnx, not {format!r}.")
+        if format == "onnx":
+            self._save_model(Path(path).expanduser(), self._options({"max_error": max_error}))
+            return
+        if max_error is not None:
+            raise FewsightError("`max_error` is for a model, whose file's name ends in .onnx.")
         if format == "coco":
             check_has_objects(self.task)
         images = chain.from_iterable(each.exported(role) for role, each in self._sets.items())
@@ -375,6 +391,15 @@ class Classifier:
 
     def __repr__(self) -> str:
         return f"<Classifier: {len(self.classes)} classes, {len(self.support)} images>"
+
+    def _save_model(self, path: Path, options: Options) -> None:
+        from fewsight.portable.export import export  # loads the exporter
+
+        source = Source(
+            self._checkpoint, self._model.fingerprint, self._model.encoder.precision, self.metadata
+        )
+        with replacing(path) as partial_file, partial_file.open("wb") as file:
+            file.write(export(source, *self._answerer.to_export(options)))
 
     def _learn(self, sets: dict[Role, ImageSet]) -> None:
         self._sets = sets

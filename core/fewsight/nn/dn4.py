@@ -22,7 +22,7 @@ def dn4(cosines: Tensor, group: int) -> Tensor:
     groups of `group` images.
     """
     groups = cosines[:, : cosines.shape[1] // group * group].reshape(
-        len(cosines), -1, group * cosines.shape[2]
+        cosines.shape[0], -1, group * cosines.shape[2]
     )
     return groups.topk(min(NEIGHBOURS, groups.shape[2])).values.mean()
 
@@ -60,7 +60,7 @@ class AddedLocalStage(nn.Module):
         """
         query, first, second = (F.normalize(patches.float(), dim=-1) for patches in (query, first, second))
         centre = (first.mean((0, 1)) + second.mean((0, 1))) / 2
-        group = min(len(first), len(second))
+        group = min(first.shape[0], second.shape[0])
 
         def measures(support: Tensor) -> Tensor:
             cosines = patch_cosines(query - centre, support - centre)

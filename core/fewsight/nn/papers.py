@@ -128,7 +128,7 @@ class LocalStage(nn.Module):
     """DN4 decides alone."""
 
     def forward(self, query: Tensor, first: Tensor, second: Tensor, margin: Tensor, scale: Tensor) -> Tensor:
-        group = min(len(first), len(second))
+        group = min(first.shape[0], second.shape[0])
         ahead, behind = (
             dn4(patch_cosines(query.float(), support.float()), group) for support in (first, second)
         )

@@ -13,6 +13,7 @@ from fewsight_service.api.http.prefix import Prefix
 from fewsight_service.api.routes import (
     classify,
     episodes,
+    exports,
     images,
     jobs,
     layouts,
@@ -73,6 +74,7 @@ def create_app(settings: Settings, use_cases: UseCases) -> FastAPI:
         versions.router,
         classify.router,
         uploads.router,
+        exports.router,
         jobs.router,
         layouts.router,
         operations.router,

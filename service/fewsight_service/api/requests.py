@@ -89,8 +89,17 @@ AtVersion = Annotated[VersionParameters, Query()]
 
 class ExportParameters(VersionParameters):
     format: ExportFormat = Field(
-        "fewsight", description="`coco` gives an episode of objects as a COCO data set."
+        "fewsight", description="`onnx` gives a model, and `coco` an episode of objects as a COCO data set."
     )
+    max_error: Share | None = Field(
+        None, description="For a model: with 90% confidence, at most this share of its decisions is wrong."
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.max_error is not None and self.format != "onnx":
+            raise ValueError("max_error is only for format=onnx")
+        return self
 
 
 class BodyParameters(Parameters):

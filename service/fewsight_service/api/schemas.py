@@ -380,6 +380,7 @@ class Job(BaseModel):
     done: int = Field(description="About how many of its images have been dealt with.")
     total: int
     result: Episode | None = Field(description="Once it has succeeded: what the upload would have answered.")
+    file: str | None = Field(description="Once an export has succeeded: the path at which to GET its model.")
     problem: Problem | None = Field(description="Once it has failed: why.")
 
 

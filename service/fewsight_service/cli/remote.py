@@ -130,18 +130,25 @@ def list_episodes(
 
 
 def export(
-    file: Annotated[Path, typer.Argument(help="The zip to write.", show_default=False)],
+    file: Annotated[
+        Path, typer.Argument(help="A zip, or a model if its name ends in .onnx.", show_default=False)
+    ],
     episode: EpisodeId,
     url: Url = DEFAULT_URL,
     api_key: ApiKey = None,
     version: Version = None,
     format: Annotated[
-        Literal["fewsight", "coco"], typer.Option(help="coco is for an episode of objects.")
-    ] = "fewsight",
+        Literal["fewsight", "coco", "onnx"] | None,
+        typer.Option(help="coco is for an episode of objects.", show_default="by the file's name"),
+    ] = None,
+    max_error: Annotated[
+        float | None,
+        typer.Option(help="For a model: the share of its decisions that may be wrong.", show_default=False),
+    ] = None,
 ) -> None:
-    """Save a server's episode as a zip."""
+    """Save a server's episode as a zip of its pictures, or as an ONNX model."""
     with connect(url, api_key) as client:
-        client.episode(episode).export(file, version=version, format=format)
+        client.episode(episode).export(file, version=version, format=format, max_error=max_error)
 
 
 def tag(

@@ -9,6 +9,7 @@ from fewsight_service.compute.engine import Engine
 from fewsight_service.episodes.answering.keeper import Keeper
 from fewsight_service.episodes.answering.measurer import Measurer
 from fewsight_service.episodes.answering.predictor import Predictor
+from fewsight_service.episodes.answering.shipper import Shipper
 from fewsight_service.episodes.answering.stored import StoredViews
 from fewsight_service.episodes.answering.watcher import Watcher
 from fewsight_service.episodes.changing.importer import Importer
@@ -39,6 +40,7 @@ class UseCases:
         self.exporter = Exporter(store, self.reader)
         stored = StoredViews(store, engine, features)
         self.measurer = Measurer(engine, stored, self.reader, settings)
+        self.shipper = Shipper(store, model, self.reader, stored, self.measurer, settings)
         self.watcher = Watcher(store, self.reader)
         self._keeper = keeper = Keeper(store, features, settings)
         self.predictor = Predictor(engine, self.reader, stored, self.measurer, keeper, self.watcher, settings)

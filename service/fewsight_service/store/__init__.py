@@ -6,6 +6,7 @@ from fewsight_service.store.connection import Connection
 from fewsight_service.store.episodes import EpisodeStore
 from fewsight_service.store.jobs import JobRecords
 from fewsight_service.store.ledger import Ledger
+from fewsight_service.store.models import Models
 from fewsight_service.store.uploads import Uploads
 
 
@@ -18,4 +19,5 @@ class Store:
         self.activity = Activity(redis)
         self.jobs = JobRecords(redis)
         self.ledger = Ledger(redis, self.episodes)
+        self.models = Models(redis)
         self.uploads = Uploads(redis, self.ledger)

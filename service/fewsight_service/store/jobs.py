@@ -144,4 +144,4 @@ def _json(job: JobRecord) -> str:
 
 def _record(stored: bytes) -> JobRecord:
     fields = json.loads(stored)
-    return JobRecord(**{name: fields[name] for name in JobRecord._fields})
+    return JobRecord(**{name: fields[name] for name in JobRecord._fields if name in fields})

@@ -88,11 +88,23 @@ async def run_change(call: Call, address: Address, work: Work, reply: Reply = ch
     return await _reply(call, address, await work(address, call.terms()), reply)
 
 
+async def run_export(call: Call, address: Address, work: Work) -> Response:
+    """Start work that changes nothing as a job. It keeps a place among the reads until it ends."""
+    await call.service.episodes.reader.header(address)  # a job is only for an episode that exists
+    jobs, terms, held = call.service.episodes.jobs, Terms(), ExitStack()
+    job = JobRecord(f"job_{new_token()}", address.id, runner=new_token(), is_export=True)
+    await jobs.claim(call.tenant, job)
+    held.enter_context(call.service.admission.hold("read"))
+    task = jobs.start(call.tenant, job, terms, partial(_outcome, call, address, work, terms))
+    task.add_done_callback(lambda _: held.close())
+    return await _accepted(call, job)
+
+
 async def job_reply(call: Call, job: JobRecord) -> Response:
     """The result may be megabytes of JSON, so it goes in as it is."""
     address, result, problem = Address(call.tenant, job.episode_id), b"null", b"null"
     is_lost = job.state == "failed" and not job.problem
-    if job.state == "succeeded" or is_lost:
+    if (job.state == "succeeded" or is_lost) and not job.is_export:
         if changed := await _recall(call, job):  # which may have landed just before its replica was lost
             job = job._replace(state="succeeded", done=job.total)
             result = bytes((await change_reply(call, address, changed)).body)
@@ -101,6 +113,7 @@ async def job_reply(call: Call, job: JobRecord) -> Response:
     if job.state == "failed":
         problem = job.problem.encode() or bytes(errors.problem(503, "job_lost", _LOST).body)
     fields = {name: getattr(job, name) for name in ("id", "episode_id", "state", "done", "total")}
+    fields["file"] = call.path(f"/jobs/{job.id}/file") if job.is_export and job.state == "succeeded" else None
     body = b'%b, "result": %b, "problem": %b}' % (json.dumps(fields)[:-1].encode(), result, problem)
     return Response(body, media_type="application/json")
 
@@ -121,17 +134,19 @@ async def _as_a_job(
         task = jobs.start(call.tenant, job, terms, partial(_outcome, call, address, work, terms))
         task.add_done_callback(lambda _: held.close())
     if not waits:
-        response = await job_reply(call, job)
-        response.status_code = HTTPStatus.ACCEPTED
-        response.headers.update(
-            {"Location": call.path(f"/jobs/{job.id}"), "Preference-Applied": "respond-async"}
-        )
-        return response
+        return await _accepted(call, job)
     async with call.cancel_on_disconnect():
         if task and (outcome := await asyncio.shield(task)):
             made = outcome.result
             return made if isinstance(made, Response) else await _reply(call, address, made, reply)
         return await _repeated(call, await jobs.ended(call.tenant, job), reply)
+
+
+async def _accepted(call: Call, job: JobRecord) -> Response:
+    response = await job_reply(call, job)
+    response.status_code = HTTPStatus.ACCEPTED
+    response.headers.update({"Location": call.path(f"/jobs/{job.id}"), "Preference-Applied": "respond-async"})
+    return response
 
 
 async def _outcome(

@@ -63,6 +63,8 @@ EXAMPLES = {
     **{f"empty_{route}": _curl(f"/{route}", "-X DELETE") for route in ("holdout", "pool", "rejects")},
     "get_activity": _curl("/activity"),
     "export_episode": _curl("/export", "-o", "parts.zip"),
+    "get_exported_model": _of_the_service("/jobs/$JOB_ID/file", "-o", "model.onnx"),
+    "discard_exported_model": _of_the_service("/jobs/$JOB_ID/file", "-X DELETE"),
     "list_versions": _curl("/versions"),
     "delete_tag": _curl("/tags/production", "-X DELETE"),
     "forget_versions": _curl("/versions", "-X DELETE"),

@@ -64,17 +64,15 @@ def next_cursor(parameters: ListParameters, total: int) -> str | None:
     return str(parameters.span.stop) if parameters.span.stop < total else None
 
 
-class ZipReply(StreamingResponse):
+class FileReply(StreamingResponse):
     """Sends a spool and closes it."""
 
-    media_type = "application/zip"
-
-    def __init__(self, spool: Spool, filename: str) -> None:
+    def __init__(self, spool: Spool, filename: str, media_type: str) -> None:
         headers = {
             "Content-Length": str(spool.size),
             "Content-Disposition": f'attachment; filename="{filename}"',
         }
-        super().__init__(self._chunks(), headers=headers)
+        super().__init__(self._chunks(), headers=headers, media_type=media_type)
         self._spool = spool
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

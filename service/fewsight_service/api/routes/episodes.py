@@ -17,20 +17,18 @@ from fewsight_service.api.http.changes import run_change, run_edit, run_upload
 from fewsight_service.api.http.context import Call, ChangeCall, ReadCall, existing_label
 from fewsight_service.api.http.openapi import (
     ACCEPTED,
-    BINARY,
     EPISODE_BODY,
     LOCATION,
     change,
     json_body,
     operation,
 )
-from fewsight_service.api.http.replies import ZipReply, episode_reply
+from fewsight_service.api.http.replies import episode_reply
 from fewsight_service.api.requests import (
     AtVersion,
     ClassPatch,
     CreateParameters,
     EpisodePatch,
-    ExportParameters,
     LabelParameters,
     ListParameters,
     NoParameters,
@@ -43,7 +41,6 @@ from fewsight_service.episodes.planning.plans import Change, ChangedOptions, ren
 from fewsight_service.problems import NotFoundError
 from fewsight_service.records import Address, StoredEpisode
 from fewsight_service.settings import NAME_PATTERN
-from fewsight_service.spool import Spool
 
 router = APIRouter(tags=["Episodes"])
 
@@ -159,23 +156,6 @@ async def get_episode(call: ReadCall, id: str, at: AtVersion) -> Response:
 async def get_report(call: ReadCall, id: str, at: AtVersion) -> Report:
     """Leave-one-out: each support image classified by the others. A class of one image has no accuracy."""
     return await call.service.episodes.reader.report(call.address(id), at.version)
-
-
-@router.get(
-    "/episodes/{id}/export",
-    response_class=Response,
-    **operation(404, 409, 503, 507, success={200: {"content": {"application/zip": BINARY}}}),
-)
-async def export_episode(call: ReadCall, id: str, asked: Annotated[ExportParameters, Query()]) -> Response:
-    """A zip of class folders, which `POST /episodes` reads back into the same options, images and answers."""
-    address, spool = call.address(id), Spool()
-    try:
-        async with call.cancel_on_disconnect():
-            await call.service.episodes.exporter.export(address, asked.version, asked.format, spool)
-    except BaseException:
-        spool.close()
-        raise
-    return ZipReply(spool, f"{id}.zip")
 
 
 async def _describing(call: Call, edit: Change, given: Mapping[str, str | None]) -> Change:

@@ -1,4 +1,4 @@
-"""Uploads that were sent with `Prefer: respond-async`."""
+"""Uploads and exports that were sent with `Prefer: respond-async`."""
 
 from fastapi import APIRouter, Response
 

@@ -18,7 +18,7 @@ from fewsight.errors import ImageError
 from fewsight.measure import counting
 from fewsight.measure.advice import labelling_order
 from fewsight.measure.evaluation import Labelled, Scored, ScoredFrame
-from fewsight.measure.leaks import Identified
+from fewsight.measure.leaks import Identified, find_leaks
 from fewsight.measure.promise import Promise, promise
 from fewsight.nn.transduction import Refined
 from fewsight.results import Evaluation, Options, PoolImage
@@ -108,6 +108,15 @@ class Measurer:
             options.coverage,
         )
         return await self._once((address, key), work, 1000)
+
+    async def without_leaks(self, address: Address, episode: LoadedEpisode) -> list[tuple[StoredImage, str]]:
+        """The holdout's images that a promise goes by, each with its label."""
+        part = await self._reader.images(address, "holdout", episode.header.holdout_revision)
+        holdout = await asyncio.to_thread(_labelled, part.manifest, episode)
+        sets = [await self._identified(address, episode.header, each) for each in (holdout, episode.manifest)]
+        leaks = await self._engine.run_in_fit_pool(partial(find_leaks, episode.state, *sets))
+        rows = zip(images_of(holdout), labels_of(holdout), strict=True)
+        return [row for place, row in enumerate(rows) if place not in leaks]
 
     async def state(self, address: Address, episode: LoadedEpisode, options: Options) -> FittedState:
         """The episode's own or, with `use_pool`, as its pool refines it."""

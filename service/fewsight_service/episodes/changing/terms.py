@@ -32,6 +32,10 @@ class Terms:
         """All images are read before any is embedded. Embedding takes longer, unless they are large."""
         return min(self.total, (self.read + 3 * self.embedded) // 4)
 
+    def count(self, done: int, total: int) -> None:
+        """Set the progress of work that reads and embeds each image in one step."""
+        self.read, self.embedded, self.total = done, done, total
+
     def check(self, header: Header | None) -> None:
         """Raise unless the episode is as the request expects it."""
         state = f"it is at version {header.version}, with the ETag {header.etag}" if header else "it is gone"
