@@ -8,7 +8,7 @@ import torch
 from PIL import Image, ImageEnhance, ImageOps
 
 from fewsight import Classifier, FewsightError
-from fewsight.tasks.inspect import normality, selection
+from fewsight.tasks.inspect import normality, vetting
 from fewsight_service.example.plates import plate
 from tests.drawing import encode
 from tests.rounding import same
@@ -70,6 +70,15 @@ def test_a_normal_answer_has_no_regions_and_the_support_is_not_accused(inspector
     assert inspector.classify(image("good", 10)).heatmap is None
     assert (codes(inspector), inspector.report().accuracy) == ([], 1)
     assert not any(each.suspect for each in inspector.support)
+
+
+def test_the_expected_share_of_good_parts_sets_the_odds_of_a_defect(inspector):
+    def odds(classifier):
+        scores = classifier.classify(image("good", 10), tau0=1).scores
+        return sum(each.probability for each in scores[1:]) / scores[0].probability
+
+    wary = Classifier.from_images(SUPPORT, normal="good", normal_share=0.5)
+    assert odds(wary) == pytest.approx(9 * odds(inspector), rel=1e-3)
 
 
 def test_a_kind_never_shown_and_a_blank_frame_are_unknown(inspector):
@@ -187,24 +196,19 @@ def test_neither_order_nor_names_matter(inspector):
 
 
 def test_many_normal_images_are_sampled_and_their_patches_bounded(monkeypatch):
-    for module, name, value in (
-        (selection, "SAMPLED_NORMAL", 3),
-        (selection, "_ODD_NORMAL", 1),
-        (normality, "MEMORY", 400),
-    ):
+    for module, name, value in ((vetting, "SAMPLED_NORMAL", 4), (normality, "MEMORY", 400)):
         monkeypatch.setattr(module, name, value)
     classifier = Classifier.from_images(SUPPORT, normal="good")
-    kept = classifier._state.task
-    assert (len(kept.means), len(kept.coarse.normality.memory)) == (4, 400)
+    kept = classifier._state.task.normal_images
+    assert (len(kept.means), len(kept.coarse.memory)) == (4, 400)
     assert classifier.classify(image("pit", 10)).label == "pit"
 
 
 @pytest.mark.parametrize("checkpoint", ["fast", "accurate"])
 def test_the_other_checkpoints_inspect_too_and_one_image_a_class_is_enough(checkpoint):
     support = {"good": SUPPORT["good"][:2], "pit": SUPPORT["pit"][:1]}
-    answer = Classifier.from_images(support, normal="good", checkpoint=checkpoint).classify(
-        image("pit", 10), regions=True
-    )
+    classifier = Classifier.from_images(support, normal="good", normal_share=0.5, checkpoint=checkpoint)
+    answer = classifier.classify(image("pit", 10), regions=True)
     assert answer.label == "pit"
     assert centre_is_in(answer.regions[0], plate("pit", 10)[1])
 

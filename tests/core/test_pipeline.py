@@ -81,7 +81,7 @@ def test_a_stored_task_exports_to_a_graph_that_answers_as_it_is_served(model, ta
     else:
         state, answers = pinned.inspected(model, pinned.features("plates"), detail="high", **options)
         inputs = [
-            (each[None], *(scale.contiguous() for scale in pinned.tokens("plate queries", at, "high").scales))
+            (each[None], *(part.contiguous() for part in pinned.tokens("plate queries", at, "high").tensors))
             for at, each in enumerate(pinned.features("plate queries").embeddings)
         ]
     stage = GlobalStage.of(model.heads, FittedState.from_bytes(state.to_bytes()), Options(**options))

@@ -58,17 +58,30 @@ class Features:
         return {name: part for name, part in vars(self).items() if part is not None}
 
 
+class Colours(NamedTuple):
+    """One image's colours, for inspection."""
+
+    cells: Tensor  # [3, row, column], uint8: each side is a multiple of four
+    levels: Tensor  # [2]: the samples that a deep image's black and white stand for, or else NaN
+
+
 class PatchTokens(NamedTuple):
     """One image's patch tokens, for inspection. Each is int8, and its rows and columns cover the upright image."""
 
     coarse: Tensor  # [view, row, column, depth, channel]: as it is and, for some support images, turned
     fine: Tensor | None  # the same with one view, at `high` detail
+    colours: Colours
     pixels: int  # of the picture that they were read from
     is_plain_jpeg: bool = False  # of a stored picture: see `fewsight.images.is_plain_jpeg`
 
     @property
     def scales(self) -> tuple[Tensor, ...]:
         return (self.coarse,) if self.fine is None else (self.coarse, self.fine)
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        """What a `PatchReader` scores."""
+        return *self.colours, *self.scales
 
 
 class FrameTokens(NamedTuple):

@@ -74,7 +74,7 @@ class GlobalStage(Fitted):
     def forward(
         self, embeddings: Tensor, *tokens: Tensor, scores: Sequence[PatchScores] = ()
     ) -> GlobalOutput:
-        """A task with a reader also takes one query's `PatchTokens.scales`, or each query's `scores` of its own."""
+        """A task with a reader also takes one query's `PatchTokens.tensors`, or each query's `scores` of its own."""
         space, reader = self.task.space, self.task.reader
         if reader and not scores:
             scores = [reader.score(*tokens)]

@@ -13,9 +13,9 @@ from torch import Tensor
 from fewsight.datasets.listing import Entry, digest_of
 from fewsight.datasets.marks import still_to_cut
 from fewsight.encoder.features import Features, FrameTokens, PatchTokens, Scan
-from fewsight.encoder.scanning import joined, look, scan
+from fewsight.encoder.scanning import joined, look, scan_to_keep
 from fewsight.errors import ImageError
-from fewsight.images import DETAILED, FRAME, Decoder, PictureSize, Pixels, is_plain_jpeg, picture_size
+from fewsight.images import DETAILED, FRAME, Decoder, PictureSize, Pixels, picture_size
 from fewsight.images.parts import object_crop
 from fewsight.model.cache import FeatureCache, Tensors
 from fewsight.model.loaded import Model
@@ -90,7 +90,7 @@ class Embedder:
 
     def read(self, data: bytes, reader: PatchReader) -> Query:
         features, tokens = look(self._encoder, reader.decode(self._decoder, data), reader.detail)
-        return Query(features, reader.score(*tokens.scales))
+        return Query(features, reader.score(*tokens.tensors))
 
     def as_queries(self, images: Sequence[Embedded], reader: PatchReader | None) -> Queries:
         if not reader:
@@ -155,15 +155,16 @@ class Embedder:
 
         def of(place: int) -> PatchTokens:
             digest = digest_of(picture := images[place].picture)
-            image = self._decoder.decode(picture, DETAILED.pixels)
 
             def part(kind: Scan) -> Tensors:
                 return self._cache.through(
-                    f"{digest}-{kind}", lambda: {kind: scan(self._encoder, image, kind)}
+                    f"{digest}-{kind}",
+                    lambda: scan_to_keep(
+                        self._encoder, self._decoder.decode(picture, DETAILED.pixels), picture, kind
+                    ),
                 )
 
-            parts = {kind: part(kind)[kind] for kind in scans[place]}
-            return joined(parts, image.width * image.height, is_plain_jpeg=is_plain_jpeg(picture))
+            return joined({kind: part(kind) for kind in scans[place]})
 
         with ThreadPoolExecutor(self._encoder.streams) as pool:
             return dict(zip(scans, pool.map(of, scans), strict=True))

@@ -14,8 +14,8 @@ from fewsight.nn import Heads
 
 # Caches are keyed by fingerprint. Raise one of these when the same weights would give another result.
 _BACKBONE_REVISION = 5
-_FEATURES_REVISION = 7
-_STATE_REVISION = 8
+_FEATURES_REVISION = 8
+_STATE_REVISION = 9
 
 
 class Network(nn.Module):

@@ -83,8 +83,8 @@ class PatchReader(FittedTask, ABC):
         """Decode a file or a stored picture as this task must see it."""
 
     @abstractmethod
-    def score(self, *tokens: Tensor) -> PatchScores:
-        """Reduce one image's patch tokens, at each scale, to the little that its answer needs."""
+    def score(self, *tensors: Tensor) -> PatchScores:
+        """Reduce one image's `PatchTokens.tensors` to the little that its answer needs."""
 
     @abstractmethod
     def annotate(

@@ -170,7 +170,7 @@ class Engine:
             return Query(await self.embed(read, purpose, urgent=urgent))
         run = partial(look, self.encoder, detail=reader.detail)
         features, tokens = await self.scan(read, purpose, run, reader.decode, urgent=urgent)
-        return Query(features, await self.predict(partial(reader.score, *tokens.scales), urgent=urgent))
+        return Query(features, await self.predict(partial(reader.score, *tokens.tensors), urgent=urgent))
 
     async def crop(self, picture: bytes, part: Box) -> bytes:
         """Cut an object out of a stored frame."""

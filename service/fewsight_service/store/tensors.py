@@ -1,6 +1,6 @@
 """An image's features as safetensors. Parts that are read apart are kept apart."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -23,8 +23,12 @@ def pack_second(embedding: Tensor) -> dict[str, bytes]:
     return {"embedding": _save(tensor=embedding[0])}
 
 
-def pack_tokens(tokens: Tensor, pixels: int, *, is_plain_jpeg: bool) -> dict[str, bytes]:
-    return {"tokens": _save(tensor=tokens, picture=torch.tensor([pixels, is_plain_jpeg]))}
+def pack_scan(scan: Mapping[str, Tensor]) -> dict[str, bytes]:
+    return {"tokens": _save(**scan)}
+
+
+def unpack_scan(blob: bytes) -> dict[str, Tensor]:
+    return {name: torch.from_numpy(array) for name, array in load(blob).items()}
 
 
 def pack_frame(scanned: FrameTokens) -> dict[str, bytes]:
@@ -55,8 +59,8 @@ def glances(blobs: Sequence[bytes]) -> Tensor | None:
     return None if any(each is None for each in found) else torch.from_numpy(np.array(found))
 
 
-def unpack(blob: bytes, name: str = "tensor") -> Tensor:
-    return torch.from_numpy(load(blob)[name])
+def unpack(blob: bytes) -> Tensor:
+    return torch.from_numpy(load(blob)["tensor"])
 
 
 def _save(**tensors: Tensor) -> bytes:

@@ -29,7 +29,7 @@ from fewsight.images import DETAILED, Decoder, resized
 from fewsight.model import Model
 from fewsight.model.cache import FeatureCache
 from fewsight.model.embedding import Embedded, Embedder, Query
-from fewsight.results import PATCHES, Detail, Options, Prediction
+from fewsight.results import PATCHES, Detail, Options, Prediction, Score
 from fewsight.tasks import PatchReader, Task, task_for
 from fewsight.tasks.inspect.normality import peak
 from fewsight.tasks.inspect.task import MOST_CLASSES
@@ -84,26 +84,33 @@ class InspectionSet:
         yield from self._classified(drawn, predictions, state)
 
     def inspected(self, drawn: Draw, detail: Detail) -> Measured:
-        state, predictions = self._inspect(drawn, detail)
+        state, predictions = self._inspect(drawn, detail, as_likely=True)
         yield from self._classified(drawn, predictions, state)
         yield from self._on_target(drawn, [torch.tensor(each.heatmap) for each in predictions])
 
+    def by_default(self, drawn: Draw) -> Measured:
+        """With the default `normal_share`. A part passes if its `decision` is the normal class."""
+        _, predictions = self._inspect(drawn, "standard", as_likely=False)
+        passed = torch.tensor([each.decision == GOOD for each in predictions]).float()
+        yield "good images passed", float(passed[~self._defective(drawn)].mean())
+        yield "defects caught", 1 - float(passed[self._defective(drawn)].mean())
+
     def good_alone(self, drawn: Draw) -> Measured:
-        _, predictions = self._inspect(drawn._replace(support=self._good(drawn)), "standard")
+        _, predictions = self._inspect(drawn._replace(support=self._good(drawn)), "standard", as_likely=False)
         defective, unknown = self._defective(drawn), torch.tensor([each.unknown for each in predictions])
         yield "AUROC", auroc(torch.tensor([each.anomaly for each in predictions]), defective).value / 100
         yield "good images unknown", float(unknown[~defective].float().mean())
         yield "defects unknown", float(unknown[defective].float().mean())
 
-    def unseen_kind(self, drawn: Draw) -> Measured:
+    def unseen_kind(self, drawn: Draw, *, as_likely: bool) -> Measured:
         """With one defect class kept out of the support, which the draw decides."""
         if len(kinds := sorted(set(self._labels) - {GOOD})) > 1:
             unseen = kinds[drawn.support[0] % len(kinds)]
             support = [place for place in drawn.support if self._labels[place] != unseen]
             queries = [place for place in drawn.queries if self._labels[place] == unseen]
-            _, predictions = self._inspect(Draw(support, queries), "standard")
+            _, predictions = self._inspect(Draw(support, queries), "standard", as_likely=as_likely)
             yield "unknown", fmean(each.unknown for each in predictions)
-            yield "passed as good", fmean(each.label == GOOD and not each.unknown for each in predictions)
+            yield "passed as good", fmean(each.decision == GOOD for each in predictions)
 
     def nearest_patch(self, drawn: Draw) -> Measured:
         """As AnomalyDINO does: each last-block patch's cosine distance to the nearest good one."""
@@ -115,8 +122,12 @@ class InspectionSet:
         )
         yield from self._on_target(drawn, maps)
 
-    def _inspect(self, drawn: Draw, detail: Detail) -> tuple[FittedState, list[Prediction]]:
-        return self._answer(drawn, task_for(GOOD, detail), replace(_ASKED, regions=True))
+    def _inspect(
+        self, drawn: Draw, detail: Detail, *, as_likely: bool
+    ) -> tuple[FittedState, list[Prediction]]:
+        """Every class may count `as_likely` as any other, which is what balanced accuracy assumes."""
+        share = 1 / len(set(self._of(drawn.support))) if as_likely else None
+        return self._answer(drawn, task_for(GOOD, detail, normal_share=share), replace(_ASKED, regions=True))
 
     def _answer(self, drawn: Draw, task: Task, options: Options) -> tuple[FittedState, list[Prediction]]:
         heads, images = self._model.heads, self._framed if task.framed else self._plain
@@ -143,12 +154,12 @@ class InspectionSet:
         if reader.decode(decoder := Decoder(), image.picture) != decoder.as_stored(image.picture, DETAILED):
             return self._embedder.read(image.picture, reader)
         tokens = self._embedder.tokens([image], {0: scans_for(reader.detail, turned=False)})[0]
-        return Query(image.features, reader.score(*tokens.scales))
+        return Query(image.features, reader.score(*tokens.tensors))
 
     def _classified(self, drawn: Draw, predictions: list[Prediction], state: FittedState) -> Measured:
         truth = self._of(drawn.queries)
         right = [each.label == label for each, label in zip(predictions, truth, strict=True)]
-        of_a_defect = [sum(s.probability for s in each.scores if s.label != GOOD) for each in predictions]
+        of_a_defect = [_share_of_defects(each.scores) for each in predictions]
         recall = {
             label: fmean(r for r, t in zip(right, truth, strict=True) if t == label) for label in set(truth)
         }
@@ -209,7 +220,9 @@ def score_set(data: InspectionSet, draws: int, details: Sequence[Detail]) -> dic
     kinds: dict[str, Callable[[Draw], Measured]] = {
         "whole image, without normal": data.whole_image,
         **{f"normal, {detail} detail": partial(data.inspected, detail=detail) for detail in details},
-        "a kind of defect never shown": data.unseen_kind,
+        "a kind of defect never shown": partial(data.unseen_kind, as_likely=True),
+        "default normal_share": data.by_default,
+        "default normal_share: a kind never shown": partial(data.unseen_kind, as_likely=False),
         "good images alone": data.good_alone,
         "good images alone: nearest patch": data.nearest_patch,
     }
@@ -221,6 +234,12 @@ def score_set(data: InspectionSet, draws: int, details: Sequence[Detail]) -> dic
                 values[name].append(value)
         scores[kind] = {name: over_episodes(each) for name, each in values.items()}
     return scores
+
+
+def _share_of_defects(scores: Sequence[Score]) -> float:
+    """Among the classes, as the scores leave some chance to an image of none."""
+    defects = sum(each.probability for each in scores if each.label != GOOD)
+    return defects / (sum(each.probability for each in scores) or 1)
 
 
 def _readable(outcomes: Iterator[Embedded | ImageError]) -> list[Embedded]:

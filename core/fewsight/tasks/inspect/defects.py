@@ -7,6 +7,7 @@ Normal images have salient patches too, their harmless blemishes, and each kind 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import torch
@@ -49,9 +50,10 @@ class Defects(Fitted):
     @classmethod
     def fit(cls, examples: Sequence[Example], kinds: int) -> tuple["Defects", list[Finding]]:
         """Fit the kinds of defect, and give each example's finding with its group left out."""
-        upright = torch.cat([_joined(each.patches)[0] for each in examples])
-        whitening = shrunk_whitening(upright.T @ upright / len(upright), _SHRINKAGE)
-        group = upright.new_tensor([each.group for each in examples])
+        uprights = (each.patches.upright.centred[0] for each in examples)
+        covariance = reduce(torch.add, (each.T @ each / len(each) for each in uprights)) / len(examples)
+        whitening = shrunk_whitening(covariance, _SHRINKAGE)
+        group = whitening.new_tensor([each.group for each in examples])
         members = F.one_hot(group.new_tensor([1 + each.kind for each in examples]).long(), 1 + kinds).float()
         members /= (group[:, None] == group).sum(1, keepdim=True)  # a group counts as one image
 
@@ -68,30 +70,26 @@ class Defects(Fitted):
 
         rare, agreed = pooled([each.rarity for each in examples], _FINDING), []
         for each in examples:
-            by_kind = without(each.group, rare, rare).salience(each.patches, each.rarity)
+            by_kind = without(each.group, rare, rare).salience(each.patches.upright.centred[0], each.rarity)
             agreed.append(by_kind.amax(1) if each.kind < 0 else by_kind[:, each.kind])
         learned = pooled(agreed, _FINDING), F.normalize(pooled(agreed, _DESCRIBING), dim=1)
         return without(-1, *learned), [
             without(each.group, *learned)(each.patches, each.rarity) for each in examples
         ]
 
-    def salience(self, image: Patches, rarity: Tensor) -> Tensor:  # [patch, kind]
-        return (_joined(image)[0] @ self.finders).lerp(rarity[:, None], _RARITY_SHARE)
+    def salience(self, centred: Tensor, rarity: Tensor) -> Tensor:  # [patch, kind]
+        return (centred @ self.finders).lerp(rarity[:, None], _RARITY_SHARE)
 
     def forward(self, image: Patches, rarity: Tensor) -> Finding:
-        by_kind = self.salience(image, rarity)
+        by_kind = self.salience(centred := image.upright.centred[0], rarity)
         salience = by_kind.amax(1)
-        description = (_DESCRIBING * salience).softmax(0) @ _joined(image)[0] @ self.whitening
+        description = (_DESCRIBING * salience).softmax(0) @ centred @ self.whitening
         cosines = self.prototypes @ F.normalize(description, dim=0)
         return Finding(salience, peak(by_kind).max(), cosines[1:].max() - cosines[0], cosines[1:])
-
-
-def _joined(image: Patches) -> Tensor:  # [view, patch, depth × channel]
-    return image.centred.flatten(2)
 
 
 def _pool(example: Example, salience: Tensor) -> Tensor:
     """The salient patches' mean over all views. A box rules out whatever lies outside it."""
     if example.marked is not None:
         salience = salience + (example.marked / example.marked.max()).log()
-    return (salience.softmax(0) @ _joined(example.patches)).mean(0)
+    return (salience.softmax(0) @ example.patches.centred).mean(0)

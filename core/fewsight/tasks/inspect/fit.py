@@ -16,53 +16,42 @@ from fewsight.results import Box, Detail
 from fewsight.support.order import SupportOrder
 from fewsight.tasks.base import WEAK_SKILL
 from fewsight.tasks.highlights import coverage
-from fewsight.tasks.inspect.defects import Defects, Example, Finding
+from fewsight.tasks.inspect.defects import Defects, Example
+from fewsight.tasks.inspect.departure import Distances, Scanned, Tolerance, spread_of
 from fewsight.tasks.inspect.fusion import ScoreFusion, ZScores
-from fewsight.tasks.inspect.inspector import (
-    ALARM,
-    ImageScores,
-    Inspector,
-    Levels,
-    Scale,
-    drift,
-    find,
-    stacked,
-)
-from fewsight.tasks.inspect.normality import Normality, Patches
-from fewsight.tasks.inspect.selection import SAMPLED_NORMAL
-from fewsight.tasks.inspect.spread import Spread, share_below
+from fewsight.tasks.inspect.inspector import ImageScores, Inspector, Levels, find, stacked
+from fewsight.tasks.inspect.labels import chance_right
+from fewsight.tasks.inspect.spread import ALARM, Spread
+from fewsight.tasks.inspect.vetting import SUSPECT_BELOW, Vetted, vet
 
 # How each score is spread until the support says otherwise.
-_RARITY, _DRIFT, _STRENGTH, _CONTRAST, _LIKENESS = 0.06, 0.25, 0.5, 0.1, 0.08
-_ONE_SHOT_DRIFT, _ONE_SHOT_LIKENESS = -1.4, 0.5
+_STRENGTH, _CONTRAST, _LIKENESS = 0.5, 0.1, 0.08
+_ONE_SHOT_LIKENESS = 0.5
 _LIKENESS_STD_INFLATION = 1.35  # how much wider all of a kind's members spread than those that were found
-_MISFILED = 0.05  # the prior chance of a wrong label
-_ODD_SHARE = 0.005  # of normal images, that are as odd as a defect
-SUSPECT_BELOW = 0.3
-_MIN_IMAGES_FOR_SUSPECT = 5
 
 
 class PatchSupport(NamedTuple):
     """What the fit reads of the support. Images go by their places in the support as given."""
 
     normal: str
+    normal_share: float
     detail: Detail
     boxes: Mapping[int, Sequence[Box]]
     tokens: Mapping[int, PatchTokens]
 
 
 class _Image(NamedTuple):
-    row: int
     kind: int  # among the defect classes, or -1 if it is normal
     group: int
-    patches: list[Patches]  # [scale]
+    scanned: Scanned
     boxes: Sequence[Box]
 
 
 class Inspected(NamedTuple):
     inspector: Inspector
-    significance: Tensor  # [row]
-    guesses: Tensor  # [row]: its class when left out, or -1 if it wasn't
+    rows: Tensor  # [image]: those that were read
+    significance: Tensor  # [image]
+    guesses: Tensor  # [image]: its class when left out, or -1 if it can't be
     is_weak: bool
 
 
@@ -74,17 +63,17 @@ def fit_inspector(
     classes = index.new_tensor([normal, *(n for n in range(ordered.grouping.way) if n != normal)])
     kinds, groups = (classes.argsort()[index] - 1).tolist(), ordered.group.tolist()
     rows = ordered.order.argsort()[list(support.tokens)].tolist()
-    images = [
-        _Image(
-            row,
+    images = {
+        row: _Image(
             kinds[row],
             groups[row],
-            [Patches.of(each.to(index.device)) for each in tokens.scales],
+            Scanned.of(*(each.to(index.device) for each in tokens.tensors)),
             support.boxes.get(place, ()),
         )
         for row, (place, tokens) in zip(rows, support.tokens.items(), strict=True)
-    ]
+    }
     of_normal = [each for each, row in zip(support.tokens.values(), rows, strict=True) if kinds[row] < 0]
+    of_a_defect = (1 - support.normal_share) / max(1, len(classes) - 1)
     make = partial(
         Inspector,
         space=space,
@@ -92,141 +81,159 @@ def fit_inspector(
         detail=support.detail,
         classes=classes,
         normal=normal,
+        log_prior=whole.new_tensor([support.normal_share] + [of_a_defect] * (len(classes) - 1)).log(),
         pixels=max(each.pixels for each in of_normal),
         are_plain_jpegs=2 * sum(each.is_plain_jpeg for each in of_normal) > len(of_normal),
         fusion=None,
     )
-    first = _fit(images, classes, whole[:, classes], make)
-    trusted = [image for image in images if first.significance[image.row] >= SUSPECT_BELOW]
-    if len(trusted) == len(images) or len({image.kind for image in trusted}) < len(classes):
+    vetted = _vet(images)
+    first = _judged(*_fit(images, vetted, len(classes) - 1, make), images, vetted, whole[:, classes])
+    taught = {row: image for row, image in images.items() if image.kind >= 0 or row in vetted.remembered}
+    suspects = set(first.rows[first.significance < SUSPECT_BELOW].tolist())
+    trusted = {row: image for row, image in taught.items() if row not in suspects}
+    if len(trusted) == len(taught) or len({image.kind for image in trusted.values()}) < len(classes):
         return first
-    # A defect that is filed as normal would be remembered as normal. Its miss still counts in the report.
-    second = _fit(trusted, classes, whole[:, classes], make).inspector
+    if not suspects.isdisjoint(vetted.remembered):
+        vetted = _vet(trusted)
+    second, _ = _fit(trusted, vetted, len(classes) - 1, make)  # a suspect's miss still counts in the report
     return first._replace(
         inspector=replace(second, fusion=first.inspector.fusion, logit_scale=first.inspector.logit_scale)
     )
 
 
-def _fit(images: list[_Image], classes: Tensor, whole: Tensor, make: Callable[..., Inspector]) -> Inspected:
-    scales, seen = zip(
-        *(_fit_scale(images, n, len(classes) - 1) for n in range(len(images[0].patches))), strict=True
-    )
-    kind, group, rows = (
-        classes.new_tensor(column) for column in zip(*((i.kind, i.group, i.row) for i in images), strict=True)
-    )
-    means = torch.stack([image.patches[0].mean for image in images])
-    scores = []
-    for place, image in enumerate(images):
-        others = means[(kind < 0) & (group != image.group)]
-        apart = drift(means[place], others) if len(others) else means.new_tensor(_ONE_SHOT_DRIFT)
-        scores.append(ImageScores.of(apart, [scale[place] for scale in seen]))
-
-    # An image can be left out only if another group shows its class.
-    tested = ((kind[:, None] == kind) & (group[:, None] != group)).any(1)
-    sample = (kind < 0) & ((kind < 0).cumsum(0) <= SAMPLED_NORMAL)
-    levels = _levels(scores, kind, sample, tested)
-    inspector = make(
-        means=means[kind < 0], coarse=scales[0], fine=next(iter(scales[1:]), None), levels=levels
-    )
-    significance, guesses = torch.ones_like(whole[:, 0]), torch.full((len(whole),), -1, device=whole.device)
-    if len(classes) == 1:
-        significance[rows] = _typicality(scores, group)
-        guesses[rows[tested]] = classes[0]
-        return Inspected(inspector, significance, guesses, is_weak=not tested.any())
-
-    tested &= sample | (kind >= 0)
-    z_scores = _left_out_z_scores(levels, scores, whole[rows], kind, group, sample, tested)
-    truth = kind[tested] + 1
-    weights = balanced(truth, 1 / (group[:, None] == group).sum(1)[tested])
-    fusion, probabilities = ScoreFusion.fit(z_scores, truth, weights)
-    guesses[rows[tested]] = classes[probabilities.argmax(1)]
-    chance, accuracy = 1 / len(classes), float(weights @ (probabilities.argmax(1) == truth).float())
-    is_weak = len(truth) > 0 and (accuracy - chance) / (1 - chance) < WEAK_SKILL
-    if not is_weak:
-        own = probabilities.gather(1, truth[:, None])[:, 0]
-        right, wrong = (1 - _MISFILED) * own, _MISFILED * (1 - own) / (len(classes) - 1)
-        significance[rows[tested]] = (right / (right + wrong)).clamp_min(1e-4)
-    return Inspected(
-        replace(inspector, fusion=fusion, logit_scale=fusion.whole), significance, guesses, is_weak
+def _vet(images: Mapping[int, _Image]) -> Vetted:
+    """A box on a normal image says that the user has seen its blemish, and finds it harmless."""
+    normal = {row: image for row, image in images.items() if image.kind < 0}
+    return vet(
+        {row: image.scanned for row, image in normal.items()},
+        {row: image.group for row, image in normal.items()},
+        vouched=[row for row, image in normal.items() if image.boxes],
     )
 
 
-def _fit_scale(
-    images: list[_Image], scale: int, kinds: int
-) -> tuple[Scale, list[tuple[Patches, Tensor, Finding]]]:
-    """Fit one scale, and give what it sees in each image, left out."""
-    patches = [image.patches[scale] for image in images]
-    normal = [place for place, image in enumerate(images) if image.kind < 0]
-    normality, left_out = Normality.fit([patches[n] for n in normal], [images[n].group for n in normal])
-    of_normal = dict(zip(normal, left_out, strict=True))
-    rarities = [of_normal[n] if n in of_normal else normality(each) for n, each in enumerate(patches)]
-    usual = Spread.of(torch.cat(left_out), 0.01)
-    examples = [
+def _fit(
+    images: Mapping[int, _Image], vetted: Vetted, kinds: int, make: Callable[..., Inspector]
+) -> tuple[Inspector, list[ImageScores]]:
+    """Learn the kinds of defect at each scale, and give each image's scores with its group left out."""
+    distances = {
+        row: vetted.distances[row] if image.kind < 0 else vetted.normal(image.scanned)
+        for row, image in images.items()
+    }
+    examples = {row: _examples(image, distances[row], vetted.tolerance) for row, image in images.items()}
+    taught = [row for row, image in images.items() if kinds and (image.kind >= 0 or row in vetted.remembered)]
+    fitted = [Defects.fit(scale, kinds) for scale in zip(*(examples[row] for row in taught), strict=True)]
+    findings = dict(zip(taught, zip(*(left_out for _, left_out in fitted), strict=True), strict=True))
+    coarse, fine, *_ = *(defects for defects, _ in fitted), None, None
+    scores = [
+        ImageScores.of(
+            image.scanned,
+            distances[row],
+            findings.get(row)
+            or [
+                find(defects, *each[:2]) for defects, each in zip((coarse, fine), examples[row], strict=False)
+            ],
+        )
+        for row, image in images.items()
+    ]
+    levels = _levels(vetted.tolerance, scores, _Roles.of(images, vetted))
+    return make(normal_images=vetted.normal, coarse=coarse, fine=fine, levels=levels), scores
+
+
+def _examples(image: _Image, distances: Distances, tolerance: Tolerance) -> list[Example]:  # [scale]
+    return [
         Example(
-            each,
-            usual(rarity),
+            patches,
+            oddness,
             image.kind,
             image.group,
-            coverage(image.boxes, each.grid).flatten().to(rarity) if image.boxes else None,
+            coverage(image.boxes, patches.grid).flatten().to(oddness) if image.boxes else None,
         )
-        for image, each, rarity in zip(images, patches, rarities, strict=True)
+        for patches, oddness in zip(
+            image.scanned.patches, tolerance.oddness(distances, image.scanned), strict=True
+        )
     ]
-    defects, findings = (
-        Defects.fit(examples, kinds) if kinds else (None, [find(None, e.patches, e.rarity) for e in examples])
+
+
+class _Roles(NamedTuple):
+    """Each is [image]."""
+
+    kind: Tensor
+    group: Tensor
+    sampled: Tensor  # whether it is one of the normal images that set the tolerance
+    tested: Tensor  # whether it can be left out, since another group shows its class
+
+    @classmethod
+    def of(cls, images: Mapping[int, _Image], vetted: Vetted) -> "_Roles":
+        table = [(image.kind, image.group, row in vetted.sample) for row, image in images.items()]
+        kind, group, sampled = torch.tensor(table, device=vetted.normal.means.device).T
+        return cls(kind, group, sampled.bool(), ((kind[:, None] == kind) & (group[:, None] != group)).any(1))
+
+
+def _judged(
+    inspector: Inspector,
+    scores: list[ImageScores],
+    images: Mapping[int, _Image],
+    vetted: Vetted,
+    whole: Tensor,
+) -> Inspected:
+    """Learn how to fuse the scores, and judge each image's label by them."""
+    classes, roles = inspector.classes, _Roles.of(images, vetted)
+    rows = classes.new_tensor(list(images))
+    significance = whole.new_tensor([vetted.significance.get(row, 1) for row in images])
+    if len(classes) == 1:
+        return Inspected(
+            inspector, rows, significance, classes[0].where(roles.tested, -1), not roles.tested.any()
+        )
+
+    z_scores, truth = _left_out_z_scores(inspector.levels, scores, whole[rows], roles), roles.kind + 1
+    is_evidence = roles.tested & (roles.sampled | (roles.kind >= 0))
+    weights = balanced(truth[is_evidence], 1 / (roles.group[:, None] == roles.group).sum(1)[is_evidence])
+    fusion, left_out = ScoreFusion.fit(z_scores.of(is_evidence), truth[is_evidence], weights)
+    probabilities = torch.empty_like(z_scores.whole)
+    probabilities[is_evidence], probabilities[~is_evidence] = (
+        left_out,
+        fusion(z_scores.of(~is_evidence)).exp(),
     )
-    return Scale(normality, usual, defects), list(zip(patches, rarities, findings, strict=True))
+
+    chance, accuracy = 1 / len(classes), float(weights @ (left_out.argmax(1) == truth[is_evidence]).float())
+    is_weak = len(weights) > 0 and (accuracy - chance) / (1 - chance) < WEAK_SKILL
+    if not is_weak:
+        right = chance_right(z_scores.strength, z_scores.likeness, fusion.whole * z_scores.whole, truth)
+        is_vouched = roles.tested.new_tensor(
+            [image.kind < 0 and bool(image.boxes) for image in images.values()]
+        )
+        significance = significance.minimum(right.where(roles.tested & ~is_vouched, 1))
+    guesses = classes[(probabilities.log() + inspector.log_prior).argmax(1)].where(roles.tested, -1)
+    return Inspected(
+        replace(inspector, fusion=fusion, logit_scale=fusion.whole), rows, significance, guesses, is_weak
+    )
 
 
-def _levels(scores: list[ImageScores], kind: Tensor, sample: Tensor, tested: Tensor) -> Levels:
-    rarity, apart, strength, contrast, likeness = stacked(scores)
-    strengths = Spread.of(strength[sample], _STRENGTH)
+def _levels(tolerance: Tolerance, scores: list[ImageScores], roles: _Roles) -> Levels:
+    _, strength, contrast, likeness = stacked(scores)
+    strengths = Spread.of(strength[roles.sampled], _STRENGTH)
     # A defect that is missed, or taken for another kind, would let every stranger pass for one of its own.
-    members = (kind[:, None] == torch.arange(likeness.shape[1], device=kind.device)) & tested[:, None]
-    members &= (strengths(strength) > ALARM)[:, None] & (
-        likeness >= F.pad(likeness, (0, 1), value=-1).amax(1, keepdim=True)
-    )
-    found = likeness[members] if members.any() else rarity.new_tensor([_ONE_SHOT_LIKENESS])
-    usual = ((likeness * members).sum(0) + found.mean()) / (
-        members.sum(0) + 1
-    )  # [kind], drawn toward all kinds'
+    members = roles.kind[:, None] == torch.arange(likeness.shape[1], device=likeness.device)
+    members &= (roles.tested & (strengths(strength) > ALARM))[:, None]
+    members &= likeness >= F.pad(likeness, (0, 1), value=-1).amax(1, keepdim=True)
+    found = likeness[members] if members.any() else strength.new_tensor([_ONE_SHOT_LIKENESS])
+    usual = ((likeness * members).sum(0) + found.mean()) / (members.sum(0) + 1)  # drawn toward all kinds'
     deviation = Spread.of((likeness - usual)[members] if members.any() else found, _LIKENESS).deviation
     return Levels(
-        Spread.of(rarity[sample], _RARITY),
-        Spread.of(apart[sample], _DRIFT),
+        tolerance,
         strengths,
-        Spread.of(contrast[sample], _CONTRAST),
+        Spread.of(contrast[roles.sampled], _CONTRAST),
         Spread(usual, _LIKENESS_STD_INFLATION * deviation),
     )
 
 
-def _left_out_z_scores(
-    levels: Levels,
-    scores: list[ImageScores],
-    whole: Tensor,
-    kind: Tensor,
-    group: Tensor,
-    sample: Tensor,
-    tested: Tensor,
-) -> ZScores:
-    """Standardise each tested image's scores without it, so that a misfiled defect can't widen its own spread."""
-    z_scores = levels.z_scores(scores, whole)
-    for own in group[tested & sample].unique():
-        if (others := sample & (group != own)).any():
-            fair = _levels(scores, kind, others, tested).z_scores(scores, whole)
-            for column, without in zip(z_scores, fair, strict=True):
-                column[group == own] = without[group == own]
-    return ZScores(*(column[tested] for column in z_scores))
-
-
-def _typicality(scores: list[ImageScores], group: Tensor) -> Tensor:
-    """The chance that each image of a sole normal class is normal, judging by the others' spread."""
-    rarity = torch.stack([image.rarity for image in scores])
-    if len(group.unique()) < _MIN_IMAGES_FOR_SUSPECT:
-        return torch.ones_like(rarity)
-    odder = torch.stack(
-        [
-            share_below(-Spread.of(rarity[group != own], _RARITY)(each))
-            for each, own in zip(rarity, group, strict=True)
-        ]
-    )
-    return (odder / (odder + _ODD_SHARE)).clamp_min(1e-4)
+def _left_out_z_scores(levels: Levels, scores: list[ImageScores], whole: Tensor, roles: _Roles) -> ZScores:
+    """Standardise each image's scores without it, so that a misfiled defect can't widen its own spread."""
+    z_scores, (logs, strength, contrast, _) = levels.z_scores(scores, whole), stacked(scores)
+    for group in roles.group[roles.sampled & roles.tested].unique():
+        if (others := roles.sampled & ~(own := roles.group == group)).any():
+            fair = replace(levels, tolerance=replace(levels.tolerance, logs=spread_of(logs[others])))
+            z_scores.anomaly[own] = fair.departure(logs[own])
+            z_scores.strength[own] = Spread.of(strength[others], _STRENGTH)(strength[own])
+            z_scores.contrast[own] = Spread.of(contrast[others], _CONTRAST)(contrast[own])
+    return z_scores

@@ -41,6 +41,9 @@ class ZScores(NamedTuple):
     likeness: Tensor  # [image, kind]
     whole: Tensor  # [image, 1 + kind]: the whole image's logits, the normal class's first
 
+    def of(self, images: Tensor) -> "ZScores":
+        return ZScores(*(column[images] for column in self))
+
 
 @dataclass(eq=False)
 class ScoreFusion(Fitted):

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from fewsight.nn.fitted import Fitted
@@ -21,28 +20,44 @@ MEMORY = 2560
 _EXPONENTS = (4 / 9, 4 / 9, 1 / 9)
 _SHRINKAGE = 1.0
 _TOP_SHARE = 0.01
+_BROAD = 0.05
 _NEIGHBOURHOOD = 1 / 8  # of the image's side: a defect's own patches, which can't vouch for each other
 
 
 class Patches(NamedTuple):
-    """One image at one scale."""
+    """One image at one scale. Its tokens stay int8, as a fit may hold a thousand images'."""
 
-    centred: Tensor  # [view, patch, depth, channel]
-    mean: Tensor  # [depth × channel]: what the first view was centred on
+    tokens: Tensor  # [view, patch, depth, channel]
+    gain: Tensor  # [view, patch, depth, 1]: what gives each token unit length
+    means: Tensor  # [view, 1, depth, channel]: of those unit tokens
     isolation: Tensor  # [patch]: its distance from the likest patch that isn't near it
     grid: tuple[int, int]
 
     @classmethod
     def of(cls, tokens: Tensor) -> Self:  # [view, row, column, depth, channel]
-        grid = tokens.shape[1], tokens.shape[2]
-        unit = F.normalize(tokens.flatten(1, 2).float(), dim=-1)
-        mean, deepest = unit.mean(1, keepdim=True), unit[0, :, -1]
+        grid, tokens = (tokens.shape[1], tokens.shape[2]), tokens.flatten(1, 2)
+        floats = tokens.float()
+        gain = floats.norm(dim=-1, keepdim=True).clamp_min(1e-12).reciprocal()
+        unit = floats * gain
+        deepest = unit[0, :, -1]
         likest = (deepest @ deepest.T).masked_fill_(_neighbours(grid, tokens.device), 0).amax(1)
-        return cls(unit - mean, mean[0].flatten(), (2 - 2 * likest).clamp_min(1e-4).sqrt(), grid)
+        return cls(tokens, gain, unit.mean(1, keepdim=True), (2 - 2 * likest).clamp_min(1e-4).sqrt(), grid)
 
     @property
-    def deepest(self) -> Tensor:  # [patch, channel]
-        return self.centred[0, :, -1]
+    def mean(self) -> Tensor:  # [depth × channel], of the upright view
+        return self.means[0].flatten()
+
+    @property
+    def centred(self) -> Tensor:  # [view, patch, depth × channel]
+        return torch.addcmul(-self.means, self.tokens.float(), self.gain).flatten(2)
+
+    @property
+    def deepest(self) -> Tensor:  # [patch, channel], centred
+        return torch.addcmul(-self.means[0, :, -1], self.tokens[0, :, -1].float(), self.gain[0, :, -1])
+
+    @property
+    def upright(self) -> "Patches":
+        return self._replace(tokens=self.tokens[:1], gain=self.gain[:1], means=self.means[:1])
 
 
 def _neighbours(grid: tuple[int, int], device: torch.device) -> Tensor:  # [patch, patch], bool
@@ -58,6 +73,15 @@ def peak(maps: Tensor) -> Tensor:  # [patch, ...] -> [...]
     return maps.topk(max(1, round(_TOP_SHARE * len(maps))), dim=0).values.mean(0)
 
 
+def blemish(first: Tensor, second: Tensor) -> Tensor:  # [patch], [patch] -> []
+    """Give an image's peak by its `second` likest image, so far as that departs from the `first` in a small place only.
+
+    Two images that alone share a small mark are probably misfiled. Two that alone share much are another product.
+    """
+    broadly = (each.topk(max(1, round(_BROAD * len(each)))).values[-1] for each in (second, first))
+    return peak(first).maximum(peak(second) - torch.sub(*broadly))
+
+
 @dataclass(eq=False)
 class Normality(Fitted):
     memory: Tensor  # [patch, channel]
@@ -66,7 +90,10 @@ class Normality(Fitted):
 
     @classmethod
     def fit(cls, images: Sequence[Patches], groups: Sequence[int]) -> tuple["Normality", list[Tensor]]:
-        """Fit, and give each image's rarity [patch] with its group left out. A sole group is left out by halves."""
+        """Fit, and give each image's rarity with its group left out. A sole group is left out by halves.
+
+        The rarities are [2, patch]: by the nearest of the other groups, and by the next nearest.
+        """
         owners = [
             torch.full_like(image.isolation, group) for image, group in zip(images, groups, strict=True)
         ]
@@ -83,22 +110,24 @@ class Normality(Fitted):
             covariance = (scatter - patches[out].T @ patches[out]) / (~out).sum()
             return cls(memory, memory.square().sum(1) / 2, shrunk_whitening(covariance, _SHRINKAGE))
 
-        left_out = torch.empty_like(owner)
+        left_out = owner.new_empty(2, len(owner))
         for group in owner.unique():
-            out = owner == group
-            left_out[out] = without(out)._rarity(patches[out], isolation[out])
-        return without(torch.zeros_like(kept)), list(left_out.split([len(each) for each in owners]))
+            others = without(out := owner == group)
+            apart = torch.cdist(patches[out], others.memory)
+            nearest, by = apart.min(1)
+            its_group = owner[kept & ~out] == owner[kept & ~out][by, None]
+            second = apart.masked_fill(its_group, torch.inf).amin(1)
+            both = torch.stack([nearest, second.where(second.isfinite(), nearest)])
+            left_out[:, out] = others._rarity(patches[out], both, isolation[out])
+        return without(torch.zeros_like(kept)), list(left_out.split([len(each) for each in owners], dim=1))
 
     def forward(self, image: Patches) -> Tensor:  # [patch], positive
-        return self._rarity(image.deepest, image.isolation)
+        patches = image.deepest
+        return self._rarity(patches, _distance(patches, self.memory, self.half_energy), image.isolation)
 
-    def _rarity(self, patches: Tensor, isolation: Tensor) -> Tensor:
-        measures = (
-            _distance(patches, self.memory, self.half_energy),
-            (patches @ self.whitening).norm(dim=1),
-            isolation,
-        )
-        return (torch.stack(measures, dim=1).clamp_min(1e-3).log() @ patches.new_tensor(_EXPONENTS)).exp()
+    def _rarity(self, patches: Tensor, nearest: Tensor, isolation: Tensor) -> Tensor:
+        measures = torch.broadcast_tensors(nearest, (patches @ self.whitening).norm(dim=1), isolation)
+        return (torch.stack(measures, dim=-1).clamp_min(1e-3).log() @ patches.new_tensor(_EXPONENTS)).exp()
 
 
 def _distance(patches: Tensor, memory: Tensor, half_energy: Tensor) -> Tensor:

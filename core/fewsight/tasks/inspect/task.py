@@ -1,5 +1,6 @@
 """Inspection as a task: what it needs, and what its fit says of the support."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
@@ -11,11 +12,12 @@ from fewsight.datasets.listing import LayoutError, LayoutLimitError
 from fewsight.encoder.features import Scan, scans_for
 from fewsight.inference import inference
 from fewsight.nn import Heads
-from fewsight.results import PATCHES, Box, Detail
+from fewsight.results import NORMAL_SHARE, PATCHES, Box, Detail
 from fewsight.support.order import SupportOrder
 from fewsight.tasks.base import NOT_APART, Task, TaskFit, WholeImageFit
-from fewsight.tasks.inspect.fit import SUSPECT_BELOW, PatchSupport, fit_inspector
-from fewsight.tasks.inspect.selection import scanned_count, select
+from fewsight.tasks.inspect.fit import PatchSupport, fit_inspector
+from fewsight.tasks.inspect.selection import read_counts, select, turned_count
+from fewsight.tasks.inspect.vetting import SUSPECT_BELOW
 
 MOST_CLASSES = 100
 _WEAK = (
@@ -53,13 +55,10 @@ class Inspection(Task):
             )
 
     def token_count(self, sizes: Mapping[str, int]) -> int:
-        """A defect's are kept from four sides."""
-        fine = PATCHES["high"] if self.detail == "high" else 0
-        return sum(
-            scanned_count(size, len(sizes), is_normal=label == self.normal)
-            * (PATCHES["standard"] * (1 if label == self.normal else 4) + fine)
-            for label, size in sizes.items()
-        )
+        counts = read_counts(sizes, self.normal, self.detail)
+        turned = sum(min(counts[label], turned_count(len(sizes))) for label in sizes if label != self.normal)
+        upright = PATCHES["standard"] + (PATCHES["high"] if self.detail == "high" else 0)
+        return sum(counts.values()) * upright + 3 * turned * PATCHES["standard"]
 
     def order(self, embeddings: Tensor, labels: Sequence[str], dct_hashes: Tensor | None) -> SupportOrder:
         return SupportOrder.of(embeddings, labels, dct_hashes, fixed_camera=True)
@@ -68,19 +67,29 @@ class Inspection(Task):
     def scans(
         self, embeddings: Tensor, labels: Sequence[str], dct_hashes: Tensor | None
     ) -> dict[int, list[Scan]]:
-        self.check(set(labels))
-        places = select(self.order(embeddings, labels, dct_hashes), embeddings, self.normal, self.boxes)
-        return {place: scans_for(self.detail, turned=labels[place] != self.normal) for place in places}
+        self.check(sizes := Counter(labels))
+        counts, turned = read_counts(sizes, self.normal, self.detail), turned_count(len(sizes))
+        selected = select(self.order(embeddings, labels, dct_hashes), embeddings, counts, self.boxes)
+        return {
+            place: scans_for(self.detail, turned=label != self.normal and rank < turned)
+            for label, places in selected.items()
+            for rank, place in enumerate(places)
+        }
 
     def fit(self, heads: Heads, whole: WholeImageFit) -> TaskFit:
+        """An image that isn't read patch by patch is judged as a whole, as in a classification."""
         ordered, embeddings, (space, *_) = whole
         _, prototypes = heads.cosine(space.unweighted(embeddings))
-        inspector, significance, guesses, is_weak = fit_inspector(
+        inspector, rows, of_rows, guessed, is_weak = fit_inspector(
             ordered,
-            PatchSupport(self.normal, self.detail, self.boxes, self.tokens),
+            PatchSupport(
+                self.normal, self.normal_share or NORMAL_SHARE, self.detail, self.boxes, self.tokens
+            ),
             space,
             space.calibration.logits(prototypes.left_out(ordered.group)),
         )
+        significance = space.significance[ordered.group].index_put((rows,), of_rows)
+        guesses = torch.full_like(ordered.group, -1).index_put((rows,), guessed)
         is_misread = (guesses >= 0) & (guesses != ordered.grouping.index)
         weak = _WEAK if space.grouping.way > 1 else _ONE_NORMAL
         return TaskFit(

@@ -13,9 +13,9 @@ from PIL import Image
 from torch import Tensor
 
 from fewsight.encoder.features import Scan
-from fewsight.encoder.scanning import look, scan
+from fewsight.encoder.scanning import look, scan_to_keep
 from fewsight.errors import ImageError
-from fewsight.images import FRAME, Decoder, is_plain_jpeg
+from fewsight.images import FRAME, Decoder
 from fewsight.tasks.objects.task import scan_frame
 from fewsight_service.compute.engine import Engine, Purpose
 from fewsight_service.episodes.loading.consistency import damaged
@@ -81,11 +81,7 @@ class SupportFeatures:
         def scanned(view: Literal["framed"] | Scan, picture: bytes, image: Image.Image) -> dict[str, bytes]:
             if view == "framed":
                 return tensors.pack_features(look(engine.encoder, image)[0])
-            return tensors.pack_tokens(
-                scan(engine.encoder, image, view),
-                image.width * image.height,
-                is_plain_jpeg=is_plain_jpeg(picture),
-            )
+            return tensors.pack_scan(scan_to_keep(engine.encoder, image, picture, view))
 
         async def compute(image_id: str) -> Fields:
             read = partial(pictures.__getitem__, image_id)

@@ -27,9 +27,7 @@ class _PackedTokens(Mapping[int, PatchTokens]):
     blobs: dict[int, dict[Scan, bytes]]
 
     def __getitem__(self, place: int) -> PatchTokens:
-        pixels, plain = tensors.unpack(self.blobs[place]["upright"], "picture").tolist()
-        scans = {kind: tensors.unpack(blob) for kind, blob in self.blobs[place].items()}
-        return joined(scans, pixels, is_plain_jpeg=bool(plain))
+        return joined({kind: tensors.unpack_scan(blob) for kind, blob in self.blobs[place].items()})
 
     def __iter__(self) -> Iterator[int]:
         return iter(self.blobs)

@@ -1,0 +1,74 @@
+"""Rigid registration: the turn and the shift that lay each of some pictures over another, by cross-correlation."""
+
+import math
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+_TURNS = 36
+_TURN_PENALTY = (
+    0.15  # on the misfit of a quarter turn, so that a part is left as it lies unless turning helps much
+)
+_LEAST_MISFIT = 0.05  # so that this holds for a symmetric part too
+
+
+class Registration(NamedTuple):
+    correlation: Tensor  # [picture], up to 1
+    transform: (
+        Tensor  # [picture, 2, 3]: from the target's coordinates to the picture's, as `affine_grid` has them
+    )
+
+
+def register(pictures: Tensor, target: Tensor) -> Registration:
+    """Register `pictures` [picture, channel, row, column] to `target` [channel, row, column], whose cells are square.
+
+    Every turn and every shift is tried, and the best is refined between its neighbours.
+    """
+    rows, columns = target.shape[1:]
+    angles = torch.arange(_TURNS, device=target.device) * (2 * math.pi / _TURNS)
+    turns = F.pad(_rotations(-angles, columns / rows), (0, 1))
+    correlations = correlate(pictures, warp(target.expand(_TURNS, -1, -1, -1), turns))
+    correlations -= misfit(correlations) * _TURN_PENALTY * (1 - angles.cos())[:, None, None]
+    best, place = _summit(correlations)
+    shift = (2 * place[:, 1:].flip(1) + 1) % 2 - 1
+    rotation = _rotations(2 * math.pi * place[:, 0], columns / rows)
+    return Registration(best, torch.cat([rotation, shift[..., None]], dim=2))
+
+
+def correlate(pictures: Tensor, targets: Tensor) -> Tensor:  # [picture, target, row, column]
+    """Give each pair's correlation at every shift, which wraps around."""
+    first, second = (torch.fft.rfft2(_standardised(each)) for each in (pictures, targets))
+    correlations: Tensor = torch.fft.irfft2((first[:, None] * second.conj()).sum(2), targets.shape[2:])
+    return correlations
+
+
+def misfit(correlation: Tensor) -> Tensor:
+    return 1 + _LEAST_MISFIT - correlation
+
+
+def warp(pictures: Tensor, transform: Tensor) -> Tensor:
+    grid = F.affine_grid(transform, list(pictures.shape), align_corners=False)
+    return F.grid_sample(pictures, grid, padding_mode="border", align_corners=False)
+
+
+def _rotations(angles: Tensor, aspect: float) -> Tensor:  # [angle, 2, 2]
+    cos, sin = angles.cos(), angles.sin()
+    return torch.stack([cos, -sin / aspect, sin * aspect, cos], dim=1).view(-1, 2, 2)
+
+
+def _standardised(pictures: Tensor) -> Tensor:
+    centred = pictures - pictures.mean((2, 3), keepdim=True)
+    return F.normalize(centred.flatten(1)).view_as(pictures)
+
+
+def _summit(volumes: Tensor) -> tuple[Tensor, Tensor]:
+    """Find the top of each periodic volume, and its place [volume, axis] in shares of the axes, by parabolas."""
+    flat, sizes = volumes.flatten(1), torch.tensor(volumes.shape[1:], device=volumes.device)
+    strides = sizes.prod() // sizes.cumprod(0)
+    top, index = flat.max(1, keepdim=True)
+    cell = index // strides % sizes
+    before, after = (flat.gather(1, index + ((cell + step) % sizes - cell) * strides) for step in (-1, 1))
+    offset = (after - before) / (2 * (2 * top - before - after)).clamp_min(1e-6)
+    return top[:, 0], (cell + offset) / sizes
