@@ -56,7 +56,11 @@ class Episode:
 
     def unless_changed(self, since: EpisodeInfo) -> Self:
         """A handle whose changes are refused, as `stale_version`, if the episode has changed since that view."""
-        return replace(self, _conditions={"If-Match": since.etag or str(since.version)})
+        return replace(self, _conditions={**self._conditions, "If-Match": since.etag or str(since.version)})
+
+    def undoable(self, name: str) -> Self:
+        """A handle whose changes `undo(name)` takes back, the last first."""
+        return replace(self, _conditions={**self._conditions, "Undo-Name": name})
 
     def classify(self, image: Image, **options: Unpack[QueryOptions]) -> Prediction:
         """Raises ImageError if the image can't be read."""
@@ -200,6 +204,10 @@ class Episode:
 
     def restore(self, version: int | str) -> EpisodeInfo:
         return _info(self._change("POST", "versions", version, "restore"))
+
+    def undo(self, name: str) -> EpisodeInfo:
+        """Takes back the last change, which must have been made through `undoable(name)`."""
+        return _info(self._change("POST", "undo", name))
 
     def tag(self, tag: str, version: Version = None) -> Tag:
         """By default, the latest version."""

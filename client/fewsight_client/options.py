@@ -78,5 +78,6 @@ class QueryOptions(AnswerOptions, total=False):
     transductive: bool
     regions: bool
     pictures: bool
+    activity: bool
     effort: Literal["auto", "full"]
     box: Sequence[float] | None

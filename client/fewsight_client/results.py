@@ -193,6 +193,7 @@ class EpisodeSummary(Result):
     unknown_below: float
     words: bool = False
     version: int
+    undo_name: str | None = None
     model: str
     created_at: datetime
     expires_at: datetime | None
@@ -289,6 +290,7 @@ class VersionSummary(Result):
     version: int
     created_at: datetime
     change: str
+    class_count: int
     image_count: int
     tags: list[str]
 
@@ -334,6 +336,8 @@ class ModelInfo(Result):
     fingerprint: str
     backbone: str
     methods: list[Method]
+    has_words: bool
     device: str
     encoder: str
     limits: dict[str, int]
+    tenant: str

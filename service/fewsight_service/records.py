@@ -88,6 +88,7 @@ class Header:
     size: int = 0  # bytes, counted against the tenant's quota
     kept_queries: int = 0  # how many `keep=` has ever put into the pool
     kept_bytes: int = 0  # and their size
+    undo_name: str | None = None  # of the change that can be undone now
     # Revisions are random, since a version number can repeat after a failover. The first is new with each commit.
     revision: str = ""
     labels_revision: str = (
@@ -311,10 +312,25 @@ class Tag(NamedTuple):
         return {role: revision for role, revision in revisions.items() if revision}
 
 
+class Step(NamedTuple):
+    """A change that can be undone, with what the episode had before it."""
+
+    name: str
+    version: int
+    tags: Mapping[str, Tag | None]  # those that it set or removed
+
+
 @dataclass(frozen=True)
 class Versions:
     kept: tuple[Version, ...] = ()  # oldest first; the last is the current one
     tags: Mapping[str, Tag] = field(default_factory=dict)
+    steps: tuple[Step, ...] = ()  # oldest first; nothing else has changed the episode since the first
+
+    @property
+    def held(self) -> list[Tag]:
+        """What must stay stored, however old: that of today's tags, and that which an undo would bring back."""
+        former = (tag for step in self.steps for tag in (Tag(step.version), *step.tags.values()) if tag)
+        return [*self.tags.values(), *former]
 
     @property
     def numbers(self) -> dict[str, int]:
@@ -335,7 +351,7 @@ class Versions:
     def parts(self) -> set[str]:
         """The names of those that must stay stored."""
         return {part_name("support", each.header.labels_revision) for each in self.kept} | {
-            part_name(*pin) for tag in self.tags.values() for pin in tag.pins.items()
+            part_name(*pin) for tag in self.held for pin in tag.pins.items()
         }
 
 
@@ -357,6 +373,7 @@ class StoredEpisode:
     versions: Versions = Versions()
     refs: VersionRefs = VersionRefs()
     undo: Mapping[int, Undo] = field(default_factory=dict)  # by kept version, for the changes up to the next
+    step_undo: tuple[Undo, ...] = ()  # for each of `versions.steps`
 
     @property
     def snapshot(self) -> Snapshot:
@@ -384,7 +401,8 @@ class StoredEpisode:
 
     @property
     def undo_images(self) -> list[StoredImage]:
-        return [place[1] for undo in self.undo.values() for place in undo.values() if place]
+        records = (*self.undo.values(), *self.step_undo)
+        return [place[1] for undo in records for place in undo.values() if place]
 
     @cached_property
     def keys(self) -> dict[str, tuple[int, str]]:

@@ -7,7 +7,7 @@ import copy
 import itertools
 import random
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -16,7 +16,15 @@ import pytest
 from fewsight.datasets.listing import LayoutError
 from fewsight_service.episodes.planning import classes, edits, history, moves
 from fewsight_service.episodes.planning.edits import Incoming
-from fewsight_service.episodes.planning.plans import Change, plan, removing, renaming, restoring
+from fewsight_service.episodes.planning.plans import (
+    Change,
+    forgetting,
+    plan,
+    removing,
+    renaming,
+    restoring,
+    undoing,
+)
 from fewsight_service.problems import NotFoundError
 from fewsight_service.records import ROLES, Snapshot, StoredImage, images_of, part_name, rows_of
 from fewsight_service.settings import Limits
@@ -140,11 +148,12 @@ class Machine:
     def __init__(self, seed):
         self.rng, self.model, self.numbers = random.Random(seed), Model(), itertools.count()
         self.episode, self.fields, self.pool, self.texts, self.pictures = None, {}, {}, {}, set()
+        self.undo_name = None
         self.apply(Change("", may_create=True), lambda: None)
 
     def apply(self, change, to_the_model):
         old, model = self.episode, self.model
-        new, before = plan(old, change, LIMITS, 0).new, dict(model.places)
+        new, before = plan(old, replace(change, undo_name=self.undo_name), LIMITS, 0).new, dict(model.places)
         to_the_model()
         model.settle()
         if new.header.version not in model.versions:
@@ -334,9 +343,7 @@ class Machine:
             )
 
     def forget(self):
-        self.apply(
-            Change("", edit_versions=lambda episode: history.pruned(episode.versions, 1)), lambda: None
-        )
+        self.apply(forgetting(), lambda: None)
 
     def restore(self):
         versions = self.episode.versions
@@ -383,3 +390,29 @@ def test_restoring_the_version_before_a_change_gives_back_every_set_exactly(seed
                 role: list(before.contents[role].items()) for role in ROLES
             }
             assert (undone.described, undone.header.words) == (before.described, before.header.words)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_named_changes_are_undone_exactly_the_last_first(seed):
+    def state(episode):
+        sets = {role: list(episode.contents[role].items()) for role in ROLES}
+        return sets, episode.snapshot[3:], episode.header.words, episode.versions.tags
+
+    machine = Machine(seed)
+    for _ in range(12):
+        states = []
+        for number in range(8):
+            machine.undo_name = f"step-{number}"
+            if (before := machine.step()) != machine.episode:
+                states.append(state(before))
+        trial = copy.deepcopy(machine, {id(machine.episode): machine.episode})
+        while steps := trial.episode.versions.steps:
+            change = undoing(steps[-1], trial.at(str(steps[-1].version)))
+            trial.commit(trial.episode, plan(trial.episode, change, LIMITS, 0).new, {})
+            assert state(trial.episode) == states.pop()
+            for name, tag in trial.episode.versions.tags.items():
+                assert trial.at(name).header.version == tag.version
+                assert all(trial.part(*pin).manifest for pin in tag.pins.items())
+        machine.undo_name = None
+        if machine.step() != machine.episode:
+            assert (machine.episode.versions.steps, machine.episode.header.undo_name) == ((), None)

@@ -159,6 +159,7 @@ def test_activity_sums_replicas_and_strangers_raise_drift(service, real):
     wait_until(lambda: real.client.get(f"{path}/activity").json()["days"])
     wait_until(lambda: real.client.get(path).status_code != 503)  # it has another checkpoint, so it rebuilds
     classify(real.client, path, files(SHAPES, [11]))
+    classify(real.client, path, files(SHAPES, [11]), activity=False)
     activity = ok(real.client.get(f"{path}/activity"))
     [day] = activity["days"]
     assert (day["queries"], sum(day["labels"].values()), activity["drift"]) == (6, 6, False)

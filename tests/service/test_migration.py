@@ -29,10 +29,9 @@ def shown(client, name):
 def test_every_version_opens_whole_under_the_same_etag(client, real):
     expected = STORED["answers"]
     for response in together(lambda replica: replica.get(f"{PATH}/versions"), [client, real.client] * 2):
-        assert (ok(response)["versions"], response.headers["etag"]) == (
-            expected["versions"],
-            expected["etag"],
-        )
+        pairs = zip(ok(response)["versions"], expected["versions"], strict=True)
+        assert [{name: now[name] for name in then} for now, then in pairs] == expected["versions"]
+        assert response.headers["etag"] == expected["etag"]
     for version, classes in expected["classes"].items():
         found = ok(client.get(PATH, params={"version": version}))["classes"]
         assert [

@@ -1,7 +1,6 @@
 """Schemathesis makes requests from the OpenAPI document, and checks the answers against it."""
 
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +9,7 @@ import schemathesis
 
 from fewsight_service.api.http.examples import EXAMPLES
 from fewsight_service.cli.example import example as write_example
+from tests.servers import Service
 from tests.service.helpers import add, create, files, ids, ok
 
 CONFIGURATION = """
@@ -59,22 +59,21 @@ def test_answers_to_real_images_match_the_document_too(client):
         operation.validate_response(response)
 
 
-def test_each_routes_example_runs(service, tmp_path):
+def test_each_routes_example_runs_with_keys_and_by_itself(tiny, valkey, tmp_path):
     write_example(tmp_path / "example")
-    routes = {
-        route["operationId"]: route["x-codeSamples"][0]["source"]
-        for methods in service.client.get("/openapi.json").json()["paths"].values()
-        for route in methods.values()
-    }
-    assert EXAMPLES.keys() <= routes.keys()
-    environment = os.environ | {"FEWSIGHT_URL": service.url, "no_proxy": "*"}
-    for name in EXAMPLES | routes:
-        done = subprocess.run(routes[name], shell=True, cwd=tmp_path, env=environment, capture_output=True)
-        if name.endswith("_exported_model"):  # the job is an upload's, which has no file
-            assert b"404" in done.stderr
-            continue
-        assert done.returncode == 0 or b"job_committed" in done.stdout, (name, done.stdout)
-        if found := re.search(rb'"(job_[0-9a-f]+)"', done.stdout):
-            environment["JOB_ID"] = found[1].decode()
-        if name.startswith("list_") and (found := re.search(rb"img_\w+", done.stdout)):
-            environment["IMAGE_ID"] = found[0].decode()
+    with Service(tmp_path, checkpoint=tiny, redis_url=valkey.url, api_keys="reader:secret") as service:
+        routes = {
+            route["operationId"]: route["x-codeSamples"][0]["source"]
+            for methods in service.client.get("/openapi.json").json()["paths"].values()
+            for route in methods.values()
+        }
+        assert EXAMPLES.keys() <= routes.keys()
+        environment = os.environ | {
+            "FEWSIGHT_URL": service.url,
+            "FEWSIGHT_API_KEY": "secret",
+            "no_proxy": "*",
+        }
+        for name, script in routes.items():
+            done = subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=environment, capture_output=True)
+            is_refused = b'"about:blank"' in done.stdout and b"job_committed" not in done.stdout
+            assert (done.returncode, is_refused) == (0, False), (name, done.stdout, done.stderr)

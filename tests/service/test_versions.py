@@ -141,3 +141,38 @@ def test_racing_changes_and_a_killed_replica_lose_nothing(client, tmp_path, tiny
         copy = client.post("/episodes", content=client.get(f"{path}/export?version={version}").content)
         assert names(ok(copy, 201)) == names(episode)
     assert stored_ids(valkey, path) == held
+
+
+def test_a_named_change_is_undone_and_its_pictures_last_only_until_an_unnamed_one(client, valkey):
+    path = create(client)
+    (held,) = ok(client.post(f"{path}/holdout", files=files(["cross"], [5])))["added"]
+    removed = ok(client.delete(f"{path}/holdout/{held}", headers={"Undo-Name": "removal"}))
+    assert (removed["version"], removed["undo_name"]) == (1, "removal")
+    ok(client.put(f"{path}/tags/live", json={"version": 1}, headers={"Undo-Name": "tag"}))
+    refused(client.post(f"{path}/undo/removal"), 409, "not_the_last_change")
+    assert ok(client.post(f"{path}/undo/tag"))["undo_name"] == "removal"
+    refused(client.get(path, params={"version": "live"}), 404, "tag_not_found")
+    undone = ok(client.post(f"{path}/undo/removal"))
+    assert (undone["version"], undone["holdout_count"], undone["undo_name"]) == (1, 1, None)
+    assert ok(client.get(f"{path}/evaluation"))["images"] == 1
+    refused(client.post(f"{path}/undo/removal"), 404, "nothing_to_undo")
+
+    ok(client.delete(f"{path}/holdout/{held}", headers={"Undo-Name": "again"}))
+    assert held in stored_ids(valkey, path)
+    ok(client.patch(path, json={"name": "Other"}))
+    refused(client.post(f"{path}/undo/again"), 404, "nothing_to_undo")
+    assert held not in stored_ids(valkey, path)
+    refused(client.patch(path, json={"name": "n"}, headers={"Undo-Name": "a b"}), 422, "invalid_parameter")
+
+
+def test_an_image_that_was_moved_since_it_was_seen_stays(client):
+    path = create(client)
+    (image,) = ok(client.post(f"{path}/pool", content=png("ring")))["added"]
+
+    def label(label, was):
+        return client.patch(f"{path}/images", json={"images": [{"id": image, "label": label, "was": was}]})
+
+    ok(label("circle", {"role": "pool"}))
+    for was in ({"role": "pool"}, {"role": "support", "label": "cross"}):
+        assert "in the support, as 'circle'" in refused(label("ring", was), 412, "image_moved")["detail"]
+    assert "ring" in names(ok(label("ring", {"role": "support", "label": "circle"})))

@@ -31,7 +31,8 @@ _DESCRIPTION = """Learn an image classifier from a handful of examples.
 An episode is one classifier: classes, each with support images. Create one, then classify queries against it.
 Options are query parameters. Errors are `application/problem+json`, with a stable `code`.
 
-The examples need `FEWSIGHT_URL` set to this service's address, and the images that `fewsight example example` draws."""
+The examples need `FEWSIGHT_URL` set to this service's address, `FEWSIGHT_API_KEY` if it has keys, and the images that
+`fewsight example example` draws. They run in any order, since each makes an episode of its own, for ten minutes."""
 
 
 def create_app(settings: Settings, use_cases: UseCases) -> FastAPI:
@@ -81,5 +82,5 @@ def create_app(settings: Settings, use_cases: UseCases) -> FastAPI:
         web.router,
     ):
         app.include_router(router)
-    openapi.complete(app.openapi())
+    openapi.complete(app.openapi(), has_keys=bool(settings.api_keys))
     return app

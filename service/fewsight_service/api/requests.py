@@ -195,6 +195,9 @@ class ClassifyParameters(BodyParameters, AnswerParameters):
     effort: Literal["auto", "full"] = Field("auto", description="`full` never answers at a glance.")
     pictures: bool = Field(False, description="Give each prediction a `picture`: the image as it was read.")
     coverage: Share | None = Field(None, description="How often `labels` holds the true label.")
+    activity: bool = Field(
+        True, description="False leaves these queries out of `activity`, `drift` and the answers' metrics."
+    )
     keep: Literal["unsure", "all"] | None = Field(None, description="Put those queries into the pool.")
     transductive: bool = Field(False, description="Let the queries refine the prototypes. `icrl` only.")
     regions: bool = Field(False, description="Give each prediction a `heatmap` and `regions`.")
@@ -371,8 +374,14 @@ class UploadList(Body):
         return self
 
 
+class Place(Body):
+    role: Role
+    label: Label | None = None
+
+
 class ImageMove(Marks):
     id: str
+    was: Place | None = Field(None, description="Where you last saw it. 412 if it has been moved since.")
     label: Label | None = Field(
         None, description="Needed unless it has one, or goes to the pool or the rejects."
     )

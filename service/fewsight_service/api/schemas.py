@@ -129,6 +129,7 @@ class EpisodeSummary(BaseModel):
     unknown_below: float = Field(description="What its queries and evaluations use, unless they give one.")
     words: bool = Field(description="Whether a class without a description is described by its label.")
     version: int = Field(description="Grows with each change of the classes, the rejects or the options.")
+    undo_name: str | None = Field(description="The `Undo-Name` of the change that can be undone now.")
     model: str = Field(description="The fingerprint of the checkpoint that answered.")
     created_at: datetime
     expires_at: datetime | None
@@ -152,6 +153,7 @@ class EpisodeSummary(BaseModel):
             unknown_below=UNKNOWN_BELOW if header.unknown_below is None else header.unknown_below,
             words=header.words,
             version=header.version,
+            undo_name=header.undo_name,
             model=model,
             created_at=_moment(header.created_at),
             expires_at=_moment(header.expires_at) if header.expires_at else None,
@@ -246,6 +248,7 @@ class VersionSummary(BaseModel):
     version: int
     created_at: datetime
     change: str
+    class_count: int
     image_count: int
     tags: list[str]
 
@@ -264,6 +267,7 @@ class VersionList(BaseModel):
                 version=header.version,
                 created_at=_moment(version.created_at),
                 change=version.change,
+                class_count=header.class_count,
                 image_count=header.image_count,
                 tags=tags,
             )
@@ -313,6 +317,7 @@ class Layout(BaseModel):
     images: list[PlacedFile]
     warnings: list[Notice]
     is_export: bool = Field(description="Whether it is an exported episode, with options of its own.")
+    normal: str | None = Field(description="The normal class, if the data set's layout names one.")
     zips: list[str] = Field([], description="With `picked`: the zips, whose images are not listed.")
 
     @classmethod
@@ -326,7 +331,12 @@ class Layout(BaseModel):
             for role in ROLES
             for entry in (listing.entries if role == "support" else listing.others.get(role, []))
         ]
-        return cls(images=images, warnings=listing.warnings, is_export=listing.options is not None)
+        return cls(
+            images=images,
+            warnings=listing.warnings,
+            is_export=listing.options is not None,
+            normal=listing.normal,
+        )
 
 
 class Upload(BaseModel):
@@ -349,9 +359,11 @@ class ModelInfo(BaseModel):
     fingerprint: str
     backbone: str
     methods: list[Method]
+    has_words: bool = Field(description="Whether it has a text encoder.")
     device: str
     encoder: str = Field(description="Which path runs the backbone, and why.")
     limits: Limits
+    tenant: str = Field(description="Whose episodes the caller's key reaches.")
 
 
 class Status(BaseModel):

@@ -17,9 +17,11 @@ from fewsight_service.records import (
     Manifest,
     Part,
     Receipt,
+    Step,
     StoredEpisode,
     StoredImage,
     Tag,
+    Undo,
     Version,
     VersionRefs,
     Versions,
@@ -30,7 +32,7 @@ from fewsight_service.records import (
 from fewsight_service.store.refs import text_id
 
 FORMAT = 3
-EPISODE_FIELDS = ("versions", "refs", "undo", "holdout")
+EPISODE_FIELDS = ("versions", "refs", "undo", "steps", "holdout")
 
 Texts = Callable[[str], str]
 """Turns metadata as it is stored into its text, or back."""
@@ -44,16 +46,15 @@ def changed_fields(
     written["head"] = _json({"format": FORMAT, **asdict(new.header)})
     if not old or new.versions != old.versions:
         kept = [[asdict(each.header), each.created_at, each.change] for each in new.versions.kept]
-        written["versions"] = _json({"kept": kept, "tags": new.versions.tags})
+        written["versions"] = _json({"kept": kept, "tags": new.versions.tags, "steps": new.versions.steps})
     if not old or new.refs != old.refs:
         written["refs"] = _packed([new.refs.parts, new.refs.keys])
         written |= dict.fromkeys(old.refs.parts.keys() - new.refs.parts.keys() if old else (), b"")
     if not old or new.undo != old.undo:
-        records = [
-            [version, {id_: place and [place[0], _row(place[1])] for id_, place in undo.items()}]
-            for version, undo in new.undo.items()
-        ]
+        records = [[version, _undo_rows(undo)] for version, undo in new.undo.items()]
         written["undo"] = _packed(records) if records else b""
+    if new.step_undo != (old.step_undo if old else ()):
+        written["steps"] = _packed(list(map(_undo_rows, new.step_undo))) if new.step_undo else b""
     if not old or new.header.holdout_revision != old.header.holdout_revision:
         written["holdout"] = _packed(_rows(new.contents["holdout"])) if new.contents["holdout"] else b""
     return written
@@ -94,7 +95,11 @@ def versions_from_json(data: bytes) -> Versions:
     stored = json.loads(data)
     return Versions(
         tuple(Version(header_of(each), at, change) for each, at, change, *_ in stored["kept"]),
-        {name: Tag(*tag[: len(Tag._fields)]) for name, tag in stored["tags"].items()},
+        {name: _tag(tag) for name, tag in stored["tags"].items()},
+        tuple(
+            Step(name, version, {each: tag and _tag(tag) for each, tag in tags.items()})
+            for name, version, tags, *_ in stored.get("steps", ())
+        ),
     )
 
 
@@ -120,10 +125,8 @@ def episode_from_fields(
             {name: tuple(entry[:2]) for name, entry in parts.items()},
             {id_: tuple(entry[:3]) for id_, entry in keys.items()},
         ),
-        {
-            version: {id_: place and (place[0], _image(place[1])) for id_, place in undo.items()}
-            for version, undo, *_ in _unpacked(stored["undo"])
-        },
+        {version: _undo(undo) for version, undo, *_ in _unpacked(stored["undo"])},
+        tuple(map(_undo, _unpacked(stored["steps"]))),
     )
 
 
@@ -148,6 +151,18 @@ def _part_to_field(part: Part) -> bytes:
     metadata = {label: text_id(text) for label, text in part.metadata.items()}
     sets = _rows(part.manifest, text_id), _rows(part.rejects, text_id)
     return _packed([*sets, metadata, dict(part.labels), dict(part.described)])
+
+
+def _tag(row: list[Any]) -> Tag:
+    return Tag(*row[: len(Tag._fields)])
+
+
+def _undo_rows(undo: Undo) -> dict[str, object]:
+    return {id_: place and [place[0], _row(place[1])] for id_, place in undo.items()}
+
+
+def _undo(rows: Mapping[str, Any]) -> Undo:
+    return {id_: place and (place[0], _image(place[1])) for id_, place in rows.items()}
 
 
 def _rows(manifest: Manifest, texts: Texts = str) -> list[object]:

@@ -62,12 +62,10 @@ def image_bytes(image: StoredImage) -> int:
 
 def past_bytes(episode: StoredEpisode) -> int:
     """What the records of its earlier versions take. Even a change that only removes adds to this."""
-    today = part_name("support", episode.header.labels_revision)
-    versions = {part_name("support", each.header.labels_revision) for each in episode.versions.kept} - {today}
     return (
-        sum(episode.refs.parts[name][1] for name in versions)
-        + _VERSION_BYTES * len(episode.versions.kept)
-        + _ROW_BYTES // 4 * sum(map(len, episode.undo.values()))
+        sum(episode.refs.parts[name][1] for name in episode.versions.parts - _in_use(episode))
+        + _VERSION_BYTES * (len(episode.versions.kept) + len(episode.versions.steps))
+        + _ROW_BYTES // 4 * sum(map(len, (*episode.undo.values(), *episode.step_undo)))
         + _rows_bytes(episode.undo_images)
     )
 
@@ -75,18 +73,22 @@ def past_bytes(episode: StoredEpisode) -> int:
 def sized(episode: StoredEpisode) -> StoredEpisode:
     """With its header's `size` brought up to date."""
     header, versions = episode.header, episode.versions
-    in_use = {part_name("support", header.labels_revision)} | {
-        part_name(*pin) for tag in versions.tags.values() for pin in tag.pins.items()
-    }
     size = (
         _EPISODE_BYTES
         + _ROW_BYTES * len(versions.tags)
         + sum(_KEY_BYTES + size for size, _ in episode.keys.values())
-        + sum(episode.refs.parts[name][1] for name in in_use)
+        + sum(episode.refs.parts[name][1] for name in _in_use(episode))
         + _rows_bytes(image for _, image in rows_of(episode.contents["holdout"], episode.contents["pool"]))
         + past_bytes(episode)
     )
     return replace(episode, header=replace(header, size=size))
+
+
+def _in_use(episode: StoredEpisode) -> set[str]:
+    """The names of today's support, and of the parts that today's tags pin."""
+    return {part_name("support", episode.header.labels_revision)} | {
+        part_name(*pin) for tag in episode.versions.tags.values() for pin in tag.pins.items()
+    }
 
 
 def _rows_bytes(images: Iterable[StoredImage]) -> int:

@@ -106,6 +106,8 @@ def test_it_reaches_every_route(api, folder, schema, tmp_path, monkeypatch):
     assert episode.remove(first).image_count == episode.restore("production").image_count - 1
     assert [each.version for each in episode.forget_versions()][-1] == tagged
     episode.untag("production")
+    assert episode.undoable("slip").add([png("ring", 3)], "pool").undo_name == "slip"
+    assert episode.undo("slip").pool_count == 0
     assert episode.update(name=None).name is None
     assert isinstance(episode.activity().drift, bool)
     episode.export(tmp_path / "export.zip")

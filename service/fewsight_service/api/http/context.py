@@ -63,7 +63,11 @@ class Call:
         return ",".join(self.request.headers.getlist(name)) or None
 
     def terms(self) -> Terms:
-        return Terms(self.header("if-match"), self.header("if-none-match"))
+        if (name := self.header("undo-name")) and not re.fullmatch(NAME_PATTERN, name):
+            raise InvalidError(
+                "invalid_parameter", "Undo-Name: give 1 to 64 letters, digits, dashes or underscores."
+            )
+        return Terms(self.header("if-match"), self.header("if-none-match"), name)
 
     @property
     def prefers_async(self) -> bool:

@@ -43,6 +43,12 @@ _IDEMPOTENCY_KEY = {
     "description": "New for each change. A repeat gives the first one's outcome, and does nothing.",
     "schema": {"type": "string", "maxLength": 255},
 }
+_UNDO_NAME = {
+    "name": "Undo-Name",
+    "in": "header",
+    "description": "A name of your own, by which `POST /episodes/{id}/undo/{name}` takes the change back.",
+    "schema": {"type": "string", "maxLength": 64},
+}
 _PREFER = {
     "name": "Prefer",
     "in": "header",
@@ -83,6 +89,7 @@ def operation(
             _IF_MATCH,
             _IF_NONE_MATCH,
             _IDEMPOTENCY_KEY,
+            _UNDO_NAME,
             *[_PREFER] * (202 in (success or {})),
         ]
     if body:
@@ -126,7 +133,7 @@ def upload(body: dict[str, Any]) -> dict[str, Any]:
     return change(body=body | {"required": False}, success={202: ACCEPTED})
 
 
-def complete(document: dict[str, Any]) -> None:
+def complete(document: dict[str, Any], *, has_keys: bool) -> None:
     models = (
         Problem,
         ClassPatch,
@@ -147,6 +154,7 @@ def complete(document: dict[str, Any]) -> None:
     }
     for path, routes in document["paths"].items():
         for route in routes.values():
-            route["x-codeSamples"] = [{"lang": "Shell", "source": example(route["operationId"], path)}]
+            source = example(route["operationId"], path, has_keys=has_keys)
+            route["x-codeSamples"] = [{"lang": "Shell", "source": source}]
             for parameter in route.get("parameters", ()):  # a query can leave a value out, but has no null
                 parameter["schema"] |= parameter["schema"].pop("anyOf", [{}])[0]

@@ -56,6 +56,7 @@ async def classify(call: QueryCall, id: str, parameters: Annotated[ClassifyParam
             parameters.version,
             parameters.keep,
             with_pictures=parameters.pictures,
+            is_activity=parameters.activity,
         )
     (header, support), outcomes = done.episode, done.answers
 

@@ -31,7 +31,7 @@ from fewsight_service.api.requests import (
 from fewsight_service.api.schemas import ImagePage, ListedImage
 from fewsight_service.episodes.planning import edits, moves
 from fewsight_service.episodes.planning.plans import Change
-from fewsight_service.records import images_of, labels_of
+from fewsight_service.records import StoredEpisode, images_of, labels_of
 
 router = APIRouter(prefix="/episodes/{id}", tags=["Holdout, pool and rejects"])
 
@@ -56,7 +56,13 @@ async def move_images(call: ChangeCall, id: str, _: NoParameters) -> Response:
         ]
 
     verb = "Marked" if all(image.stays for image in images) else "Labelled or moved"
-    edit = partial(moves.move, moves=await asyncio.to_thread(wanted))
+    planned = await asyncio.to_thread(wanted)
+
+    def edit(episode: StoredEpisode) -> moves.Moved:
+        if seen := {each.id: (each.was.role, each.was.label) for each in images if each.was}:
+            moves.check_places(episode, seen)
+        return moves.move(episode, planned)
+
     return await run_edit(call, id, Change(f"{verb} {len(images):,} of its images", edit))
 
 

@@ -41,7 +41,9 @@ async def get_model(call: ReadCall, _: NoParameters) -> ModelInfo:
         fingerprint=model.fingerprint,
         backbone=model.backbone,
         methods=list(model.methods),
+        has_words=model.has_words,
         device=str(model.device),
         encoder=model.encoder.path,
         limits=call.service.settings.limits,
+        tenant=call.tenant,
     )

@@ -14,8 +14,9 @@ from fewsight_service.api.requests import TAG_PATTERN, VERSION_PATTERN, NoParame
 from fewsight_service.api.schemas import Tag, VersionList
 from fewsight_service.episodes.changing.writer import Changed
 from fewsight_service.episodes.planning import history
-from fewsight_service.episodes.planning.plans import Change
+from fewsight_service.episodes.planning.plans import Change, forgetting
 from fewsight_service.records import Address, Header
+from fewsight_service.settings import NAME_PATTERN
 
 router = APIRouter(prefix="/episodes/{id}", tags=["Versions"])
 
@@ -39,8 +40,7 @@ async def forget_versions(call: ChangeCall, id: str, _: NoParameters) -> Respons
         header, versions = await call.service.episodes.reader.versions(address)
         return _with_etag(VersionList.of(versions), header)
 
-    forgetting = Change("", edit_versions=lambda episode: history.pruned(episode.versions, 1), forgets=True)
-    return await run_edit(call, id, forgetting, reply)
+    return await run_edit(call, id, forgetting(), reply)
 
 
 @router.post("/versions/{version}/restore", **change())
@@ -50,6 +50,15 @@ async def restore_version(
     """Undoes all that later versions did, as a new version. A tag's holdout is put back too."""
     restore = call.service.episodes.writer.restore
     return await run_change(call, call.address(id), lambda address, terms: restore(address, version, terms))
+
+
+@router.post("/undo/{name}", **change())
+async def undo_change(
+    call: ChangeCall, id: str, name: Annotated[str, Path(pattern=f"^{NAME_PATTERN}$")], _: NoParameters
+) -> Response:
+    """Takes back the last change, which was sent with this `Undo-Name`, whichever sets, options or tags it touched."""
+    undo = call.service.episodes.writer.undo
+    return await run_change(call, call.address(id), lambda address, terms: undo(address, name, terms))
 
 
 @router.put("/tags/{tag}", response_model=Tag, **operation(*_STATUSES, body=json_body(TagTarget)))

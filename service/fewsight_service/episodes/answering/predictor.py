@@ -74,6 +74,7 @@ class Predictor:
         keep: Keep | None,
         *,
         with_pictures: bool = False,
+        is_activity: bool = True,
     ) -> Classified:
         if keep and "box" in asked:
             raise InvalidError(
@@ -98,7 +99,8 @@ class Predictor:
             answered = {
                 place: each for place, each in enumerate(done.answers) if isinstance(each, Prediction)
             }
-            self._watcher.count(address, header, list(answered.values()))
+            if is_activity:
+                self._watcher.count(address, header, list(answered.values()))
             if not pictures:
                 return done
             places = [

@@ -19,6 +19,7 @@ async def _go_ahead() -> None:
 class Terms:
     if_match: str | None = None
     if_none_match: str | None = None
+    undo_name: str | None = None
     job: str = ""  # under whose id the change leaves a receipt, so that it is made only once
     before_commit: Callable[[], Awaitable[None]] = _go_ahead
     """Raises if the change is no longer wanted."""

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -15,7 +16,8 @@ from fewsight_service.episodes.changing.terms import Terms
 from fewsight_service.episodes.loading.consistency import consistently
 from fewsight_service.episodes.loading.features import SupportFeatures, View, view_of
 from fewsight_service.episodes.loading.reader import Fitted, LoadedEpisode, Reader, not_found
-from fewsight_service.episodes.planning.plans import Change, Plan, fit_inputs, plan, restoring
+from fewsight_service.episodes.planning.history import last_step
+from fewsight_service.episodes.planning.plans import Change, Plan, fit_inputs, plan, restoring, undoing
 from fewsight_service.problems import InvalidError, ServiceError, UnavailableError
 from fewsight_service.records import Address, Receipt, StoredEpisode, ids_of
 from fewsight_service.settings import Settings
@@ -63,6 +65,7 @@ class Writer:
 
     async def apply(self, address: Address, change: Change, terms: Terms) -> Changed:
         self.check(change.options, change.descriptions.values())
+        change = replace(change, undo_name=terms.undo_name)
         lock = self._locks.setdefault(address, asyncio.Lock())
 
         async def current() -> Plan:
@@ -108,6 +111,11 @@ class Writer:
 
     async def restore(self, address: Address, version: str, terms: Terms) -> Changed:
         return await self.apply(address, restoring(*await self._reader.pinned(address, version)), terms)
+
+    async def undo(self, address: Address, name: str, terms: Terms) -> Changed:
+        step = last_step((await self._reader.versions(address))[1], name)
+        before = await self._reader.snapshot(address, str(step.version))
+        return await self.apply(address, undoing(step, before), terms)
 
     async def delete(self, address: Address, terms: Terms) -> None:
         lock = self._locks.setdefault(address, asyncio.Lock())

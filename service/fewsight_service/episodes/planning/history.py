@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from fewsight.results import Role
-from fewsight_service.problems import NotFoundError, TooLargeError
+from fewsight_service.problems import ConflictError, NotFoundError, TooLargeError
 from fewsight_service.records import (
     Contents,
     Header,
+    Step,
     StoredEpisode,
     StoredImage,
     Tag,
@@ -90,12 +91,12 @@ def untagged(episode: StoredEpisode, tag: str) -> Versions:
 
 
 def pruned(versions: Versions, latest: int, new: Version | None = None) -> Versions:
-    """The `latest` so many, and every tagged one."""
-    kept, tags = (*versions.kept, new) if new else versions.kept, versions.numbers.values()
+    """The `latest` so many, and every one that a tag or an undo needs."""
+    kept, held = (*versions.kept, new) if new else versions.kept, {tag.version for tag in versions.held}
     oldest = kept[-1].header.version - latest + 1
     return replace(
         versions,
-        kept=tuple(each for each in kept if each.header.version in tags or each.header.version >= oldest),
+        kept=tuple(each for each in kept if each.header.version in held or each.header.version >= oldest),
     )
 
 
@@ -105,7 +106,7 @@ def places(contents: Contents) -> dict[str, tuple[Role, StoredImage]]:
 
 
 def undo_of(before: Contents, after: Contents) -> Undo:
-    """What a change that makes a version did to the sets that no version holds."""
+    """What a change did to the sets that no version holds."""
     if all(before[role] is after[role] for role in UNVERSIONED):
         return {}
     old, new = places(before), places(after)
@@ -126,3 +127,34 @@ def undo_since(episode: StoredEpisode, version: int) -> Undo:
     """Where the images that later versions touched had been before."""
     later = sorted((number for number in episode.undo if number >= version), reverse=True)
     return {id_: place for number in later for id_, place in episode.undo[number].items()}
+
+
+def last_step(versions: Versions, name: str) -> Step:
+    if versions.steps and versions.steps[-1].name == name:
+        return versions.steps[-1]
+    if any(step.name == name for step in versions.steps):
+        raise ConflictError("not_the_last_change", f"Later changes must be undone before {name!r} can be.")
+    raise NotFoundError(
+        "nothing_to_undo",
+        f"There is no change {name!r} to undo. It was never made, has been undone or forgotten, "
+        "or was followed by a change without an Undo-Name.",
+    )
+
+
+def with_step(
+    base: StoredEpisode, contents: Contents, versions: Versions, name: str | None, most: int
+) -> tuple[Versions, tuple[Undo, ...]]:
+    """Record the change that makes these of `base`. One without a name can't be undone, nor can any before it."""
+    if not name:
+        return replace(versions, steps=()), ()
+    old, new = base.versions.tags, versions.tags
+    tags = {tag: old.get(tag) for tag in {*old, *new} if old.get(tag) != new.get(tag)}
+    steps = (*base.versions.steps, Step(name, base.header.version, tags))
+    return replace(versions, steps=steps[-most:]), (*base.step_undo, undo_of(base.contents, contents))[-most:]
+
+
+def before_last_step(episode: StoredEpisode) -> Versions:
+    """Its tags and its steps as they were. The versions that were made since stay."""
+    *steps, last = episode.versions.steps
+    tags = {name: tag for name, tag in {**episode.versions.tags, **last.tags}.items() if tag}
+    return replace(episode.versions, tags=tags, steps=tuple(steps))

@@ -8,7 +8,7 @@ from fewsight.datasets.duplicates import Identity, relabelled
 from fewsight.results import Notice, Role
 from fewsight_service.episodes.planning import classes, edits, history
 from fewsight_service.episodes.planning.edits import Edited, Incoming
-from fewsight_service.problems import ConflictError, InvalidError
+from fewsight_service.problems import ConflictError, InvalidError, StaleError
 from fewsight_service.records import (
     UNLABELLED,
     Contents,
@@ -184,7 +184,32 @@ def restore(episode: StoredEpisode, snapshot: Snapshot, pinned: Mapping[Role, Ma
         image.id: ("holdout", image) for _, image in rows_of(pinned.get("holdout", {}))
     }
     returned = sum(places.get(id_) != place for id_, place in holdout.items())
-    places |= holdout
+    contents = _put_back(snapshot, places | holdout)
+    message = f"{returned:,} of the tag's holdout images had been changed or removed, and were put back."
+    return contents, [Notice("holdout_restored", None, message)] * bool(returned)
+
+
+def undo(episode: StoredEpisode, snapshot: Snapshot) -> Moved:
+    """Undo the last step, given the version before it."""
+    return _put_back(snapshot, {**history.places(episode.contents), **episode.step_undo[-1]}), []
+
+
+def check_places(episode: StoredEpisode, expected: Mapping[str, tuple[Role, str | None]]) -> None:
+    """Raise unless each of these images has that role and, if one is given, that label."""
+    for role, manifest in episode.contents.items():
+        for label, image in rows_of(manifest):
+            if expected.get(image.id, (role, None)) not in ((role, None), (role, label)):
+                place = (
+                    f"the {role}, as {label!r}"
+                    if label
+                    else "the rejects"
+                    if role == "reject"
+                    else f"the {role}"
+                )
+                raise StaleError("image_moved", f"{image.name} has been moved since: it is now in {place}.")
+
+
+def _put_back(snapshot: Snapshot, places: dict[str, tuple[Role, StoredImage] | None]) -> Contents:
     for _, image in rows_of(snapshot.manifest, snapshot.rejects):
         places.pop(image.id, None)
 
@@ -192,8 +217,7 @@ def restore(episode: StoredEpisode, snapshot: Snapshot, pinned: Mapping[Role, Ma
     for role in history.UNVERSIONED:
         images = (place[1] for place in places.values() if place and place[0] == role)
         contents[role] = classes.labelled(images, snapshot.labels)
-    message = f"{returned:,} of the tag's holdout images had been changed or removed, and were put back."
-    return contents, [Notice("holdout_restored", None, message)] * bool(returned)
+    return contents
 
 
 def _corrected(holdout: Manifest, sent: Sequence[Incoming]) -> Edited:

@@ -22,6 +22,7 @@ from fewsight_service.records import (
     Manifest,
     Receipt,
     Snapshot,
+    Step,
     StoredEpisode,
     Version,
     Versions,
@@ -69,6 +70,8 @@ class Change:
         False  # so it is a version, and can be undone, even if only the holdout or the pool changes
     )
     forgets: bool = False  # the receipts of earlier changes
+    undo_name: str | None = None  # under which it can be undone
+    undoes: bool = False  # the last step
     notices: Sequence[Notice] = ()  # from before it was planned
     added: Callable[[Contents], list[str]] | None = None  # finds an upload's ids in the new episode
 
@@ -128,6 +131,35 @@ def restoring(snapshot: Snapshot, pinned: Mapping[Role, tuple[str, Manifest]]) -
     )
 
 
+def forgetting() -> Change:
+    """The untagged past goes, and nothing can be undone."""
+
+    def forget(episode: StoredEpisode) -> Versions:
+        return history.pruned(replace(episode.versions, steps=()), 1)
+
+    return Change("", edit_versions=forget, forgets=True)
+
+
+def undoing(step: Step, snapshot: Snapshot) -> Change:
+    """`snapshot` is the version before that step. The undo makes a version only if the step made one."""
+
+    def edit(episode: StoredEpisode) -> moves.Moved:
+        if history.last_step(episode.versions, step.name) != step:
+            raise ConflictError(
+                "not_the_last_change", f"Another change has since taken the name {step.name!r}."
+            )
+        return moves.undo(episode, snapshot)
+
+    return replace(
+        restoring(snapshot, {}),
+        summary=f"Undid the change after version {step.version}",
+        edit=edit,
+        edit_versions=history.before_last_step,
+        always_a_version=False,
+        undoes=True,
+    )
+
+
 def plan(old: StoredEpisode | None, change: Change, limits: Limits, bytes_per_token: int) -> Plan:
     base = old or StoredEpisode(
         Header(name=None, method="icrl", created_at=now(), expires_at=None), no_contents()
@@ -175,10 +207,16 @@ def _next(
         return base
 
     _check_growth(base, contents, len(snapshot.classes), limits)
+    if change.undoes:
+        step_undo = base.step_undo[:-1]
+    else:
+        name = None if is_first or change.forgets else change.undo_name
+        versions, step_undo = history.with_step(base, contents, versions, name, limits.max_versions)
     revision = new_token()
     header = replace(
         header,
         version=header.version + is_version,
+        undo_name=versions.steps[-1].name if versions.steps else None,
         revision=revision,
         labels_revision=revision
         if refits
@@ -197,7 +235,7 @@ def _next(
         versions, limits.max_versions, Version(header, now(), change.summary) if is_version else None
     )
     undo = {base.header.version: history.undo_of(base.contents, contents)} if is_version else {}
-    new = StoredEpisode(header, contents, metadata, labels, described, versions)
+    new = StoredEpisode(header, contents, metadata, labels, described, versions, step_undo=step_undo)
     return refs.sized(
         replace(
             new,
