@@ -103,7 +103,7 @@ def _exposed(image: Colours, usual: Tensor | None, size: Sequence[int]) -> Tenso
         return cells
     (black, white), (usual_black, usual_white) = image.levels.where(image.levels.isfinite(), usual), usual
     origin = (2 * usual_black - usual_white).maximum(usual_black.clamp_max(0))
-    return ((black - origin + cells * (white - black)) / (usual_white - origin)).clamp(-8, 8)
+    return torch.clamp((black - origin + cells * (white - black)) / (usual_white - origin), -8, 8)
 
 
 def _mismatch(image: Tensor, templates: Tensor) -> Tensor:  # [template, row / 2, column / 2]
