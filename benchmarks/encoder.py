@@ -19,6 +19,7 @@ from fewsight.encoder.base import Streaming
 from tests.cuda.seeded import PUBLISHED, EncoderWeights, pictures, second_encoder, without_hashes
 
 ROUNDS = 3
+REFERENCE_IMAGES = 256  # at most, in its stream: it is slow, and steady
 SECOND = "siglip2-base"
 
 Embed = Callable[[list], Tensor]
@@ -77,7 +78,8 @@ def main() -> None:
         pixels = [distinct[at % len(distinct)] for at in range(count)]
         paths = contestants(name, device)
         embeddings = [embedded(*path, pixels[:32]).float() for path in paths]
-        rounds = torch.tensor([[seconds(*path, pixels) for path in paths] for _ in range(ROUNDS)])
+        streams = list(zip(paths, (pixels[:REFERENCE_IMAGES], pixels), strict=True))
+        rounds = torch.tensor([[seconds(*path, its) for path, its in streams] for _ in range(ROUNDS)])
         for (encoder, _), its, (streamed, alone) in zip(paths, embeddings, rounds.amin(0), strict=True):
             cosine = F.cosine_similarity(its, embeddings[0]).min()
             print(f"| {name} | {encoder.path} | {1 / streamed:,.1f} | {1000 * alone:.1f} | {cosine:.4f} |")

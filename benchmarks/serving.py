@@ -159,7 +159,7 @@ def main() -> None:
     parser.add_argument("--checkpoints", nargs="+", default=["fast", "default", "accurate"])
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--scale", type=int, default=1, help="multiplies the requests; a GPU needs about 20")
+    parser.add_argument("--scale", type=int, default=1, help="multiplies the small requests, for a GPU")
     arguments = parser.parse_args()
     support, queries = split(arguments.photos)
     large = [(label, enlarged(photo)) for label, photo in queries[:8]]
@@ -182,7 +182,8 @@ def main() -> None:
         ordinary = cycle(queries)
         for _ in range(arguments.rounds):
             for load, (clients, count) in LOADS.items():
-                photos = list(islice(cycle(large) if "MP" in load else ordinary, count * arguments.scale))
+                source, scale = (cycle(large), 1) if "MP" in load else (ordinary, arguments.scale)
+                photos = list(islice(source, count * scale))
                 for contestant in contestants:
                     with contestant.turn():
                         drive(contestant, photos, clients, runs[contestant, load])
