@@ -230,3 +230,16 @@ def test_siglip2_names_colours_on_the_tuned_path_and_leaves_its_file_unmapped():
     expected = SecondEncoder(SIGLIP2, CPU, "float32").embed(pixels[:1]).float().view(3, 768)
     assert F.cosine_similarity(views[0], expected).min() > 0.98
     assert TextEncoder(SIGLIP2, CPU, "float32")(colours[:1])[0] @ vectors[0] > 0.99
+
+
+@pytest.mark.gpu
+def test_siglip2_sees_in_half_precision_on_cuda_as_in_float32():
+    pixels = [*drawn(224, 6), *(square(Image.new("RGB", (8, 8), grey), 224) for grey in ("black", "white"))]
+    ours, expected = (
+        encoder.embed(pixels).cpu().float().unflatten(1, (3, 768))
+        for encoder in (
+            SecondEncoder(SIGLIP2, torch.device("cuda:0")),
+            SecondEncoder(SIGLIP2, CPU, "float32"),
+        )
+    )
+    assert F.cosine_similarity(ours, expected, dim=-1).min() > 0.999

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 
 from fewsight.backbones import Backbone
 from fewsight.backbones.architectures import ARCHITECTURES
+from fewsight.backbones.text import TextTransformer
 from fewsight.backbones.vit import VisionTransformer
 from fewsight.config import BackboneConfig, CcmnetConfig, ModelConfig
 from fewsight.encoder.bilinear import Extractor
@@ -30,12 +31,17 @@ PUBLISHED = {
     "siglip2-base": Shape("siglip", 768, 12, 12, 16, 224),
 }
 TINY_DINOV2, TINY_SIGLIP = Shape("dinov2", 32, 2, 4, 14, 56), Shape("siglip", 48, 3, 5, 16, 48)
+WINDOW = 64
 
 
-def download(shape):
-    """A `config.json`, and random tensors under the architecture's published names."""
+def download(shape, *, text=False):
+    """A `config.json`, and random tensors under the published names of the image tower or the text tower."""
     architecture, width = ARCHITECTURES[shape.architecture], shape.width
     names, weights, generator = architecture.names, {}, torch.Generator().manual_seed(0)
+    config = {"num_hidden_layers": shape.depth, "num_attention_heads": shape.heads, "layer_norm_eps": 1e-6}
+    config |= architecture.requires | {"hidden_size": width}
+    if text:
+        names = {part: architecture.text.prefix + name for part, name in architecture.text.names.items()}
 
     def normal(*size, deviation=0.1):
         return deviation * torch.randn(size, generator=generator)
@@ -58,6 +64,13 @@ def download(shape):
             for part in ("ls1", "ls2")
             if part in names
         }
+    if text:
+        layer(f"{names['norm']}.", width)
+        layer(f"{names['head']}.", width, width)
+        weights[names["pos_embed"]] = normal(WINDOW, width)
+        weights[names["vocabulary"]] = normal(256, width, deviation=1)
+        weights |= {architecture.text.scale: normal(1), architecture.text.bias: normal(1)}
+        return config | {architecture.text.section: config}, weights
     layer(f"{names['patch_embed']}.", width, 3, shape.patch, shape.patch)
     layer(f"{names['norm']}.", width)
     weights[names["pos_embed"]] = normal(
@@ -71,8 +84,7 @@ def download(shape):
             layer(f"{pool}.{name}.", *sizes[part])
     else:
         weights[names["cls_token"]] = normal(1, 1, width)
-    config = {"num_hidden_layers": shape.depth, "num_attention_heads": shape.heads, "layer_norm_eps": 1e-6}
-    return config | architecture.requires | {"hidden_size": width}, weights
+    return config, weights
 
 
 def transformer(shape):
@@ -89,6 +101,33 @@ def second_encoder(shape, device, precision=None):
         load_backbone=lambda _: transformer(shape),
     ):
         (encoder := SecondEncoder(config_of(shape).backbone, device, precision)).load()
+    return encoder
+
+
+def text_encoder(shape, device):
+    """Loaded, in float32, with no file behind it. A token is a byte."""
+    from fewsight.encoder.text import TextEncoder  # needs cachetools
+
+    architecture, (config, weights) = ARCHITECTURES[shape.architecture], download(shape, text=True)
+    tower = architecture.text
+
+    class Bytes:
+        def windows(self, text):
+            starts = range(0, len(text), WINDOW)
+            return [list(text[at : at + WINDOW].encode().ljust(WINDOW, b"\0")) for at in starts]
+
+        def vectors(self, windows):
+            return weights[tower.prefix + tower.names["vocabulary"]][torch.tensor(windows)]
+
+    with patch.multiple(
+        "fewsight.encoder.text",
+        describe=lambda _: (architecture, config),
+        fetch_towers=lambda _: None,
+        read_weights=lambda *_: weights,
+        load_text_tower=lambda *_: TextTransformer(tower, config, weights).eval(),
+        Vocabulary=lambda *_: Bytes(),
+    ):
+        (encoder := TextEncoder(config_of(shape).backbone, device, "float32")).load()
     return encoder
 
 

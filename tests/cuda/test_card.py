@@ -6,6 +6,7 @@ or graphs, so that they are known to work before they meet a card.
 
 import unittest
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from unittest.mock import patch
 
 import torch
@@ -23,6 +24,7 @@ from tests.cuda.seeded import (
     config_of,
     pictures,
     second_encoder,
+    text_encoder,
     transformer,
     without_hashes,
 )
@@ -50,6 +52,15 @@ class Checks:
 
     def encoder(self, weights, lane=None):
         return CudaEncoder(weights, find_device(self.device), lane or self.lane)
+
+    @contextmanager
+    def needing_packages(self):
+        try:
+            yield
+        except ModuleNotFoundError as error:
+            if error.name.startswith("fewsight"):
+                raise
+            self.skipTest(f"needs {error.name}")
 
     def test_every_batch_size_matches_the_reference_from_several_threads(self):
         for shape in self.shapes:
@@ -79,6 +90,22 @@ class Checks:
             assert_same_images(features, expected_first)
         assert encoder.activate(pixels[:2]).summaries.shape == (2, 4 * second.width)
 
+    def test_the_text_tower_matches_the_cpus_while_the_first_encoder_runs(self):
+        (first, second), texts = self.shapes, ["cat", "a rusty bolt", "speed limit 30", "long " * 40]
+        with self.needing_packages():
+            expected = text_encoder(second, CPU)(texts)
+        weights, pixels = EncoderWeights.of(first), pictures(2, first.image_size)
+        expected_first, beside = Encoder(weights, CPU).encode(pixels), self.encoder(weights)
+        encoder = text_encoder(second, find_device(self.device))
+        with ThreadPoolExecutor(4) as pool:
+            vectors, features = zip(
+                *pool.map(lambda text: (encoder([text]), beside.encode(pixels)), texts), strict=True
+            )
+        torch.testing.assert_close(torch.cat(vectors), expected, atol=1e-4, rtol=0)
+        assert_same_rows(torch.cat(vectors), expected)
+        for each in features:
+            assert_same_images(each, expected_first)
+
     def test_an_image_of_any_shape_is_scanned_as_by_the_reference(self):
         for shape in self.shapes:
             weights, (pixels,) = EncoderWeights.of(shape), pictures(1, 3 * shape.patch, 7 * shape.patch)
@@ -106,14 +133,10 @@ class Checks:
             assert_same_images(encoder.encode(pixels), expected)
 
     def test_the_heads_answer_as_on_the_cpu(self):
-        try:
+        with self.needing_packages():
             from fewsight.episode.state import FittedState
             from fewsight.model import Model
             from fewsight.model.network import Network
-        except ModuleNotFoundError as error:
-            if error.name.startswith("fewsight"):
-                raise
-            self.skipTest(f"fitting needs {error.name}")
 
         shape, answers = self.shapes[0], []
         torch.manual_seed(0)

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from fewsight import Classifier
-from fewsight.encoder import Encoder
+from fewsight.encoder import Encoder, find_device
 from fewsight.episode.state import FittedState
 from fewsight.model import Model
 from fewsight.model.network import Network
@@ -68,3 +68,13 @@ def test_the_library_keeps_each_step_on_one_device(monkeypatch, normal):
     with pretend_card() as card:  # first, so that no features come from the cache
         on_card = work(card, monkeypatch, normal)
     assert on_card == pytest.approx(work(torch.device("cpu"), monkeypatch, normal), abs=1e-4)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("normal", [None, "a"])
+def test_the_library_answers_on_a_real_card_as_on_the_cpu(monkeypatch, tmp_path, normal):
+    answers = []
+    for name in ("cuda", "cpu"):
+        monkeypatch.setenv("FEWSIGHT_CACHE_DIR", str(tmp_path / name))
+        answers.append(work(find_device(name), monkeypatch, normal))
+    assert answers[0] == pytest.approx(answers[1], abs=0.01)
