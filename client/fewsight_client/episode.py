@@ -9,7 +9,7 @@ from typing import Any, Literal, Self, Unpack
 
 from httpx import Response
 
-from fewsight_client import queries
+from fewsight_client import queries, video
 from fewsight_client.errors import FewsightError, ImageError
 from fewsight_client.exports import save
 from fewsight_client.images import Image, read, read_all
@@ -80,6 +80,12 @@ class Episode:
         return queries.stream(
             self._transport, path, _checked(options), read_all(images), "predictions", Prediction
         )
+
+    def classify_video(
+        self, path: str | os.PathLike[str], *, fps: float = 1, **options: Unpack[QueryOptions]
+    ) -> Iterator[Prediction | ImageError]:
+        """One answer for each of `fps` frames a second, with its `time`, in flat memory."""
+        return video.answers(lambda frames: self.classify_many(frames, **options), path, fps)
 
     def info(self, *, version: Version = None) -> EpisodeInfo:
         return _info(self._transport.send("GET", self._path(), {"version": version}))

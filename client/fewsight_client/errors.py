@@ -35,11 +35,11 @@ class ModelError(FewsightError):
 
 
 class ImageError(FewsightError):
-    """One image can't be read."""
+    """One image can't be read, or a video at `time`."""
 
-    def __init__(self, name: str, code: str, message: str) -> None:
-        super().__init__(name, code, message)
-        self.name, self.code, self.message = name, code, message
+    def __init__(self, name: str, code: str, message: str, time: float | None = None) -> None:
+        super().__init__(name, code, message, time)
+        self.name, self.code, self.message, self.time = name, code, message, time
 
     def __str__(self) -> str:
         return f"{self.name}: {self.message}"

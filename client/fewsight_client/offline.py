@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from fewsight_client import video
 from fewsight_client.errors import FewsightError, ImageError, ModelError
 from fewsight_client.images import File, Image, printable, read, read_all
 from fewsight_client.results import OfflineInfo, OfflinePrediction, Score
@@ -64,6 +65,12 @@ class Offline:
     ) -> Iterator[OfflinePrediction | ImageError]:
         """One answer an image, in order and in flat memory; for an unreadable image, its error."""
         return (self._answer(file, top_k) for file in read_all(images))
+
+    def classify_video(
+        self, path: str | os.PathLike[str], *, fps: float = 1, top_k: int = 5
+    ) -> Iterator[OfflinePrediction | ImageError]:
+        """One answer for each of `fps` frames a second, with its `time`, in flat memory."""
+        return video.answers(lambda frames: self.classify_many(frames, top_k=top_k), path, fps)
 
     def __repr__(self) -> str:
         return f"<Offline: {len(self.info.labels)} classes>"

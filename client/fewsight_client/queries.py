@@ -71,10 +71,11 @@ def ask(
     for notice in {Notice(**each) for each in reply.get("warnings", ())} - told:
         told.add(notice)
         transport.warn(notice)
+    origin = {"model": reply.get("model"), "fingerprint": reply.get("model"), "version": reply.get("version")}
     answers = (
         ImageError(file.name, answer["error"]["code"], answer["error"]["message"])
         if answer["error"]
-        else parse(**answer | {"name": file.name, "model": reply["model"]})
+        else parse(**answer | origin | {"name": file.name})
         for file, answer in zip(files, reply[field], strict=True)
     )
     return [next(answers) if isinstance(file, File) else file for file in part]

@@ -100,12 +100,16 @@ class Prediction(_Named):
     regions: list[Region] | None
     id: str | None
     picture: str | None
+    version: int | None = None  # the episode's, as it answered
+    fingerprint: str | None = None  # the checkpoint's
+    time: float | None = None  # of a video's frame, in seconds from its first
 
 
 class OfflinePrediction(Result):
     """The fields of a `Prediction` that an exported model gives."""
 
     name: str
+    time: float | None = None
     decision: str | None
     label: str
     confidence: float

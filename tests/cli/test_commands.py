@@ -75,7 +75,15 @@ def test_csv_keeps_accents_and_runs_no_formula(run, tmp_path, monkeypatch):
     (tmp_path / "@寿司.png").write_bytes(png("ring", 1))
     (tmp_path / "q.zip").write_bytes(make_zip({"cross.png": png("cross", 1), "empty.png": b""}))
     table = rows(run("classify", "s.zip", "@寿司.png", "q.zip", "--format=csv", "--zip-encoding=cp850"))
-    assert list(table[0]) == ["name", "label", "confidence", "unknown", "familiarity", "error", "decision"]
+    assert list(table[0])[:7] == [
+        "name",
+        "label",
+        "confidence",
+        "unknown",
+        "familiarity",
+        "error",
+        "decision",
+    ]
     assert [(row["name"], row["label"], row["error"]) for row in table] == [
         ("'@寿司.png", 'Grün, "fink"', ""),
         ("q.zip/cross.png", "'=1+1", ""),
@@ -121,8 +129,12 @@ def test_an_inspection_writes_overlays_and_adds_the_anomaly(run, tmp_path):
         "classify", "inspection/support", "inspection/queries", "queries/gear.png", *options, tmp_path / "q"
     )
     rows = [line.split(",") for line in result.lines]
-    assert (result.status, result.err, rows[0][-2:]) == (0, "", ["anomaly", "decision"])
-    assert [row[-1] for row in rows[1:]] == ["good", "pit", "scratch", "", ""]
+    assert (result.status, result.err, rows[0][6:]) == (
+        0,
+        "",
+        ["anomaly", "decision", "version", "fingerprint"],
+    )
+    assert [row[7] for row in rows[1:]] == ["good", "pit", "scratch", "", ""]
     assert [row[1] for row in rows[1:4]] == ["good", "pit", "scratch"]
     assert [row[3] for row in rows[1:]] == ["false"] * 3 + ["true"] * 2
     with Image.open(tmp_path / "q/pit-heatmap.png") as drawn:

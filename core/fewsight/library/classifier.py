@@ -315,6 +315,11 @@ class Classifier:
         return {label: text for label in self.classes if (text := self._described.get(label))}
 
     @property
+    def fingerprint(self) -> str:
+        """Of its checkpoint, as a server gives it in `model`."""
+        return self._model.fingerprint
+
+    @property
     def views(self) -> dict[str, float]:
         """Each kind of evidence that it goes by, with its share of the decision."""
         return dict(self._state.views)

@@ -8,28 +8,30 @@ from typing import TYPE_CHECKING
 from fewsight_service.cli.output import csv_line, start, table_line, width
 
 if TYPE_CHECKING:
-    from fewsight_service.api.answers import Answer
+    from fewsight_service.cli.queries import Line
 
 _CSV_COLUMNS = ("name", "label", "confidence", "unknown", "familiarity", "error")
 
 
-def begin(format: str, classes: Sequence[str], extras: list[str]) -> Callable[["Answer"], str]:
-    """Prints the header, and gives what makes each line."""
-    start(format, (*_CSV_COLUMNS, *extras, "decision"))
+def begin(
+    format: str, classes: Sequence[str], extras: list[str], origin: list[str]
+) -> Callable[["Line"], str]:
+    """Prints the header, and gives what makes each line. `origin` names the last columns of CSV."""
+    start(format, (*_CSV_COLUMNS, *extras, "decision", *origin))
     if format == "jsonl":
         return lambda answer: answer.model_dump_json()
     if format == "csv":
-        return partial(_csv, extras)
+        return partial(_csv, extras, origin)
     measures = ("confidence", *extras)
     widths = (width(["decision", *classes]), width(["label", *classes]), *map(len, measures), len("unknown"))
     print(table_line(("decision", "label", *measures, "note", "name"), widths))
     return partial(_table, extras, widths)
 
 
-def _table(extras: list[str], widths: tuple[int, ...], answer: "Answer") -> str:
+def _table(extras: list[str], widths: tuple[int, ...], answer: "Line") -> str:
     if answer.error:
         return table_line(
-            (*["-"] * (3 + len(extras)), "error", f"{answer.name}: {answer.error.message}"), widths
+            (*["-"] * (3 + len(extras)), "error", f"{answer.place}: {answer.error.message}"), widths
         )
     shown = {
         "anomaly": f"{answer.anomaly or 0:.2f}",
@@ -38,13 +40,23 @@ def _table(extras: list[str], widths: tuple[int, ...], answer: "Answer") -> str:
     }
     values = [f"{answer.confidence:.1%}", *(shown[extra] for extra in extras)]
     note = "unknown" if answer.unknown else ""
-    return table_line((answer.decision or "-", str(answer.label), *values, note, answer.name), widths)
+    return table_line((answer.decision or "-", str(answer.label), *values, note, answer.place), widths)
 
 
-def _csv(extras: list[str], answer: "Answer") -> str:
+def _csv(extras: list[str], origin: list[str], answer: "Line") -> str:
     if answer.error:
         return csv_line(
-            (answer.name, None, None, None, None, answer.error.message, *[None] * len(extras), None)
+            (
+                answer.name,
+                None,
+                None,
+                None,
+                None,
+                answer.error.message,
+                *[None] * len(extras),
+                None,
+                *answer.cells(origin),
+            )
         )
     labels = json.dumps(answer.labels, ensure_ascii=False)  # since a label may hold any separator
     cells = (labels if extra == "labels" else getattr(answer, extra) for extra in extras)
@@ -58,5 +70,6 @@ def _csv(extras: list[str], answer: "Answer") -> str:
             None,
             *cells,
             answer.decision,
+            *answer.cells(origin),
         )
     )

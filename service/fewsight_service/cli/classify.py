@@ -1,10 +1,12 @@
 """`fewsight classify`."""
 
 import os
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -40,6 +42,10 @@ from fewsight_service.cli.support import (
     learn,
 )
 
+if TYPE_CHECKING:
+    from fewsight import Classifier
+    from fewsight_service.cli.queries import Line
+
 
 def classify(
     paths: Annotated[
@@ -47,13 +53,16 @@ def classify(
         typer.Argument(
             metavar="[SUPPORT] QUERY...",
             help="A folder or a zip of class folders, unless --episode or --describe stands for it; "
-            "then images, folders or zips.",
+            "then images, videos, folders or zips.",
             show_default=False,
         ),
     ],
     format: Annotated[
         Literal["table", "csv", "jsonl", "coco"], typer.Option(help="What to print. coco is for objects.")
     ] = "table",
+    fps: Annotated[
+        float | None, typer.Option(help="A video's frames to classify, for each second.", show_default="1")
+    ] = None,
     method: MethodOption = None,
     top_k: Annotated[int, typer.Option(help="How many classes' scores jsonl holds.")] = Options.top_k,
     tau0: Tau0 = Options.tau0,
@@ -115,8 +124,8 @@ def classify(
 ) -> None:
     """Classify images by the classes in SUPPORT, or by a server's episode. Exits with 1 if some were unreadable."""
     from fewsight.images.parts import into
-    from fewsight_service.api.answers import Answer
     from fewsight_service.cli.heatmaps import Overlays
+    from fewsight_service.cli.queries import Queries
 
     if episode and any(
         (
@@ -142,7 +151,7 @@ def classify(
         raise FewsightError("--url and --version need --episode.")
     if coco_ids and format != "coco":
         raise FewsightError("--coco-ids needs --format coco.")
-    by_words_alone = no_support or (describe and (len(paths) == 1 or _is_one_image(paths[0])))
+    by_words_alone = no_support or (describe and (len(paths) == 1 or _is_one_query(paths[0])))
     support = None if episode or by_words_alone else paths[0]
     if not (queries := paths[1:] if support else paths):
         raise FewsightError("Give the images to classify after SUPPORT.")
@@ -165,7 +174,9 @@ def classify(
     asked["unknown_below"] = unknown_below  # None leaves it to the episode or the export
     del asked["method"], asked["max_objects"]
     with ExitStack() as stack:
-        entries = [entry for path in queries for entry in _find(path, zip_encoding, stack)]
+        found = Queries(queries, fps, zip_encoding, stack)
+        if found.has_video and format == "coco":
+            raise FewsightError("--format coco is for images. Use csv or jsonl for a video.")
         overlays, frames = (Overlays(folder) if folder else None for folder in (heatmaps, drawn))
         if episode:
             address = url or os.environ.get("FEWSIGHT_URL") or remote.DEFAULT_URL
@@ -173,7 +184,7 @@ def classify(
             info, all_read = handle.info(version=version), True
             names, normal = tuple(group.label for group in info.classes), info.normal
             task, part = info.task, options.box or info.crop
-            answers = remote.answers(handle, entries, asked | {"version": version})
+            ask = partial(remote.answers, handle, asked | {"version": version})
         else:
             classifier, _, all_read = learn(
                 support,
@@ -194,13 +205,10 @@ def classify(
                 pool=pool,
             )
             names, normal = classifier.classes, classifier.normal
-            task, part, known = classifier.task, options.box or classifier.crop, classifier.support
+            task, part = classifier.task, options.box or classifier.crop
             asked["method"] = method or classifier.method
-            entries = _warning_of_animations(entries, stack)
-            answers = (
-                Answer.of(entry.path, outcome, lambda at: (None, known[at].name, known[at].box))
-                for entry, outcome in zip(entries, classifier.classify_many(entries, **asked), strict=True)
-            )
+            found.warn_of_animations(stack)
+            ask = partial(_answers, classifier, asked)
             for notice in classifier.promise_warnings(**asked) if options.promises else ():
                 warn(notice.message)
 
@@ -208,16 +216,17 @@ def classify(
         if task != "objects" and (format == "coco" or drawn):
             raise FewsightError("--format coco and --drawn need a support of frames with objects.")
         coco = (
-            objects.CocoResults(coco_ids or objects.coco_file_in(queries), names, entries)
+            objects.CocoResults(coco_ids or objects.coco_file_in(queries), names, found.images)
             if format == "coco"
             else None
         )
         by_rows = objects.begin if task == "objects" and format != "jsonl" else begin
-        line = None if coco else by_rows(format, names, [name for name in wanted if wanted[name]])
+        origin = ["time"] * found.has_video + ["version", "fingerprint"]
+        line = None if coco else by_rows(format, names, [name for name in wanted if wanted[name]], origin)
         progress = stack.enter_context(progress_bar("Classifying"))
-        progress(0, len(entries))
-        failures = 0
-        for done, (entry, answer) in enumerate(zip(entries, answers, strict=True), 1):
+        done, failures, total = 0, 0, None if found.has_video else len(found.images)
+        progress(done, total)
+        for done, (entry, answer) in enumerate(found.answered(ask), 1):
             if line:
                 print(line(answer))
             if coco:
@@ -228,41 +237,26 @@ def classify(
             if frames and not answer.error:
                 frames.write_objects(entry, objects.captioned(answer))
             failures += bool(answer.error)
-            progress(done, len(entries))
+            progress(done, total)
         if coco:
             coco.print()
     if failures:
-        warn(f"{failures:,} of {len(entries):,} queries could not be read.")
+        warn(f"{failures:,} of {done:,} queries could not be read.")
     raise typer.Exit(0 if all_read and not failures else 1)
 
 
-def _warning_of_animations(entries: list[Entry], stack: ExitStack) -> list[Entry]:
-    """Once all have been read."""
-    from fewsight.datasets.animations import Animations
+def _answers(classifier: "Classifier", options: dict[str, Any], entries: Iterable[Entry]) -> Iterator["Line"]:
+    from fewsight_service.cli.queries import Line
 
-    animations = Animations()
-
-    @stack.callback
-    def tell() -> None:
-        for notice in animations.warnings:
-            warn(notice.message)
-
-    return animations.watching(entries)
+    known = classifier.support
+    for outcome in classifier.classify_many(entries, **options):
+        line = Line.of("", outcome, lambda at: (None, known[at].name, known[at].box))
+        line.fingerprint = None if line.error else classifier.fingerprint
+        yield line
 
 
-def _is_one_image(path: Path) -> bool:
+def _is_one_query(path: Path) -> bool:
     from fewsight.images import IMAGE_SUFFIXES
+    from fewsight_service.cli.queries import is_video
 
-    return not path.is_dir() and path.suffix.lower() in IMAGE_SUFFIXES
-
-
-def _find(path: Path, zip_encoding: str | None, stack: ExitStack) -> list[Entry]:
-    from fewsight.datasets.sources import as_entry, open_listing
-
-    path.stat()  # a mistyped path stops the command before any work
-    if not path.is_dir() and path.suffix.lower() != ".zip":
-        return [as_entry(path)]
-    listing = stack.enter_context(open_listing(path, labelled=False, zip_encoding=zip_encoding))
-    for notice in listing.warnings:
-        warn(notice.message)
-    return listing.entries
+    return is_video(path) or (not path.is_dir() and path.suffix.lower() in IMAGE_SUFFIXES)

@@ -12,24 +12,27 @@ from fewsight_service.cli.output import box_text, csv_line, start, table_line, w
 
 if TYPE_CHECKING:
     from fewsight.images.overlay import Captioned
-    from fewsight_service.api.answers import Answer, FoundObject
+    from fewsight_service.api.answers import FoundObject
+    from fewsight_service.cli.queries import Line
 
 _COLUMNS = ("decision", "label", "confidence", "unknown", "familiarity", "score")
 _CORNERS = ("x0", "y0", "x1", "y1")
 
 
-def begin(format: str, classes: Sequence[str], extras: list[str]) -> Callable[["Answer"], str]:
+def begin(
+    format: str, classes: Sequence[str], extras: list[str], origin: list[str]
+) -> Callable[["Line"], str]:
     """Prints the header, and gives what makes a frame's lines. A frame without objects has one, which is empty."""
-    start(format, ("name", *_COLUMNS, *extras, *_CORNERS, "error"))
+    start(format, ("name", *_COLUMNS, *extras, *_CORNERS, "error", *origin))
     if format == "csv":
-        return partial(_csv, (*_COLUMNS, *extras))
+        return partial(_csv, (*_COLUMNS, *extras), origin)
     header = ("decision", "label", "confidence", "score", "box", "name")
     widths = (width(["decision", *classes]), width(["label", *classes]), 10, 6, len(box_text([0] * 4)))
     print(table_line(header, widths))
     return partial(_table, widths)
 
 
-def _table(widths: tuple[int, ...], answer: "Answer") -> str:
+def _table(widths: tuple[int, ...], answer: "Line") -> str:
     rows: list[tuple[str, ...]] = [
         (
             each.decision or "-",
@@ -37,15 +40,15 @@ def _table(widths: tuple[int, ...], answer: "Answer") -> str:
             f"{each.confidence:.1%}",
             f"{each.score:.1%}",
             box_text(each.box),
-            answer.name,
+            answer.place,
         )
         for each in answer.objects or ()
     ]
-    nothing = (*"-----", f"{answer.name}: {answer.error.message if answer.error else 'no objects'}")
+    nothing = (*"-----", f"{answer.place}: {answer.error.message if answer.error else 'no objects'}")
     return "\n".join(table_line(row, widths) for row in rows or [nothing])
 
 
-def _csv(columns: Sequence[str], answer: "Answer") -> str:
+def _csv(columns: Sequence[str], origin: list[str], answer: "Line") -> str:
     def cell(found: "FoundObject", column: str) -> Any:
         return json.dumps(found.labels, ensure_ascii=False) if column == "labels" else getattr(found, column)
 
@@ -53,10 +56,10 @@ def _csv(columns: Sequence[str], answer: "Answer") -> str:
         [*(cell(each, column) for column in columns), *each.box] for each in answer.objects or ()
     ]
     error, nothing = answer.error.message if answer.error else None, [None] * (len(columns) + len(_CORNERS))
-    return "\n".join(csv_line((answer.name, *row, error)) for row in rows or [nothing])
+    return "\n".join(csv_line((answer.name, *row, error, *answer.cells(origin))) for row in rows or [nothing])
 
 
-def captioned(answer: "Answer") -> list["Captioned"]:
+def captioned(answer: "Line") -> list["Captioned"]:
     from fewsight.images.overlay import Captioned
 
     return [
@@ -82,7 +85,7 @@ class CocoResults:
             if lacking := sorted(set(classes) - self._categories.keys()):
                 warn(f"{annotations} has no category {', '.join(lacking)}, so those objects are left out.")
 
-    def add(self, entry: Entry, answer: "Answer") -> None:
+    def add(self, entry: Entry, answer: "Line") -> None:
         from fewsight.datasets.formats.coco import coco_bbox
 
         if answer.error:

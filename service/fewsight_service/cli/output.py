@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from rich.cells import cell_len
 
-Cell = str | float | bool | None
+Cell = str | int | float | bool | None
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
@@ -42,6 +42,8 @@ def csv_line(cells: Iterable[Cell]) -> str:
 def _csv_cell(cell: Cell) -> str | None:
     if isinstance(cell, bool):
         return str(cell).lower()
+    if isinstance(cell, int):
+        return str(cell)
     if isinstance(cell, float):
         return f"{cell:.4f}"
     return f"'{cell}" if cell and _FORMULA.match(cell) else cell  # a spreadsheet would run it
@@ -65,7 +67,7 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 
 
 @contextmanager
-def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
+def progress_bar(description: str) -> Iterator[Callable[[int, int | None], None]]:
     """Yields a function of (done, total). The bar appears with its first call, and only on a terminal."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
@@ -77,9 +79,9 @@ def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
         transient=True,
         redirect_stdout=sys.stdout.isatty(),
     )
-    task = bar.add_task(description)
+    task = bar.add_task(description, total=None)
 
-    def report(done: int, total: int) -> None:
+    def report(done: int, total: int | None) -> None:
         bar.update(task, completed=done, total=total)
         if sys.stderr.isatty():
             bar.start()

@@ -1,7 +1,7 @@
 """The commands that work on a server: `push`, `list`, `export` and `tag`, and the answers of `classify --url`."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -29,7 +29,7 @@ from fewsight_service.cli.support import (
 
 if TYPE_CHECKING:
     from fewsight_client import Client, Episode
-    from fewsight_service.api.answers import Answer
+    from fewsight_service.cli.queries import Line
 
 DEFAULT_URL = "http://localhost:8000"
 
@@ -167,9 +167,10 @@ def tag(
             print(f"{tag} is version {client.episode(episode).tag(tag, version).version}.")
 
 
-def answers(episode: "Episode", entries: Sequence[Entry], options: dict[str, Any]) -> Iterator["Answer"]:
+def answers(episode: "Episode", options: dict[str, Any], entries: Iterable[Entry]) -> Iterator["Line"]:
     import fewsight_client
-    from fewsight_service.api.answers import Answer, Failure
+    from fewsight_service.api.answers import Failure
+    from fewsight_service.cli.queries import Line
 
     read: deque[tuple[str, ImageError | None]] = deque()
 
@@ -185,8 +186,8 @@ def answers(episode: "Episode", entries: Sequence[Entry], options: dict[str, Any
     for answer in episode.classify_many(images(), **options):
         name, error = read.popleft()
         if isinstance(answer, fewsight_client.ImageError):
-            yield Answer(
+            yield Line(
                 name=name, error=Failure(code=(error or answer).code, message=(error or answer).message)
             )
         else:
-            yield Answer.model_validate(answer.model_dump() | {"name": name})
+            yield Line.model_validate(answer.model_dump() | {"name": name})

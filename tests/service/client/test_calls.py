@@ -21,6 +21,7 @@ from fewsight_client import (
 from fewsight_client.options import AnswerOptions, EpisodeOptions, QueryOptions
 from tests import drawing
 from tests.service.helpers import png
+from tests.videos import write_video
 from tests.zips import make_zip
 
 
@@ -224,3 +225,17 @@ def test_queries_go_in_parts_that_the_limit_on_scores_allows(api, folder, option
     api._transport.limits.update(max_scores=40, max_classes=20)
     assert len(list(episode.classify_many([png("dots", 1)] * 6, **options))) == 6
     assert sum(request.url.path.endswith("/classify") for request in api.sent) == requests
+
+
+def test_a_video_is_answered_with_its_times_and_its_damage_in_place(api, folder, tmp_path):
+    episode = api.create(folder)
+    stills = [drawing.draw(shape, 9, 48) for shape in ("circle", "cross")]
+    clip = write_video(tmp_path / "a.mkv", [stills[0], *[stills[1]] * 9], rate=1, g="1", crf="10")
+    clip.write_bytes(clip.read_bytes()[: clip.stat().st_size // 2])
+    first, second, *_, last = episode.classify_video(clip, fps=0.5, top_k=1)
+    assert [(each.name, each.time, each.label, len(each.scores)) for each in (first, second)] == [
+        (str(clip), 0, "circle", 1),
+        (str(clip), 2, "cross", 1),
+    ]
+    assert (first.version, first.fingerprint) == (1, api.model().fingerprint)
+    assert (last.code, 2 < last.time < 9) == ("damaged_video", True)

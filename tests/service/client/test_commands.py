@@ -23,4 +23,6 @@ def test_the_commands_for_a_server(service, folder, tmp_path):
     ).splitlines()
     assert lines[1].startswith("photos/bad.png,,")
     assert [line.split(",")[1] for line in lines[2:11]] == ["cross"] * 9
+    assert lines[0].endswith(",decision,version,fingerprint")
+    assert lines[2].endswith(f",1,{service.client.get('/model').json()['fingerprint']}")
     assert "episode_not_found" in run("classify", "photos", "--episode", "other", status=2)
