@@ -90,12 +90,13 @@ def test_a_holdout_of_frames_is_measured_without_its_leaks(classifier):
 def test_the_finder_is_the_same_each_time_and_exports():
     generator = torch.Generator().manual_seed(0)
     tokens = torch.randint(-127, 127, (2, 4, 5, 2, 8), generator=generator, dtype=torch.int8)
+    cells = torch.randint(256, (3, 16, 20), generator=generator, dtype=torch.uint8)
     first, second = (
-        train_finder([MarkedTokens(tokens, as_tensor([(0.2, 0.2, 0.7, 0.8)]))]) for _ in range(2)
+        train_finder([MarkedTokens(tokens, cells, as_tensor([(0.2, 0.2, 0.7, 0.8)]))]) for _ in range(2)
     )
     assert first.to_bytes() == second.to_bytes()
-    exported = torch.export.export(first, (tokens[0],)).module()
-    torch.testing.assert_close(exported(tokens[1]), first(tokens[1]))
+    exported = torch.export.export(first, (tokens[0], cells)).module()
+    torch.testing.assert_close(exported(tokens[1], cells), first(tokens[1], cells))
 
 
 def test_exports_keep_the_frames(tiny, tmp_path):

@@ -88,6 +88,7 @@ class FrameTokens(NamedTuple):
     """A support frame's patch tokens, from which its objects are learned."""
 
     tokens: Tensor  # [view, row, column, depth, channel], int8: of the frame, and of its mirror image
+    cells: Tensor  # [3, row, column], uint8: its colours, more finely
     pixels: int  # of the picture that they were read from
 
 

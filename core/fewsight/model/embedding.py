@@ -189,13 +189,13 @@ class Embedder:
 
         def of(place: int) -> FrameTokens:
             def compute() -> Tensors:
-                tokens, pixels = scan_frame(
+                tokens, cells, pixels = scan_frame(
                     self._encoder, self._decoder.as_stored(images[place].picture, FRAME)
                 )
-                return {"tokens": tokens, "pixels": torch.tensor(pixels)}
+                return {"tokens": tokens, "cells": cells, "pixels": torch.tensor(pixels)}
 
-            kept = self._cache.through(f"{digest_of(images[place].picture)}-frame", compute)
-            return FrameTokens(kept["tokens"], int(kept["pixels"]))
+            kept = self._cache.through(f"{digest_of(images[place].picture)}-scanned", compute)
+            return FrameTokens(kept["tokens"], kept["cells"], int(kept["pixels"]))
 
         with ThreadPoolExecutor(self._encoder.streams) as pool:
             return dict(zip(places, pool.map(of, places), strict=True))

@@ -32,12 +32,16 @@ def unpack_scan(blob: bytes) -> dict[str, Tensor]:
 
 
 def pack_frame(scanned: FrameTokens) -> dict[str, bytes]:
-    return {"tokens": _save(tensor=scanned.tokens, pixels=torch.tensor([scanned.pixels]))}
+    return {
+        "tokens": _save(tensor=scanned.tokens, cells=scanned.cells, pixels=torch.tensor([scanned.pixels]))
+    }
 
 
 def frame(blob: bytes) -> FrameTokens:
     parts = load(blob)
-    return FrameTokens(torch.from_numpy(parts["tensor"]), int(parts["pixels"][0]))
+    return FrameTokens(
+        torch.from_numpy(parts["tensor"]), torch.from_numpy(parts["cells"]), int(parts["pixels"][0])
+    )
 
 
 def embeddings_and_hashes(blobs: Sequence[bytes]) -> tuple[Tensor, Tensor]:

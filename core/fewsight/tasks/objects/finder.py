@@ -1,4 +1,4 @@
-"""The finder: a small convolutional head on a frame's patch tokens, which learns one episode's objects from nothing.
+"""The finder: a small convolutional head on a frame's patch tokens and colours, which learns one episode's objects.
 
 As in FCOS (Tian et al. 2019), each patch proposes one box. Its score is learned as the box's quality, as in GFL
 (Li et al. 2020), and the proposals that agree vote on the box that is kept (Gidaris and Komodakis 2015).
@@ -18,7 +18,12 @@ from fewsight.tasks.objects.boxes import iou, mirrored
 DILATIONS = (1, 1, 2, 4, 1)
 """Of the residual blocks. All but the first and the last work at half the resolution, to see far for little."""
 
-_SAME_OBJECT, _VOTES_FROM = 0.5, 0.6  # overlaps
+CELLS = 4
+"""Along a patch's side. Their colours place an edge, or a small object, more finely than tokens can."""
+
+_CHROMA, _LEAST_CONTRAST = 3.0, 0.03
+_SAME_OBJECT, _VOTES_FROM = 0.5, 0.55  # overlaps
+_SOFTNESS = 0.4  # of the penalty on a box that overlaps a likelier one
 _MIRRORS = ((), (0,), (1,), (0, 1))
 _SUPPRESSION_ROUNDS = 6
 _LARGEST_LOG_RATIO = 5.0
@@ -33,19 +38,22 @@ class Proposals(NamedTuple):
 @dataclass(eq=False)
 class Head(Fitted):
     stem: Tensor  # [width, channel, 1, 1]
+    edges: Tensor  # [edge, 3, 4, 4]: these two each halve the colours' resolution
+    of_edges: Tensor  # [width, edge, 4, 4]
     blocks: Tensor  # [block, width, width, 3, 3]
     biases: Tensor  # [1 + block, width]
     out: Tensor  # [5, width, 1, 1]: the quality, the offset of the centre, and the sides' logarithms
     out_bias: Tensor  # [5]
     usual_side: Tensor  # []: of the support's boxes, in patches
 
-    def forward(self, maps: Tensor) -> Proposals:  # [frame, channel, row, column]
+    def forward(self, maps: Tensor, colours: Tensor) -> Proposals:  # [frame, channel, row, column]
         def block(number: int, x: Tensor) -> Tensor:
             reach = DILATIONS[number]
             return x + F.conv2d(x, self.blocks[number], self.biases[1 + number], 1, reach, reach).relu()
 
         rows, columns = maps.shape[2:]
-        fine = block(0, F.conv2d(maps, self.stem, self.biases[0]))
+        detail = F.conv2d(F.conv2d(colours, self.edges, None, 2, 1).relu(), self.of_edges, None, 2, 1)
+        fine = block(0, F.conv2d(maps, self.stem, self.biases[0]) + detail)
         coarse = F.avg_pool2d(fine, 2, ceil_mode=True)
         for number in range(1, len(DILATIONS) - 1):
             coarse = block(number, coarse)
@@ -72,13 +80,14 @@ class Finder(Fitted):
     basis: Basis
     head: Head
 
-    def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, tokens: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
         """Give a frame's boxes [patch, 4], in fractions, and the chance [patch] that each is an object.
 
         The likeliest come first. One that repeats a likelier box has a chance of 0.
         """
-        maps = self.basis(tokens)
-        upright, across = self._from_four_sides(maps), self._from_four_sides(maps.mT).transpose(0, 1)
+        maps, colours = self.basis(tokens), standardised(cells)
+        upright = self._from_four_sides(maps, colours)
+        across = self._from_four_sides(maps.mT, colours.mT).transpose(0, 1)
         proposals = ((upright + across[..., [1, 0, 3, 2, 4]]) / 2).flatten(0, 1)
         logits, order = proposals[:, 4].sort(descending=True, stable=True)
         boxes = proposals[order, :4].clamp(0, 1)
@@ -86,12 +95,17 @@ class Finder(Fitted):
         votes = (overlaps > _VOTES_FROM) * logits.sigmoid()
         voted = votes @ boxes / votes.sum(1, keepdim=True).clamp_min(1e-30)
         is_kept = _survivors(overlaps) & (overlaps.diagonal() > 0)  # a box outside the frame has no area left
-        return voted.clamp(0, 1), is_kept * (_STEEPNESS * (logits - _EVEN_ODDS)).sigmoid()
+        crowding = (overlaps * is_kept[:, None]).triu(1).amax(0)
+        quality = logits.sigmoid() * (-crowding.square() / _SOFTNESS).exp()  # Soft-NMS (Bodla et al. 2017)
+        chances = is_kept * (_STEEPNESS * (quality.logit() - _EVEN_ODDS)).sigmoid()
+        chances, order = chances.sort(descending=True, stable=True)
+        return voted[order].clamp(0, 1), chances
 
-    def _from_four_sides(self, maps: Tensor) -> Tensor:  # [row, column, 5]: a box in fractions, and its logit
+    def _from_four_sides(self, maps: Tensor, colours: Tensor) -> Tensor:  # [row, column, box and logit]
         """Average the head over the map's mirror images, on all of which it was trained."""
         rows, columns = maps.shape[2:]
-        logits, boxes = self.head(torch.cat([maps.flip([3 - axis for axis in axes]) for axes in _MIRRORS]))
+        flips = [[3 - axis for axis in axes] for axes in _MIRRORS]
+        logits, boxes = self.head(*(torch.cat(list(map(each.flip, flips))) for each in (maps, colours)))
         views = []
         for axes, its_logits, its_boxes in zip(_MIRRORS, logits, boxes, strict=True):
             restored = reduce(mirrored, axes, its_boxes / boxes.new_tensor([columns, rows] * 2))
@@ -102,6 +116,14 @@ class Finder(Fitted):
 
 def unit(tokens: Tensor) -> Tensor:  # [..., depth, channel] -> [..., depth × channel]
     return F.normalize(tokens.float(), dim=-1).flatten(-2)
+
+
+def standardised(cells: Tensor) -> Tensor:  # [3, row, column], uint8 -> [1, 3, row, column]
+    """Take out the frame's mean colour and its contrast, which follow the light."""
+    colours = cells[None] / 255
+    colours = colours - colours.mean((2, 3), keepdim=True)
+    colours = colours.mean(1, keepdim=True).expand_as(colours).lerp(colours, _CHROMA)
+    return colours / (colours.square().mean().sqrt() + _LEAST_CONTRAST)
 
 
 def patch_centres(rows: int, columns: int) -> Tensor:  # [patch, 2]: x and y

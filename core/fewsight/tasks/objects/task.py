@@ -22,7 +22,7 @@ from fewsight.results import Box, Options
 from fewsight.tasks.base import FittedTask, Found, ObjectFinder, TaskFit, WholeImageFit
 from fewsight.tasks.classify.task import Classification
 from fewsight.tasks.objects.boxes import as_tensor
-from fewsight.tasks.objects.finder import Finder
+from fewsight.tasks.objects.finder import CELLS, Finder
 from fewsight.tasks.objects.training import MarkedTokens, train_finder
 
 PATCHES = 784
@@ -74,7 +74,9 @@ class Objects(Classification):
     def completed(self, fitted: FittedTask) -> FittedTask:
         frames = [
             MarkedTokens(
-                scan.tokens.cpu(), as_tensor(sorted(e.box for e in self.marked.frames[place].objects))
+                scan.tokens.cpu(),
+                scan.cells,
+                as_tensor(sorted(e.box for e in self.marked.frames[place].objects)),
             )
             for place, scan in self.frames.items()
         ]
@@ -104,7 +106,8 @@ class FittedObjects(ObjectFinder):
 
     @inference()
     def find(self, frame: Image.Image, tokens: Tensor, options: Options) -> Found:
-        boxes, scores = self.boxes(tokens.to(self.logit_scale.device))
+        device = self.logit_scale.device
+        boxes, scores = self.boxes(tokens.to(device), _cells(frame, tokens).to(device))
         if (count := int((scores >= max(options.min_score, Options.min_score)).sum())) > options.max_objects:
             raise ImageError(
                 "too_many_objects", f"The frame has {count:,} objects; the limit is {options.max_objects:,}."
@@ -121,9 +124,15 @@ class FittedObjects(ObjectFinder):
 def scan_frame(encoder: Encoder, frame: Image.Image) -> FrameTokens:
     """Of a support frame's picture."""
     views = frame, frame.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
-    return FrameTokens(torch.stack([_tokens(encoder, view) for view in views]), frame.width * frame.height)
+    tokens = torch.stack([_tokens(encoder, view) for view in views])
+    return FrameTokens(tokens, _cells(frame, tokens[0]), frame.width * frame.height)
 
 
 def _tokens(encoder: Encoder, frame: Image.Image) -> Tensor:
     pixels = resized(frame, encoder.frame(frame.size, PATCHES))
     return encoder.scan(np.ascontiguousarray(pixels), whole=False)[0]
+
+
+def _cells(frame: Image.Image, tokens: Tensor) -> Tensor:
+    size = CELLS * tokens.shape[1], CELLS * tokens.shape[0]
+    return torch.tensor(np.asarray(frame.resize(size, Image.Resampling.BOX))).permute(2, 0, 1).contiguous()

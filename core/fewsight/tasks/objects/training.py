@@ -13,15 +13,26 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.optim.adamw import adamw
 
 from fewsight.tasks.objects.boxes import centres, distance_iou, iou, mirrored, sides
-from fewsight.tasks.objects.finder import DILATIONS, Basis, Finder, Head, Proposals, patch_centres, unit
+from fewsight.tasks.objects.finder import (
+    CELLS,
+    DILATIONS,
+    Basis,
+    Finder,
+    Head,
+    Proposals,
+    patch_centres,
+    standardised,
+    unit,
+)
 
 _SEED = 0
 _CHANNELS, _TOKENS_FOR_A_BASIS, _WHITENING = 128, 8000, 0.25
-_WIDTH = 40
+_WIDTH, _EDGES = 36, 12
 _STEPS, _WARM_UP, _BATCH, _RATE, _DECAY = 300, 20, 4, 5e-3, 0.05
 _WINDOW = 28  # patches a side
 _ZOOM, _STRETCH = 0.3, 0.15  # at most, as logarithms
-_DROPOUT = 0.1
+_DROPOUT = 0.15
+_CONTRAST, _TINT = 0.3, 0.15  # the deviations of their logarithms
 _LEAST_VISIBLE = 0.3  # of a box that the window cuts
 _SPREAD = 0.17  # the deviation of a box's heat, as a share of its side
 _BOX_WEIGHT = 2.0
@@ -34,11 +45,13 @@ class MarkedTokens(NamedTuple):
     """A frame of the support."""
 
     tokens: Tensor  # [view, row, column, depth, channel], int8: of the frame, and of its mirror image
+    cells: Tensor  # [3, row, column], uint8
     boxes: Tensor  # [box, 4], in fractions
 
 
 class _Sample(NamedTuple):
     maps: Tensor  # [1, channel, row, column]
+    colours: Tensor  # [1, 3, row, column], at `CELLS` times the resolution
     boxes: Tensor  # [box, 4]
 
 
@@ -47,9 +60,12 @@ def train_finder(frames: Sequence[MarkedTokens]) -> Finder:
     with _on_one_thread(), torch.inference_mode(False), torch.enable_grad():
         basis = _basis([frame.tokens for frame in frames])
         samples = [
-            _Sample(basis(tokens), marks)
-            for views, boxes in frames
-            for tokens, marks in zip(views, (boxes, mirrored(boxes, 0)), strict=True)
+            sample
+            for (upright, mirror_image), cells, boxes in frames
+            for sample in (
+                _Sample(basis(upright), standardised(cells), boxes),
+                _Sample(basis(mirror_image), standardised(cells.flip(2)), mirrored(boxes, 0)),
+            )
         ]
         return Finder(basis, _trained_head(samples))
 
@@ -85,6 +101,8 @@ def _trained_head(samples: Sequence[_Sample]) -> Head:
     window = min(_WINDOW, max(max(sample.maps.shape[2:]) for sample in samples))
     weights = [
         drawn(_WIDTH, channels, 1, 1),
+        2 * drawn(_EDGES, 3, 4, 4),
+        2 * drawn(_WIDTH, _EDGES, 4, 4),
         drawn(len(DILATIONS), _WIDTH, _WIDTH, 3, 3),
         torch.zeros(1 + len(DILATIONS), _WIDTH),
         torch.zeros(5, _WIDTH, 1, 1),
@@ -95,10 +113,17 @@ def _trained_head(samples: Sequence[_Sample]) -> Head:
     means, squares = ([torch.zeros_like(weight) for weight in weights] for _ in range(2))
     counts = [torch.zeros(()) for _ in weights]
     for step in range(_STEPS):
-        maps, boxes = zip(*(_augmented(rng.choice(samples), window, rng) for _ in range(_BATCH)), strict=True)
+        maps, colours, boxes = zip(
+            *(_augmented(rng.choice(samples), window, rng) for _ in range(_BATCH)), strict=True
+        )
         kept = torch.rand(_BATCH, channels, 1, 1, generator=generator) > _DROPOUT
-        batch = (torch.cat(maps) * (kept / (1 - _DROPOUT))).contiguous(memory_format=torch.channels_last)
-        gradients = torch.autograd.grad(_loss(head(batch), boxes, window), weights)
+        contrast, tint = (torch.randn(_BATCH, count, 1, 1, generator=generator) for count in (1, 3))
+        batch = (
+            torch.cat(maps) * (kept / (1 - _DROPOUT)),
+            torch.cat(colours) * (_CONTRAST * contrast + _TINT * tint).exp(),
+        )
+        proposals = head(*(each.contiguous(memory_format=torch.channels_last) for each in batch))
+        gradients = torch.autograd.grad(_loss(proposals, boxes, window), weights)
         clip = 1 / torch.nn.utils.get_total_norm(gradients).clamp_min(1)
         rate = _RATE * min((step + 1) / _WARM_UP, 1 - step / _STEPS)
         with torch.no_grad():  # the function, since making an `Optimizer` imports the compiler
@@ -118,21 +143,24 @@ def _in_patches(sample: _Sample) -> Tensor:
 
 def _augmented(sample: _Sample, window: int, rng: random.Random) -> _Sample:
     """Zoom, turn and shift the map of tokens itself, which costs no pass of the encoder. Boxes come in patches."""
-    maps, boxes = sample
+    maps, colours, boxes = sample
     zoom, stretch = (math.exp(rng.uniform(-most, most)) for most in (_ZOOM, _STRETCH))
     size = max(1, round(maps.shape[2] * zoom * stretch)), max(1, round(maps.shape[3] * zoom / stretch))
     maps = F.interpolate(maps, size, mode="bilinear")
+    colours = F.interpolate(colours, (CELLS * size[0], CELLS * size[1]), mode="bilinear")
     for axis in (0, 1):
         if rng.random() < 0.5:
-            maps, boxes = maps.flip(3 - axis), mirrored(boxes, axis)
+            maps, colours, boxes = maps.flip(3 - axis), colours.flip(3 - axis), mirrored(boxes, axis)
     if rng.random() < 0.5:
-        maps, boxes = maps.mT, boxes[:, [1, 0, 3, 2]]
+        maps, colours, boxes = maps.mT, colours.mT, boxes[:, [1, 0, 3, 2]]
     spare_y, spare_x = (window - length for length in maps.shape[2:])
     x, y = (rng.randint(min(0, spare), max(0, spare)) for spare in (spare_x, spare_y))
-    boxes = _in_patches(_Sample(maps, boxes)) + torch.tensor([x, y] * 2)
-    visible = boxes.clamp(0, window)
+    boxes = _in_patches(_Sample(maps, colours, boxes)) + torch.tensor([x, y] * 2)
+    visible, margins = boxes.clamp(0, window), (x, spare_x - x, y, spare_y - y)
     return _Sample(
-        F.pad(maps, (x, spare_x - x, y, spare_y - y)), visible[iou(visible, boxes) > _LEAST_VISIBLE]
+        F.pad(maps, margins),
+        F.pad(colours, [CELLS * margin for margin in margins]),
+        visible[iou(visible, boxes) > _LEAST_VISIBLE],
     )
 
 
