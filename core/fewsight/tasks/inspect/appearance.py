@@ -17,14 +17,14 @@ from torch import Tensor
 from fewsight.encoder.features import Colours
 from fewsight.nn.fitted import Fitted
 from fewsight.tasks.inspect.normality import blemish, peak
-from fewsight.tasks.inspect.registration import correlate, misfit, register, warp
+from fewsight.tasks.inspect.registration import correlate, misfit, register, turns_of, warp
 
 _MOST_GAIN = 1.5  # between two images, each of which may have a fifth more or less light
 _TURNED = 6  # templates, the likest in shape and in colours
 _COMPARED = 4  # the likest of those once they are turned: two sound ones, should two be misfiled
 _ANOTHER_PART = 0.5  # the mismatch from which an image is no template turned, however well they correlate
 _REACH = 1  # cells by which an edge may be out of place
-_PALETTE = 32
+_PALETTE, _VIVIDNESS = 32, 1
 
 
 class Comparison(NamedTuple):
@@ -32,7 +32,7 @@ class Comparison(NamedTuple):
 
     mismatch: Tensor  # [row, column]: with the template that fits best
     blemish: Tensor  # []: the same, unless only one template shares a small mark
-    turn: Tensor  # []: the factor by which the templates fit worse if they may not turn
+    turn: Tensor  # []: the factor by which the templates fit worse if they may barely turn
     foreign: Tensor  # [row, column]: to the nearest colour of any palette
     lacking: Tensor  # []: from the likest palette's farthest colour
 
@@ -48,21 +48,21 @@ class Appearance(Fitted):
         levels = torch.stack([image.levels for image in images]).nanmedian(0).values
         usual, size = None if levels.isnan().any() else levels, images[0].cells.shape[1:]
         templates = torch.stack([_exposed(image, usual, size) for image in images])
-        return cls(usual, templates.half(), _farthest(F.avg_pool2d(templates, 2).flatten(2).mT))
+        return cls(usual, templates.half(), _farthest(_vivid(templates).flatten(2).mT))
 
     def only(self, images: Tensor) -> Self:
         return type(self)(self.levels, self.templates[images], self.palettes[images])
 
     def forward(self, image: Colours) -> Comparison:
         cells, templates = _exposed(image, self.levels, self.templates.shape[2:]), self.templates.float()
-        blocks = F.avg_pool2d(cells, 2)
+        blocks = _vivid(cells)
         apart = _apart_in_any_light(self.palettes, blocks.flatten(1))
         lacking = apart.amin(2).amax(1)  # [template]
 
-        small, target = F.avg_pool2d(templates, 4), F.avg_pool2d(cells, 4)
-        unturned = correlate(small, target[None]).amax((1, 2, 3))
+        small, turns = F.avg_pool2d(templates, 4), turns_of(F.avg_pool2d(cells, 4))
+        unturned = correlate(small, turns[[-1, 0, 1]]).amax((1, 2, 3))
         tried = (unturned - lacking).topk(min(_TURNED, len(templates))).indices
-        correlation, transforms = register(small[tried], target)
+        correlation, transforms = register(small[tried], turns)
         likest = (correlation - lacking[tried]).topk(min(_COMPARED, len(templates))).indices
         laid = warp(templates[tried[likest]], transforms[likest])
         mismatches = F.max_pool2d(_mismatch(cells[None], self._lit(laid, cells)), 2)
@@ -82,6 +82,12 @@ class Appearance(Fitted):
         gain = cells.mean() / templates.mean((1, 2, 3), keepdim=True).clamp_min(1e-3)
         lit = templates * gain.clamp(1 / _MOST_GAIN, _MOST_GAIN)
         return lit.clamp_max(1) if self.levels is None else lit
+
+
+def _vivid(cells: Tensor) -> Tensor:  # [..., 3, row / 2, column / 2]
+    """Give blocks' colours with their hues set further apart, since shade and edges vary brightness more."""
+    blocks = F.avg_pool2d(cells, 2)
+    return blocks + _VIVIDNESS * (blocks - blocks.mean(-3, keepdim=True))
 
 
 def _apart_in_any_light(palettes: Tensor, colours: Tensor) -> Tensor:  # [3, cell] -> [template, colour, cell]

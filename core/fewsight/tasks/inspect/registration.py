@@ -21,15 +21,19 @@ class Registration(NamedTuple):
     )
 
 
-def register(pictures: Tensor, target: Tensor) -> Registration:
-    """Register `pictures` [picture, channel, row, column] to `target` [channel, row, column], whose cells are square.
+def turns_of(target: Tensor) -> Tensor:  # [channel, row, column] -> [turn, channel, row, column]
+    """Turn a picture, whose cells are square, all the way round in steps. The first is as it lies."""
+    turns = _rotations(-_angles(target), target.shape[2] / target.shape[1])
+    return warp(target.expand(_TURNS, -1, -1, -1), F.pad(turns, (0, 1)))
+
+
+def register(pictures: Tensor, turns: Tensor) -> Registration:
+    """Register `pictures` [picture, channel, row, column] to a target, given as its `turns`.
 
     Every turn and every shift is tried, and the best is refined between its neighbours.
     """
-    rows, columns = target.shape[1:]
-    angles = torch.arange(_TURNS, device=target.device) * (2 * math.pi / _TURNS)
-    turns = F.pad(_rotations(-angles, columns / rows), (0, 1))
-    correlations = correlate(pictures, warp(target.expand(_TURNS, -1, -1, -1), turns))
+    (rows, columns), angles = turns.shape[2:], _angles(turns)
+    correlations = correlate(pictures, turns)
     correlations -= misfit(correlations) * _TURN_PENALTY * (1 - angles.cos())[:, None, None]
     best, place = _summit(correlations)
     shift = (2 * place[:, 1:].flip(1) + 1) % 2 - 1
@@ -51,6 +55,10 @@ def misfit(correlation: Tensor) -> Tensor:
 def warp(pictures: Tensor, transform: Tensor) -> Tensor:
     grid = F.affine_grid(transform, list(pictures.shape), align_corners=False)
     return F.grid_sample(pictures, grid, padding_mode="border", align_corners=False)
+
+
+def _angles(like: Tensor) -> Tensor:  # [turn]
+    return torch.arange(_TURNS, device=like.device) * (2 * math.pi / _TURNS)
 
 
 def _rotations(angles: Tensor, aspect: float) -> Tensor:  # [angle, 2, 2]
