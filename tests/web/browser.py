@@ -9,10 +9,16 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from tests.programs import program
-from tests.servers import Service
+from tests.servers import Service, wait_until
 
 PATIENCE = 120_000  # milliseconds; only a failing test waits this long
-_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+_FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--use-fake-device-for-media-stream",
+]
 OTHER_HOST = "workshop.test"  # reaches loopback, but is no secure context
 
 
@@ -36,6 +42,31 @@ def drop(target, *paths):
         session.send(
             "Input.dispatchDragEvent", {"type": step, "x": box["x"] + 20, "y": box["y"] + 20, "data": data}
         )
+
+
+def hold_parts(page, passing=1):
+    """Lets the first parts through, and holds the others. Gives them all."""
+    parts = []
+
+    def hold(route):
+        is_part = route.request.method == "POST"
+        parts.extend([route] * is_part)
+        if not is_part or len(parts) <= passing:
+            route.continue_()
+
+    page.route("**/uploads/*", hold)
+    return parts
+
+
+def until(page, condition):
+    """Playwright calls a route's handler only while it is itself called."""
+    wait_until(lambda: page.wait_for_timeout(1) or condition())
+
+
+def lose_the_answer(route):
+    """Playwright can't pass on a body that the page made as a Blob, so this is for requests that have none."""
+    route.fetch()
+    route.abort()
 
 
 def try_example(page, name="Try an example", answers=5):

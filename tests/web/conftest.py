@@ -24,17 +24,27 @@ def keyed(browser, tmp_path_factory):
     """Two tenants, a tiny model for tests that need many images, and room for few scores."""
     folder = tmp_path_factory.mktemp("keyed")
     with Service(
-        folder, checkpoint=write_checkpoint(folder / "tiny"), api_keys="acme:secret,zeta:other", max_scores=35
+        folder,
+        checkpoint=write_checkpoint(folder / "tiny"),
+        api_keys="acme:secret,acme:spare,zeta:other",
+        max_scores=35,
     ) as service:
         service.client.headers["Authorization"] = "Bearer secret"
         yield service
 
 
 @pytest.fixture
-def new_page(browser):
+def device():
+    return {}
+
+
+@pytest.fixture
+def new_page(browser, device):
     """A script error, a breach of the CSP or a request to another host fails the test."""
     faults = []
-    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
+    with browser.new_context(
+        permissions=["clipboard-read", "clipboard-write", "camera"], **device
+    ) as context:
         context.set_default_timeout(PATIENCE)
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error))

@@ -22,7 +22,7 @@ def zone(page, panel):
 
 
 def answer_dialog(page, text):
-    page.locator("dialog input").last.fill(text)
+    page.locator("dialog .field input").last.fill(text)
     page.keyboard.press("Enter")
 
 
@@ -43,6 +43,24 @@ def settled(page, text):
     """Waits for the heading's counts, and for the upload's end."""
     expect(page.locator(".heading")).to_contain_text(text)
     expect(page.locator(".upload")).to_have_count(0)
+
+
+def add(page, service, route, files):
+    """As another user would, after which the page comes back into view."""
+    service.client.post(f"{path_of(page)}/{route}", files=files).raise_for_status()
+    with page.expect_response(f"**{path_of(page)}"):
+        page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+
+def offered(page):
+    """The name of the image to label, once its picture is there."""
+    expect(page.locator(".offer:not([aria-busy]) img")).to_be_visible()
+    return page.locator(".offer .name").text_content()
+
+
+def key(page, pressed):
+    offered(page)
+    page.keyboard.press(pressed)
 
 
 def shapes(names=("circle", "cross"), seeds=range(2)):

@@ -15,6 +15,8 @@ from tests.zips import make_zip
 _QUIET = {
     "network.dns.localDomains": OTHER_HOST,
     "network.proxy.type": 0,
+    "media.navigator.streams.fake": True,
+    "media.navigator.permission.disabled": True,
     "dom.security.https_first": False,
     "datareporting.healthreport.uploadEnabled": False,
     "toolkit.telemetry.enabled": False,
@@ -99,9 +101,15 @@ def test_the_whole_job(firefox, keyed, tmp_path):
     firefox.find(".class h3", "Größe")
 
     firefox.press(".tabs a", "Label")
-    firefox.find(".offer", "stray.png")
+    firefox.find(".offer:not([aria-busy])", "stray.png")
+    firefox.type("2", "u")
+    firefox.find(".dock", "Added q.png")
+    firefox.find(".offer:not([aria-busy])", "stray.png")
     firefox.type("1")
+    firefox.find(".dock", "Moved stray.png to circle")
     firefox.find(".heading", "8 examples")
+    firefox.press(".tabs a", "Camera")
+    firefox.find(".warning", "only over HTTPS")
 
     firefox.press(".tabs a", "Examples")
     firefox.press("option", "circle")
@@ -111,6 +119,7 @@ def test_the_whole_job(firefox, keyed, tmp_path):
     ActionChains(firefox).drag_and_drop_by_offset(firefox.find(".marks"), 60, 40).perform()
     firefox.press("dialog button", "Save the boxes")
     firefox.find(".dock", "Marked cross0.png")
+    firefox.until(lambda: not firefox.find_elements("css selector", "dialog"))
 
     firefox.press(".tabs a", "Check")
     firefox.drop(*zipped("check.zip", range(10, 14)), panel="Check")
@@ -124,3 +133,12 @@ def test_the_whole_job(firefox, keyed, tmp_path):
     firefox.press(".heading button", "Rename")
     (pasted := firefox.find("dialog input")).send_keys(Keys.CONTROL, "a", "v")
     assert pasted.get_property("value").startswith("curl --fail -H")
+
+    firefox.get(firefox.current_url.replace(OTHER_HOST, "127.0.0.1").replace("/ship", "/camera"))
+    firefox.find("dialog input").send_keys("secret", Keys.ENTER)
+    firefox.press("button", "Start the camera")
+    firefox.find(".layer .heat")
+    ActionChains(firefox).click_and_hold(firefox.find("button.hold", "cross")).perform()
+    firefox.find("p", "frames taken")
+    ActionChains(firefox).release().perform()
+    firefox.until(lambda: "images to cross" in (text := firefox.find(".dock").text) and "Saving" not in text)

@@ -1,4 +1,4 @@
-"""The page as a whole: keys, keyboards, phones and proxies."""
+"""The page as a whole: keys, proxies and the reference."""
 
 import re
 
@@ -7,79 +7,10 @@ from playwright.sync_api import expect
 
 from fewsight import Classifier
 from tests.drawing import png
-from tests.rounding import same
 from tests.service.nginx import Nginx
 from tests.web.browser import drop
-from tests.web.steps import answer_dialog, go, labels, press, region, settled, shapes, stored, write, zone
-from tests.zips import make_zip, read_zip
-
-
-def test_an_episode_is_renamed_listed_exported_imported_and_deleted(page, service, episode, tmp_path):
-    press(page, "Rename")
-    answer_dialog(page, "Formen & 形")
-    expect(page).to_have_title("Formen & 形 · Fewsight")
-    expect(page.get_by_role("button", name="Rename", exact=True)).to_be_focused()
-    page.get_by_role("link", name="Episodes").click()
-    page.get_by_role("link", name="Formen & 形").click()
-
-    with page.expect_download() as download:
-        press(page, "Export")
-    download.value.save_as(exported := tmp_path / "exported.zip")
-    with exported.open("rb") as file:
-        assert [entry.label for entry in read_zip(file).entries] == ["circle", "circle", "cross", "cross"]
-
-    press(page, "Delete")
-    press(page, "Delete episode")
-    expect(page.locator(".start")).to_contain_text("To import an episode")
-    assert service.client.get(f"/episodes/{episode['id']}").status_code == 404
-    drop(page.locator(".drop"), exported)
-    expect(page).to_have_title("Formen & 形 · Fewsight")
-    assert stored(page, service)["classes"] == same(episode["classes"])
-
-
-def test_the_keyboard_alone_moves_and_removes_an_image(page, episode):
-    def tab_to(name):
-        for _ in range(60):
-            page.keyboard.press("Tab")
-            if page.evaluate("document.activeElement.title || document.activeElement.textContent") == name:
-                return page.keyboard.press("Enter")
-        pytest.fail(f"Tab never reaches {name}")
-
-    tab_to("circle0.png")
-    tab_to("Move to…")
-    page.keyboard.type("cross\n")
-    expect(region(page, "cross").get_by_title("circle0.png")).to_be_focused()
-    page.keyboard.press("Enter")
-    tab_to("Remove image")
-    expect(page.locator(".class .tile")).to_have_count(3)
-    page.keyboard.press("Control+z")
-    expect(page.locator(".class .tile")).to_have_count(4)
-
-
-def test_a_phone_shows_one_panel_keeps_its_place_and_never_scrolls_sideways(page, service, episode):
-    path = f"/episodes/{episode['id']}"
-    service.client.post(f"{path}/holdout", files=shapes(seeds=[5])).raise_for_status()
-    service.client.post(f"{path}/pool", files=shapes(seeds=[6])).raise_for_status()
-    service.client.patch(
-        path, json={"name": "n" * 100, "rename_classes": {"circle": "W" * 200}}
-    ).raise_for_status()
-    page.set_viewport_size({"width": 340, "height": 600})
-    page.reload()
-    expect(page.locator(".report .figure")).to_be_visible()
-    page.evaluate("scrollTo(0, 400)")
-    for tab, mark in [
-        ("Classify", ".drop"),
-        ("Label", ".offer img"),
-        ("Check", ".chart"),
-        ("Ship", ".command"),
-    ]:
-        page.get_by_role("link", name=tab).dispatch_event("click")
-        expect(page.locator(f"{mark}:visible").first).to_be_visible()
-        expect(region(page, "Examples")).to_be_hidden()
-        assert page.evaluate("document.documentElement.scrollWidth") <= 340
-    page.get_by_role("link", name="Examples").dispatch_event("click")
-    expect(region(page, "Examples")).to_be_visible()
-    assert page.evaluate("scrollY") == 400
+from tests.web.steps import answer_dialog, go, labels, press, settled, shapes, write, zone
+from tests.zips import make_zip
 
 
 def test_another_key_redraws_everything(page, keyed):
@@ -115,12 +46,6 @@ def test_only_the_thumbnails_in_view_are_fetched(page, keyed):
     assert len(fetched) < 150
     page.get_by_label("Find a class").fill("CLASS 17")
     expect(labels(page)).to_have_text(["class 17"])
-
-
-def test_a_busy_service_is_asked_again(page, episode):
-    page.route("**/report", lambda route: route.fulfill(status=429, headers={"Retry-After": "0.1"}), times=2)
-    page.reload()
-    expect(page.locator(".figure strong")).to_have_text("100%")
 
 
 def test_it_works_under_a_proxys_prefix(page, service, tmp_path):

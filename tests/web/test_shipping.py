@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.drawing import png
@@ -62,7 +63,7 @@ def test_an_episode_is_checked_promised_compared_tagged_and_called(page, service
     page.reload()
     press(page, "Restore version 3")
     press(page, "Restore it with the holdout of production")
-    expect(page.locator(".warning")).to_contain_text("were put back")
+    expect(page.locator(".notices .warning")).to_contain_text("were put back")
     assert stored(page, service)["holdout_count"] == 25
 
 
@@ -83,3 +84,22 @@ def test_the_export_command_is_copied_over_plain_http_and_keeps_the_file_on_fail
             command, shell=True, cwd=tmp_path, env=os.environ | {"FEWSIGHT_API_KEY": key}, capture_output=True
         )
         assert (done.returncode, exported.read_bytes()[: len(start)]) == (status, start)
+
+
+def test_a_model_is_downloaded_and_its_snippet_answers_as_the_service_does(page, keyed, tmp_path):
+    keyed.client.put("/episodes/taken", files=shapes()).raise_for_status()
+    page.goto(f"{keyed.url}/#/episodes/taken/ship")
+    answer_dialog(page, "secret")
+    with page.expect_download() as download:
+        press(page, "Download model.onnx")
+    download.value.save_as(tmp_path / download.value.suggested_filename)
+    write(tmp_path, {"photo.jpg": png("cross", 0)})
+    snippet = region(page, "Take it away").locator("pre").text_content()
+    decision, confidence = subprocess.check_output(
+        [sys.executable, "-c", snippet], cwd=tmp_path, text=True
+    ).split()
+    (served,) = keyed.client.post("/episodes/taken/classify", content=png("cross", 0)).json()["predictions"]
+    assert (decision, float(confidence)) == (
+        str(served["decision"]),
+        pytest.approx(served["confidence"], abs=0.02),
+    )

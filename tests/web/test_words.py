@@ -1,20 +1,31 @@
-"""The page, on an episode whose classes have words and no images."""
+"""The page, on an episode whose classes have words."""
 
 from playwright.sync_api import expect
 
 from tests.drawing import png
 from tests.web.browser import drop
-from tests.web.steps import answer_dialog, labels, press, region, write, zone
+from tests.web.steps import answer_dialog, labels, press, region, stored, write, zone
 
 
-def test_a_class_without_images_is_shown_answered_and_taught(new_page, service, tmp_path):
-    page, body = new_page, {"descriptions": {"circle": "a black circle", "stripes": "horizontal stripes"}}
-    page.goto(f"{service.url}/#{service.client.post('/episodes', json=body).headers['location']}")
+def test_an_episode_starts_from_names_and_is_described_answered_and_taught(page, service, tmp_path):
+    press(page, "Start from names")
+    page.locator("textarea").fill("circle: a black circle\r\n\n stripes \n")
+    press(page, "Start")
     expect(labels(page)).to_have_text(["circle", "stripes"])
-    expect(region(page, "circle")).to_contain_text("0 images")
+    expect(region(page, "circle")).to_contain_text("a black circle")
+    expect(page.locator(".going-by")).to_have_text("It goes by your words (100%).")
+    page.get_by_label("Use the class names as words").click()
+    expect(page.locator("dialog")).to_contain_text("would go: stripes")
+    press(page, "Cancel")
+    expect(page.get_by_label("Use the class names as words")).to_be_checked()
+    press(page, "Describe stripes")
+    answer_dialog(page, "horizontal stripes")
+    expect(region(page, "stripes")).to_contain_text("horizontal stripes")
+
     drop(zone(page, "Classify"), *write(tmp_path, {"q.png": png("stripes")}))
     expect(page.locator(".answer .scores li").first).to_contain_text("stripes")
     expect(page.locator(".answer .evidence")).to_have_count(0)
     press(page, "Correct it: q.png")
     answer_dialog(page, "circle")
     expect(region(page, "circle").get_by_title("q.png")).to_be_visible()
+    assert stored(page, service)["name"] == "circle, stripes"

@@ -1,14 +1,3 @@
-"""These tests need no good answers, so they run on the tiny model."""
+from tests.web.tiny import new_page, service
 
-import pytest
-
-
-@pytest.fixture
-def service(keyed):
-    return keyed
-
-
-@pytest.fixture
-def new_page(new_page):
-    new_page.add_init_script("sessionStorage.setItem('fewsight.key', 'secret')")
-    return new_page
+__all__ = ["new_page", "service"]

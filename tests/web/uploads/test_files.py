@@ -114,6 +114,9 @@ def test_loose_images_wait_for_a_usable_name_and_one_class_has_no_accuracy(page,
     expect(page.get_by_role("alert")).to_contain_text("cut.zip: The zip is damaged or cut short")
     press(page.get_by_role("alert"), "Dismiss")
     expect(page.get_by_role("alert")).to_have_count(0)
+    drop(region(page, "ring"), tmp_path / "cut.zip", *write(tmp_path, {"beside.png": png("ring", 2)}))
+    expect(region(page, "ring").locator(".tile")).to_have_count(3)
+    expect(page.locator(".warning")).to_contain_text("cut.zip was left out. The zip is damaged")
 
 
 def test_a_label_file_and_splits_are_read(page, service, tmp_path):
@@ -131,20 +134,15 @@ def test_a_label_file_and_splits_are_read(page, service, tmp_path):
     assert (episode["holdout_count"], episode["version"]) == (2, 1)
 
 
-def test_class_folders_on_a_class_are_asked_about(page, episode, tmp_path):
-    folder = write_classes(tmp_path / "more", ("ring", "dots"), count=1)
-    drop(region(page, "cross"), folder / "ring/0.png")
-    expect(region(page, "cross").locator(".tile")).to_have_count(3)
-    drop(region(page, "circle"), folder)
-    press(page, "Keep the folders as classes")
-    expect(labels(page)).to_have_text(["circle", "cross", "dots", "ring"])
-    press(page, "Undo")
-    expect(labels(page)).to_have_text(["circle", "cross"])
-    expect(region(page, "cross").locator(".tile")).to_have_count(3)
-
-
-def test_an_inspections_data_set_sets_the_normal_class(page, service, tmp_path):
+def test_a_normal_class_comes_from_the_data_set_or_is_asked_for(page, service, tmp_path):
     write(tmp_path, {path: data for path, data in mvtec().items() if "mask" not in path})
     drop(page.locator(".drop"), tmp_path / "plate")
     expect(page.get_by_label("Normal class")).to_have_value("good")
     assert stored(page, service)["holdout_count"] == 2
+
+    page.get_by_role("link", name="Episodes").click()
+    page.get_by_label("Find defects").check()
+    drop(page.locator(".drop"), write_classes(tmp_path / "seals", ("ring", "dots"), count=1))
+    press(page.get_by_role("dialog", name="Which class has no defects?"), "ring")
+    expect(page.get_by_label("Normal class")).to_have_value("ring")
+    assert stored(page, service)["version"] == 1

@@ -6,37 +6,11 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.drawing import png, write_classes
-from tests.servers import wait_until
-from tests.web.browser import drop
-from tests.web.steps import answer_dialog, labels, press, region, settled, stored, write, zone
+from tests.web.browser import drop, hold_parts, lose_the_answer, until
+from tests.web.steps import answer_dialog, labels, press, settled, stored, write, zone
 from tests.zips import make_zip
 
 COMMIT = re.compile(r"[?&]upload=")
-
-
-def hold_parts(page, passing=1):
-    """Lets the first parts through, and holds the others. Gives them all."""
-    parts = []
-
-    def hold(route):
-        is_part = route.request.method == "POST"
-        parts.extend([route] * is_part)
-        if not is_part or len(parts) <= passing:
-            route.continue_()
-
-    page.route("**/uploads/*", hold)
-    return parts
-
-
-def until(page, condition):
-    """Playwright calls a route's handler only while it is itself called."""
-    wait_until(lambda: page.wait_for_timeout(1) or condition())
-
-
-def lose_the_answer(route):
-    """Playwright can't pass on a body that the page made as a Blob, so this is for requests that have none."""
-    route.fetch()
-    route.abort()
 
 
 def test_a_reload_resumes_an_upload_into_the_class_that_was_named(page, service, tmp_path):
@@ -118,17 +92,3 @@ def test_an_upload_that_is_stopped_leaves_nothing(page, service, episode, tmp_pa
     expect(page.locator(".upload")).to_have_count(0)
     assert service.client.get(layout).json()["code"] == "upload_not_found"
     assert stored(page, service)["version"] == 1
-
-
-def test_a_change_and_its_undo_are_made_once_however_often_they_are_sent(page, service, episode):
-    page.route("**/support?label=*", lose_the_answer, times=1)
-    press(page, "Remove cross")
-    press(page, "Remove class")
-    expect(page.locator(".dock")).to_contain_text("Removed cross")
-
-    page.route("**/restore", lose_the_answer, times=3)
-    press(page, "Undo")
-    expect(page.get_by_role("alert")).to_contain_text("can't be reached")
-    press(page, "Undo")
-    expect(region(page, "cross").locator(".tile")).to_have_count(2)
-    assert stored(page, service)["version"] == 3

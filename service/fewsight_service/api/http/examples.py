@@ -35,6 +35,8 @@ _A_JOB = _id_from(_curl("/support", "-H 'Prefer: respond-async'", f"-F nut={_NUT
 _A_MODEL = [
     _id_from(_curl("/export?format=onnx", "-H 'Prefer: respond-async'"), "JOB_ID", "job"),
     f"""while curl -fsS {_URL}/jobs/$JOB_ID" | grep -q '"running"'; do sleep 1; done""",
+    _of_the_service("/jobs/$JOB_ID/file", "-o", "model.onnx"),
+    _of_the_service("/jobs/$JOB_ID/file", "-X DELETE"),
 ]
 _TAG = _json("PUT", "/tags/production", '{"version": 1}')
 _OPEN = _of_the_service(
@@ -62,8 +64,8 @@ EXAMPLES = {
     "update_class": [_json("PATCH", "/classes?label=gear", '{"metadata": {"sku": "G-12"}}')],
     "delete_episode": [_curl("", "-X DELETE")],
     "export_episode": [_curl("/export", "-o", "parts.zip")],
-    "get_exported_model": [*_A_MODEL, _of_the_service("/jobs/$JOB_ID/file", "-o", "model.onnx")],
-    "discard_exported_model": [*_A_MODEL, _of_the_service("/jobs/$JOB_ID/file", "-X DELETE")],
+    "get_exported_model": _A_MODEL,
+    "discard_exported_model": _A_MODEL,
     "classify": [_curl("/classify?top_k=2", f"-F query={_GEAR}")],
     "embed": [_of_the_service("/embeddings", f"-F image={_GEAR}")],
     "add_support": [_curl("/support?label=hex+nut&filename=nut.png", f"--data-binary {_NUT}")],

@@ -1,17 +1,35 @@
 // Shows the view that the address names: the list of episodes, or #/episodes/<id>/<tab>.
 
-import { askForKey } from "./api/requests.js";
-import { closeDialogs } from "./ui/dialog.js";
+import { askForKey, meetService } from "./api/requests.js";
 import { EpisodeView } from "./episode/episode.js";
-import { homeView } from "./home.js";
+import { homeView } from "./home/home.js";
+import { closeDialogs } from "./ui/dialog.js";
+import { button } from "./ui/dom.js";
+import { failure } from "./ui/status.js";
 
 const main = document.querySelector("main");
 let view;
+let isMet = false;
 
-function route({ anew = false } = {}) {
+/** Every view needs to know the service's limits, and whose key this is. */
+async function start() {
+  view?.close();
+  [view, isMet] = [null, false];
+  closeDialogs();
+  main.replaceChildren();
+  try {
+    await meetService();
+  } catch (error) {
+    return main.replaceChildren(failure(error, button("", "Try again", start)));
+  }
+  isMet = true;
+  route();
+}
+
+function route() {
   const [, id, tab] = location.hash.match(/^#\/episodes\/([\w-]+)(?:\/(\w+))?$/) ?? [];
   closeDialogs();
-  if (id && view?.id === id && !anew) return view.showTab(tab);
+  if (id && view?.id === id) return view.showTab(tab);
   const previous = view;
   previous?.close();
   document.title = "Fewsight";
@@ -26,7 +44,7 @@ function route({ anew = false } = {}) {
 document.querySelector("#key").onclick = () => askForKey("Only a service that was started with API keys needs one.");
 // Without this, a file that misses a drop zone would replace the page.
 for (const type of ["dragover", "drop"]) addEventListener(type, (event) => event.preventDefault());
-addEventListener("hashchange", () => route());
-addEventListener("keychange", () => route({ anew: true }));
+addEventListener("hashchange", () => isMet && route());
+addEventListener("keychange", start);
 history.scrollRestoration = "manual"; // each tab keeps its own place
-route();
+start();

@@ -22,20 +22,21 @@ export async function change(method, path, { idempotencyKey = newIdempotencyKey(
 }
 
 /**
- * Posts a long change as a job, which `onJob` is shown until it ends, and resolves to its result.
+ * Asks for long work as a job, which `onJob` is shown until it ends, and resolves to that job.
+ * If a proxy has dropped the preference, it resolves to the plain answer.
  * The `signal` cancels it, unless it is already being committed.
  */
-export async function runJob(path, { signal, onJob, ...options }) {
+export async function runJob(method, path, { signal, onJob, ...options }) {
   const { key } = options;
-  let job = await request("POST", path, { ...options, prefer: "respond-async" });
-  if (!job.state) return job; // a proxy has dropped the preference
+  let job = await request(method, path, { ...options, prefer: "respond-async" });
+  if (!job.state) return job;
   for (let seconds = 0.05; job.state === "running"; seconds = Math.min(LONGEST_POLL, 1.3 * seconds)) {
     onJob(job);
     if (signal.aborted) await cancelJob(job.id, key);
     await pause(seconds);
     job = await request("GET", `jobs/${job.id}`, { key });
   }
-  if (job.state === "succeeded") return job.result;
+  if (job.state === "succeeded") return job;
   throw new Problem(job.problem ?? { status: 409, code: "job_cancelled", detail: "The upload was stopped." });
 }
 

@@ -27,8 +27,9 @@ export class Problem extends Error {
 /** The `signal` ends it early. */
 export const pause = (seconds, signal) =>
   new Promise((resolve) => {
-    setTimeout(resolve, 1000 * seconds);
-    signal?.addEventListener("abort", resolve, { once: true });
+    const end = () => (signal?.removeEventListener("abort", end), resolve());
+    setTimeout(end, 1000 * seconds);
+    signal?.addEventListener("abort", end);
   });
 
 export const currentKey = () => sessionStorage.getItem(KEY) ?? "";
@@ -57,7 +58,8 @@ export function askForKey(hint) {
  * It is sent only under `key`: the one that was current when its work began.
  */
 export async function request(method, path, options = {}) {
-  const { query = {}, json, ifMatch, idempotencyKey, prefer, background, signal, key = currentKey() } = options;
+  const { query = {}, json, ifMatch, idempotencyKey, undoName, prefer, background, signal } = options;
+  const { key = currentKey() } = options;
   const given = Object.entries(query).filter(([, value]) => value != null);
   const url = given.length ? `${path}?${new URLSearchParams(given)}` : path;
   const body = json ? new Blob([JSON.stringify(json)], { type: "application/json" }) : options.body;
@@ -65,6 +67,7 @@ export async function request(method, path, options = {}) {
     Authorization: key && `Bearer ${key}`,
     "If-Match": ifMatch,
     "Idempotency-Key": idempotencyKey,
+    "Undo-Name": undoName,
     Prefer: prefer,
   };
   for (let tries = 1; ; tries++) {
@@ -88,13 +91,17 @@ export async function request(method, path, options = {}) {
   }
 }
 
-let model;
+let described;
+
+export async function meetService() {
+  described = await request("GET", "model");
+}
+
+/** Its checkpoint, and the tenant whose key this is. */
+export const service = () => described;
 
 /** What the service accepts. */
-export async function limits() {
-  model ??= await request("GET", "model");
-  return model.limits;
-}
+export const limits = () => described.limits;
 
 /** A form of {name, blob, label}. A browser's own FormData can't carry every label exactly. */
 export function form(files) {

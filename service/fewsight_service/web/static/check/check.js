@@ -1,13 +1,14 @@
 // How the classifier fares on labelled images that it never learned from.
 
-import { card, fill, h, refill } from "../ui/dom.js";
-import { dropZone } from "../uploads/files.js";
 import { gallery } from "../examples/gallery.js";
-import { confusionMatrix } from "./matrix.js";
-import { promisePicker } from "./promise.js";
 import { figure } from "../examples/report.js";
-import { Status } from "../ui/status.js";
+import { card, fill, h, refill } from "../ui/dom.js";
 import { count, percent } from "../ui/phrases.js";
+import { Status } from "../ui/status.js";
+import { dropZone } from "../uploads/files.js";
+import { confusionMatrix } from "./matrix.js";
+import { objectDetails, objectFigures } from "./objects.js";
+import { promisePicker } from "./promise.js";
 
 export class CheckPanel {
   #view;
@@ -31,28 +32,26 @@ export class CheckPanel {
   update() {
     const { workspace } = this.#view;
     const { episode } = workspace;
-    const lack = episode.class_count
-      ? !episode.holdout_count && "There is no holdout yet."
-      : "There are no examples yet.";
-    if (lack) {
-      fill(this.#figures, h("p.muted", lack));
+    if (!episode.holdout_count) {
+      fill(this.#figures, h("p.muted", "There is no holdout yet."));
       return fill(this.#details);
     }
     this.#status.attempt(async () => {
       this.#status.progress(`Checking ${count(episode.holdout_count, "image")}…`);
       const [evaluation, holdout] = await Promise.all([
-        workspace.request("GET", ["evaluation"]),
+        episode.class_count > 0 && workspace.request("GET", ["evaluation"]),
         workspace.images("holdout"),
       ]);
       if (episode !== workspace.episode) return;
-      const isOfFrames = evaluation.objects !== null;
+      if (!evaluation) return this.#drawUnscored(holdout);
+      const ofObjects = evaluation.objects !== null;
       const warnings = evaluation.warnings.map(({ message }) => h("p.warning", message));
-      fill(this.#figures, warnings, isOfFrames ? frameFigures(evaluation) : this.#drawFigures(evaluation));
+      fill(this.#figures, warnings, ofObjects ? objectFigures(evaluation) : this.#drawFigures(evaluation));
       const repeats = new Set(evaluation.leaks.map(({ id }) => id));
       const leaks = holdout.filter(({ id }) => repeats.has(id));
       refill(this.#details, () => [
-        isOfFrames && card("The frames", "Their boxes are set through the API.", gallery(this.#view, holdout)),
-        !isOfFrames &&
+        ofObjects && objectDetails(this.#view, evaluation, holdout),
+        !ofObjects &&
           evaluation.images > 0 &&
           confusionMatrix(
             this.#view,
@@ -69,6 +68,18 @@ export class CheckPanel {
           ),
       ]);
     });
+  }
+
+  /** The promise may have been changed under Ship. */
+  revisit() {
+    this.update();
+  }
+
+  #drawUnscored(holdout) {
+    const caption = ({ label }) => h("bdi.caption", label);
+    const held = count(holdout.length, "image is", "images are");
+    fill(this.#figures, h("p.muted", `${held} held out. Add examples to score them.`));
+    refill(this.#details, () => card("The holdout", null, gallery(this.#view, holdout, { caption })));
   }
 
   #drawFigures({ accuracy, interval, images, unknown, missed, false_alarms: alarms, classes, warnings }) {
@@ -90,16 +101,4 @@ export class CheckPanel {
       alarms !== null && figure(percent(alarms), "False alarms", "Normal, but flagged"),
     );
   }
-}
-
-function frameFigures({ images, objects, mean_ap50: precision, counting_error: error, missed, false_alarms: alarms }) {
-  if (precision === null) return h("p.muted", "The holdout has no new frame with objects of these classes.");
-  return h(
-    "section.report",
-    { "aria-label": "Holdout" },
-    figure(percent(precision), "Average precision", `Of ${count(objects, "object")} in ${count(images, "frame")}`),
-    figure(error.toFixed(2), "Counting error", "Objects a frame"),
-    figure(percent(missed), "Not found", "Of the marked objects"),
-    alarms !== null && figure(percent(alarms), "Not marked", "Of the objects found"),
-  );
 }

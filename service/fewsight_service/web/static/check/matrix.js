@@ -1,7 +1,7 @@
 // The confusion matrix. Each cell opens its images.
 
-import { button, card, h, refill, styled, table } from "../ui/dom.js";
 import { gallery } from "../examples/gallery.js";
+import { button, card, h, refill, styled, table } from "../ui/dom.js";
 import { count, percent } from "../ui/phrases.js";
 
 const MOST_CLASSES = 20;

@@ -1,12 +1,15 @@
 // Error against the share answered, and the promise that one picks on it.
 
 import { card, fill, h, refill, select, svg } from "../ui/dom.js";
+import { percent } from "../ui/phrases.js";
 import { chart, roundUp } from "../ui/plot.js";
 import { Status } from "../ui/status.js";
-import { percent } from "../ui/phrases.js";
 
 const RATES = [0.005, 0.01, 0.02, 0.05, 0.1, 0.2];
-const exactly = (rate) => `${Number((100 * rate).toFixed(1))}%`;
+export const exactly = (rate) => `${Number((100 * rate).toFixed(1))}%`;
+
+export const promiseChooser = (rate, pick) =>
+  select("Promise", [[null, "none"], ...RATES.map((each) => [each, `at most ${exactly(each)} wrong`])], rate, pick);
 
 export function promisePicker(workspace, { thresholds }) {
   const [plot, picker, outcome, status] = [h("div"), h("div"), h("p", { role: "status" }), new Status()];
@@ -55,9 +58,7 @@ export function promisePicker(workspace, { thresholds }) {
 
   function pick(rate) {
     workspace.memory.note({ maxError: rate });
-    refill(picker, () =>
-      select("Promise", [[null, "none"], ...RATES.map((each) => [each, `at most ${exactly(each)} wrong`])], rate, pick),
-    );
+    refill(picker, () => promiseChooser(rate, pick));
     drawPlot(rate);
     fill(outcome);
     if (!rate) return;

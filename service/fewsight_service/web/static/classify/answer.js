@@ -1,118 +1,126 @@
 // One query's answer: what it is, why, and how to correct it.
 
+import { BoxEditor } from "../boxes/editor.js";
+import { askClass } from "../episode/naming.js";
+import { heatSwitch } from "../examples/viewer.js";
 import { ask } from "../ui/dialog.js";
 import { bar, button, h } from "../ui/dom.js";
-import { askClass } from "../episode/naming.js";
+import { count, percent, tally } from "../ui/phrases.js";
 import { overlay } from "../ui/picture.js";
 import { Status } from "../ui/status.js";
-import { heatSwitch } from "../examples/viewer.js";
-import { count, percent } from "../ui/phrases.js";
 
 const SCORES_SHOWN = 3;
 
+/** What goes into its article. */
 export function drawAnswer(view, query) {
   const { path, prediction, error, picture, order } = query;
-  const { batch } = view.workspace;
-  const names = (text) => ({ "aria-label": `${text}: ${path}`, "data-key": `${text}/${order}` });
-  const opener =
-    picture &&
-    button("tile", overlay(view.thumbnails.ofBlob(picture), prediction), () => viewLarge(view, query), names("Open"));
-  const retry = batch.canRetry(query) && button("link", "Try again", () => batch.ask([query]), names("Try again"));
-  const correction = button(
-    "link",
-    query.exampleId ? "Change it" : "Correct it",
-    () => correct(view, query),
-    names("Correct it"),
+  const { batch, episode } = view.workspace;
+  const action = (style, content, text, run) =>
+    button(style, content, run, { "aria-label": `${text}: ${path}`, "data-key": `${text}/${order}` });
+  const shown = picture && overlay(view.thumbnails.ofBlob(picture), prediction, episode.crop);
+  const retry = batch.canRetry(query) && action("link", "Try again", "Try again", () => batch.ask([query]));
+  const correction = action("link", batch.exampleOf(query) ? "Change it" : "Correct it", "Correct it", () =>
+    (view.workspace.episode.task === "objects" ? correctObjects : correctClass)(view, query),
   );
-  const body = error ? h("p.error", error.message, " ", retry) : (prediction.objects ? tally : verdict)(view, query, correction);
-  return h(
-    "article.answer",
-    { "aria-label": path },
-    opener ?? h("span.picture.missing"),
-    h("div", h("p.name", path), body),
-  );
+  const old = batch.isOld(query) && h("span.badge.warn", { title: "Answered before the last change" }, "Old answer");
+  return [
+    shown ? action("tile", shown, "Open", () => viewLarge(view, query)) : h("span.picture.missing"),
+    h(
+      "div",
+      h("p.name", path, old && " ", old),
+      error ? h("p.error", error.message, " ", retry) : verdict(view, query, correction),
+    ),
+  ];
+}
+
+/** With one class there is nothing to be sure against, so it says only whether the image is like that class. */
+export function headline({ label, confidence, unknown, anomaly, objects, counts }, { class_count: classes }) {
+  if (objects) {
+    const unsure = objects.filter(({ decision }) => decision === null).length;
+    return [
+      h("h3", tally(Object.entries(counts))),
+      unsure > 0 && h("span.badge.warn", `${unsure} unsure, not counted`),
+    ];
+  }
+  const isInspected = anomaly !== null;
+  if (unknown) {
+    const unlike = classes === 1 ? "Departs from normal" : "Unlike any class or defect shown";
+    return [h("h3", "Unknown"), h("span.badge.warn", isInspected ? unlike : "Unlike any class")];
+  }
+  const alike = h("span.badge.good", isInspected ? "Looks normal" : "Like its examples");
+  return [h("h3", label), classes === 1 ? alike : h("strong.confidence", percent(confidence))];
 }
 
 function verdict({ workspace, thumbnails }, query, correction) {
-  const { label, confidence, scores, unknown, stage, evidence, accepted, anomaly } = query.prediction;
-  const example = workspace.batch.exampleOf(query);
-  if (example)
-    return [
-      h("header", h("h3", example.label), correction),
-      h("p.note", "Your label. It is now an example of that class."),
-    ];
+  const { scores, unknown, stage, evidence, accepted, anomaly, objects } = query.prediction;
+  const { episode, batch } = workspace;
+  const example = batch.exampleOf(query);
+  if (example) {
+    const [title, note] = example.objects
+      ? [count(example.objects.length, "object"), "Your boxes. The frame now teaches."]
+      : [example.label, "Your label. It is now an example of that class."];
+    return [h("header", h("h3", title), correction), h("p.note", note)];
+  }
+  const header = h("header", headline(query.prediction, episode), correction);
+  if (objects) return header;
   const score = (one) => h("li", h("bdi", one.label), bar(one.probability), h("span", percent(one.probability)));
   const alike = (image) =>
     Object.assign(thumbnails.show({ ...image, role: "support" }), { role: "img", title: image.name });
-  const isAlone = scores.length === 1;
-  const doubt = h(
-    "span.badge.warn",
-    anomaly === null ? "Unlike any class" : isAlone ? "Departs from normal" : "Unlike any class or defect shown",
-  );
+  const examples = evidence.filter(({ id }) => workspace.support.has(id));
   return [
-    h(
-      "header",
-      h("h3", unknown ? "Unknown" : label),
-      unknown ? doubt : h("strong.confidence", percent(confidence)),
-      correction,
-    ),
+    header,
     h(
       "div.reasons",
-      !isAlone && h(unknown ? "ul.scores.muted" : "ul.scores", scores.slice(0, SCORES_SHOWN).map(score)),
-      evidence.length > 0 &&
-        h("div.evidence", h("span.muted", unknown ? "Nearest" : "Resembles"), h("div", evidence.map(alike))),
+      scores.length > 1 && h(unknown ? "ul.scores.muted" : "ul.scores", scores.slice(0, SCORES_SHOWN).map(score)),
+      examples.length > 0 &&
+        h("div.evidence", h("span.muted", unknown ? "Nearest" : "Resembles"), h("div", examples.map(alike))),
     ),
     anomaly !== null &&
       h("p.muted.small", `Departure from normal: ${anomaly.toFixed(2)}. About 1 in 20 normal images passes 1.`),
     stage === "local" && h("p.note", "A close call, settled by comparing details."),
     accepted === false && h("p.note", "Not sure enough for your promise: a person should look."),
-    workspace.batch.isOld(query) && h("p.note", "Answered before the last change."),
-  ];
-}
-
-/** Of a frame. */
-function tally({ workspace }, query) {
-  const { objects, counts } = query.prediction;
-  const found = Object.entries(counts).filter(([, number]) => number);
-  const undecided = objects.filter(({ decision }) => decision === null).length;
-  return [
-    h("header", h("h3", objects.length ? count(objects.length, "object") : "No objects")),
-    h(
-      "p",
-      found.map(([label, number], at) => [at > 0 && ", ", h("bdi", label), ` × ${number}`]),
-    ),
-    undecided > 0 && h("p.note", `A person should look at ${undecided} of them.`),
-    workspace.batch.isOld(query) && h("p.note", "Answered before the last change."),
   ];
 }
 
 function viewLarge({ workspace, thumbnails }, query) {
   const [frame, status] = [thumbnails.ofBlob(query.picture), new Status()];
+  const { normal, crop } = workspace.episode;
   frame.classList.add("large");
-  if (query.prediction.objects) return ask(query.path, () => [overlay(frame, query.prediction)], null, "wide");
-  status.attempt(async () => overlay(frame, await workspace.batch.highlights(query)));
-  const hint = workspace.episode.normal
+  status.attempt(async () => overlay(frame, await workspace.batch.highlights(query), crop));
+  const hint = normal
     ? "Warm areas depart from the normal class."
     : "Warm areas speak for this class over the next best.";
-  ask(
-    query.path,
-    () => [frame, status.element, h("div.actions", heatSwitch(frame, true), h("p.muted", hint))],
-    null,
-    "wide",
-  );
+  const legend = query.prediction.objects
+    ? headline(query.prediction, workspace.episode)
+    : [heatSwitch(frame, true), h("p.muted", hint)];
+  ask(query.path, () => [frame, status.element, h("div.actions", legend)], null, "wide");
 }
 
-function correct({ workspace, thumbnails }, query) {
-  const { labels, batch } = workspace;
-  askClass(`What does ${query.path} show?`, {
-    labels,
+function correctClass({ workspace, thumbnails }, query) {
+  const guesses = () => query.prediction.scores.map(({ label }) => workspace.currentLabel(label));
+  askClass(workspace, `What does ${query.path} show?`, {
     text: "Make it an example",
-    run: (label) => batch.correct(query, label),
-    likely: query.prediction.scores.map(({ label }) => label).filter((label) => labels.includes(label)),
+    run: (label) => workspace.batch.correct(query, { label }),
+    likely: () => [...new Set(guesses())].filter((label) => workspace.labels.includes(label)),
     subject: h(
       "div.subject",
       thumbnails.ofBlob(query.picture),
       h("p", "The image becomes an example of the class you choose, and counts from the next answer on."),
     ),
   });
+}
+
+function correctObjects({ workspace, thumbnails }, query) {
+  const { batch } = workspace;
+  const found = (query.prediction.objects ?? []).map(({ box, decision }) => ({
+    box,
+    label: workspace.currentLabel(decision),
+  }));
+  const editor = new BoxEditor(workspace, "objects", batch.exampleOf(query)?.objects ?? found);
+  const frame = thumbnails.ofBlob(query.picture);
+  frame.classList.add("large");
+  editor.attach(frame);
+  const content = () => [frame, workspace.watch(() => editor.draw()), editor.element];
+  const run = () => batch.correct(query, { objects: editor.marks });
+  ask(`The objects in ${query.path}`, content, { text: "Teach with this frame", run }, "wide");
 }

@@ -1,13 +1,15 @@
-// The queries and their answers. Each is {order, path, prediction, version, picture} or has an `error`.
+// The queries and their answers. Each is {order, path, prediction, version, promise, picture}, or has an `error`.
 
 import { form, limits, request } from "../api/requests.js";
+import { addFrame, adding, markObjects, move } from "../episode/edits.js";
+import { baseName } from "../ui/phrases.js";
+import { outOf, WHOLE } from "../ui/picture.js";
 import { byPath, nextPart, read, readZip } from "../uploads/files.js";
 import { askEncoding } from "../uploads/intake.js";
-import { baseName } from "../ui/phrases.js";
-import { inPicture } from "../ui/picture.js";
 
 const PART = 8;
 const TOP_K = 5;
+const UNPROMISED = ["holdout_too_small", "error_too_high", "holdout_unknown"];
 
 /** The images and the zips among what was handed over, as the service picks them by their names. */
 export async function queriesAmong(items) {
@@ -24,10 +26,18 @@ function blobOf(dataUrl) {
   return new Blob([Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0))], { type });
 }
 
+/** A query's picture holds only the episode's `crop`. This puts the boxes found in it back into the whole image. */
+function uncropped(prediction, crop) {
+  const placed = (marks) => marks?.map((mark) => ({ ...mark, box: outOf(crop, mark.box) }));
+  return { ...prediction, regions: placed(prediction.regions), objects: placed(prediction.objects) };
+}
+
 /** Its workspace sends "answers" when they change. */
 export class Batch {
   queries = []; // the newest batch first
   promiseWarning = null;
+  /** Why old answers could not be renewed. They stay as they were. */
+  renewalError = null;
   #workspace;
   #items = new Map(); // a query's own file, until a reload; after one, its picture stands in
   #waiting = new Set();
@@ -57,8 +67,13 @@ export class Batch {
     return this.#waiting.has(query);
   }
 
-  isOld({ prediction, version, maxError }) {
-    return Boolean(prediction) && (version !== this.#workspace.episode.version || maxError !== this.maxError);
+  /** A promise rests on the holdout, which changes without a version. */
+  get #promise() {
+    return this.maxError && `${this.maxError}/${this.#workspace.episode.etag}`;
+  }
+
+  isOld({ prediction, version, promise }) {
+    return Boolean(prediction) && (version !== this.#workspace.episode.version || promise !== this.#promise);
   }
 
   canRetry(query) {
@@ -89,15 +104,16 @@ export class Batch {
     for (const query of queries) if (this.#source(query)) this.#waiting.add(query);
     this.#workspace.tell("answers");
     if (this.#isRunning) return;
-    this.#isRunning = true;
+    [this.#isRunning, this.renewalError] = [true, null];
     while (this.#waiting.size) {
       let part = [...this.#waiting].slice(0, PART);
       try {
-        const most = await limits();
+        const most = limits();
         part = part.slice(0, this.#partLength(part, most));
         await (this.#source(part[0])?.isZip ? this.#answerZip(part[0], most) : this.#answer(part, most));
       } catch ({ message }) {
-        for (const query of part) query.error ??= { message };
+        for (const query of part) if (!query.prediction) query.error ??= { message };
+        if (part.some((query) => this.isOld(query))) this.renewalError = message;
       }
       for (const query of part) if (this.#waiting.delete(query)) this.#keep(query);
       this.#workspace.tell("answers");
@@ -105,22 +121,24 @@ export class Batch {
     this.#isRunning = false;
   }
 
-  /** Makes the query an example of that class. Doing it again moves that example. */
-  async correct(query, label) {
+  /** Makes the query an example with that `label`, or a frame with those `objects`. Doing it again changes that one. */
+  async correct(query, { label, objects }) {
     const workspace = this.#workspace;
     const example = this.exampleOf(query);
-    if (example) await workspace.move([example], "support", label);
-    else {
-      const blob = await read(this.#source(query), await limits()).catch(() => this.#standIn(query));
-      query.exampleId = await workspace.addExample({ name: baseName(query.path), blob, label });
+    if (!example) {
+      const file = await this.#file(query, limits());
+      if (file.isCropped) throw new Error("Only a part of this image is still at hand. Choose its file again.");
+      [query.exampleId] = await (objects
+        ? addFrame(workspace, file, objects)
+        : adding(workspace, [file], "support", label)());
       this.#keep(query);
-    }
+    } else if (objects) await markObjects(workspace, example, objects, "support");
+    else await move(workspace, [example], "support", label);
     workspace.tell("answers");
   }
 
-  exampleOf({ exampleId: id }) {
-    const group = id && this.#workspace.episode.classes.find(({ support }) => support.some((image) => image.id === id));
-    return group && { id, role: "support", label: group.label };
+  exampleOf({ exampleId }) {
+    return this.#workspace.support.get(exampleId);
   }
 
   /** A zip goes by itself. */
@@ -131,21 +149,36 @@ export class Batch {
     return nextPart(sources, Math.max(1, length), most).length;
   }
 
+  /** Resolves to {name, blob}: its own file or, where that has gone, its picture. */
+  async #file(query, most) {
+    const name = baseName(query.path);
+    try {
+      if (this.#items.has(query) || !query.picture) return { name, blob: await read(this.#source(query), most) };
+    } catch (error) {
+      if (!query.picture) throw error;
+    }
+    return { name, blob: query.picture, isCropped: Boolean(this.#workspace.episode.crop) };
+  }
+
+  /** An image counts toward the episode's activity only the first time that it is answered. */
   async #answer(part, most) {
-    const sent = [];
+    const files = [];
     for (const query of part) {
       query.error = null;
-      await read(this.#source(query), most).then(
-        (blob) => sent.push({ query, blob, name: baseName(query.path) }),
-        ({ message }) =>
-          query.picture && !this.#workspace.episode.crop
-            ? sent.push({ query, blob: query.picture, name: baseName(query.path) })
-            : (query.error = { message }),
+      await this.#file(query, most).then(
+        (file) => files.push({ ...file, query }),
+        ({ message }) => (query.error = { message }),
       );
     }
-    if (!sent.length) return;
-    const outcomes = await this.#classify(form(sent), { top_k: Math.min(TOP_K, most.max_scores) });
-    outcomes.forEach(([, outcome], place) => Object.assign(sent[place].query, outcome));
+    const optionsOf = ({ query, isCropped }) => ({ activity: !query.prediction, box: isCropped ? WHOLE : null });
+    for (const alike of Map.groupBy(files, (file) => JSON.stringify(optionsOf(file))).values()) {
+      const options = { ...optionsOf(alike[0]), top_k: Math.min(TOP_K, most.max_scores) };
+      (await this.#classify(form(alike), options)).forEach(([, outcome], place) => {
+        const { query } = alike[place];
+        if (query.prediction && outcome.error) this.renewalError = outcome.error.message;
+        else Object.assign(query, outcome, { picture: query.picture ?? outcome.picture });
+      });
+    }
   }
 
   /** The zip gives way to a query for each of its images, whose picture stands in for its file. */
@@ -171,8 +204,8 @@ export class Batch {
 
   /** Resolves to each image's [name, outcome]. */
   async #classify(body, options) {
-    const { maxError } = this;
-    const query = { ...options, pictures: true, regions: Boolean(this.#workspace.episode.normal), max_error: maxError };
+    const [{ maxError }, promise, { normal, crop }] = [this, this.#promise, this.#workspace.episode];
+    const query = { ...options, pictures: true, regions: Boolean(normal), max_error: maxError };
     const { predictions, version, warnings } = await this.#workspace
       .request("POST", ["classify"], { body, query })
       .catch((error) => {
@@ -180,38 +213,25 @@ export class Batch {
         if (error.code !== "unreadable_images") throw error;
         return { predictions: error.errors.map((bad) => ({ name: bad.name, error: bad })), warnings: [] };
       });
-    this.promiseWarning = warnings[0] ?? null;
+    this.promiseWarning = (maxError && warnings.find(({ code }) => UNPROMISED.includes(code))) || null;
     return predictions.map(({ error, picture, ...prediction }) => [
       prediction.name,
       error
         ? { error: { message: error.message, isFinal: true } }
-        : { prediction: this.#asDrawn(prediction), version, maxError, picture: blobOf(picture) },
+        : { prediction: uncropped(prediction, options.box && crop), version, promise, picture: blobOf(picture) },
     ]);
-  }
-
-  /** With its boxes in fractions of its picture. */
-  #asDrawn({ regions, objects, ...prediction }) {
-    const moved = (part) => ({ ...part, box: inPicture(part.box, this.#workspace.episode.crop), original: part.box });
-    return { ...prediction, regions: regions?.map(moved), objects: objects?.map(moved) };
   }
 
   /** Its heat map, which an episode without a normal class gives only when asked. */
   async highlights(query) {
-    if (query.prediction.heatmap) return query.prediction;
-    const box = this.#workspace.episode.crop && "0,0,1,1"; // its picture has been cut already
-    const options = { body: query.picture, query: { regions: true, top_k: 1, box } };
-    return (await this.#workspace.request("POST", ["classify"], options)).predictions[0];
+    if (query.prediction.heatmap || query.prediction.objects) return query.prediction;
+    const { crop } = this.#workspace.episode;
+    const options = { body: query.picture, query: { regions: true, top_k: 1, activity: false, box: crop && WHOLE } };
+    return uncropped((await this.#workspace.request("POST", ["classify"], options)).predictions[0], crop);
   }
 
   #source(query) {
-    const open = async () => this.#standIn(query);
-    return this.#items.get(query) ?? (query.picture && { size: query.picture.size, open });
-  }
-
-  /** Its picture, for a file that is gone. */
-  #standIn({ picture }) {
-    if (this.#workspace.episode.crop) throw new Error("The crop is cut from the original. Drop that again.");
-    return picture;
+    return this.#items.get(query) ?? (query.picture && { size: query.picture.size, open: async () => query.picture });
   }
 
   #keep(query) {

@@ -13,27 +13,29 @@ const COLUMNS = [
   "version",
   "your_label",
   "decision",
+  "old",
 ];
-const OF_OBJECTS = ["score", "x0", "y0", "x1", "y1"];
+const EDGES = ["x0", "y0", "x1", "y1"];
 
 function cell(value) {
   if (typeof value !== "string") return value ?? "";
   return `"${FORMULA.test(value) ? "'" : ""}${value.replaceAll('"', '""')}"`;
 }
 
-/** A frame has a row for each object, or an empty one. */
-export function answersCsv(queries, correctionOf) {
-  const columns = queries.some(({ prediction }) => prediction?.objects) ? [...COLUMNS, ...OF_OBJECTS] : COLUMNS;
-  const answersOf = ({ error, prediction, version }) => {
-    if (error) return [{ error: error.message }];
-    const parts = prediction.objects?.map(({ original: [x0, y0, x1, y1], ...rest }) => ({ ...rest, x0, y0, x1, y1 }));
-    return (parts ? (parts.length ? parts : [{}]) : [prediction]).map((answer) => ({ ...answer, version }));
-  };
-  const rows = (query) =>
-    answersOf(query).map((answer) => {
-      const values = { ...answer, name: query.path, your_label: correctionOf(query) };
+/** A frame has a row for each of its objects. */
+export function answersCsv(queries, batch) {
+  const hasObjects = queries.some(({ prediction }) => prediction?.objects);
+  const columns = [...COLUMNS, ...(hasObjects ? ["score", ...EDGES] : [])];
+  const rows = (query) => {
+    const { path: name, error, prediction, version } = query;
+    const own = error ? { error: error.message } : { version, old: batch.isOld(query) };
+    const answers = prediction?.objects?.length ? prediction.objects : [prediction];
+    return answers.map((answer) => {
+      const edges = Object.fromEntries(EDGES.map((edge, place) => [edge, answer?.box?.[place]]));
+      const values = { ...answer, ...edges, ...own, name, your_label: batch.exampleOf(query)?.label };
       return columns.map((column) => cell(values[column]));
     });
+  };
   const lines = [columns, ...queries.flatMap(rows)].map((cells) => `${cells.join(",")}\r\n`);
   return new Blob(["\ufeff", ...lines], { type: "text/csv" }); // without the mark, Excel garbles accents
 }

@@ -1,12 +1,13 @@
 // Trying new images: a summary of the answers, which filters them, and the answers themselves.
 
+import { button, card, download, h, refill } from "../ui/dom.js";
+import { count, tally } from "../ui/phrases.js";
+import { keepingPlace } from "../ui/place.js";
+import { failure, Status, working } from "../ui/status.js";
+import { dropZone } from "../uploads/files.js";
 import { drawAnswer } from "./answer.js";
 import { queriesAmong } from "./batch.js";
 import { answersCsv } from "./csv.js";
-import { button, card, download, h, refill } from "../ui/dom.js";
-import { dropZone } from "../uploads/files.js";
-import { failure, Status, working } from "../ui/status.js";
-import { count } from "../ui/phrases.js";
 
 const PAGE = 30;
 const CHIPS = 24;
@@ -17,7 +18,7 @@ export class QueryPanel {
   #status = new Status();
   #summary = h("div.summary");
   #list = h("div.answers");
-  #drawn = new WeakMap(); // each query's element, and what it was drawn from
+  #drawn = new WeakMap(); // each query's element, which it keeps so that the page holds still, and what was drawn
   #filter = null;
   #most = PAGE;
 
@@ -36,7 +37,7 @@ export class QueryPanel {
       this.#summary,
       this.#list,
     );
-    view.workspace.addEventListener("answers", () => this.#draw(), { signal: view.signal });
+    view.workspace.addEventListener("answers", () => keepingPlace(() => this.#draw()), { signal: view.signal });
   }
 
   /** The answers that are on the page are renewed, and the others marked as old. */
@@ -62,12 +63,11 @@ export class QueryPanel {
   #groupsOf(query) {
     const { prediction, error } = query;
     const example = this.#batch.exampleOf(query);
-    if (example) return [`:${example.label}`];
+    const named = (objects) => [...new Set(objects.map(({ label, decision = label }) => decision))];
+    const groupOf = (label) => (label === null ? "For a person" : `:${label}`);
+    if (example) return named(example.objects ?? [example]).map(groupOf);
     if (error || !prediction) return error ? ["Not answered"] : [];
-    if (prediction.objects) {
-      const groups = prediction.objects.map(({ decision }) => (decision === null ? "For a person" : `:${decision}`));
-      return groups.length ? [...new Set(groups)] : ["No objects"];
-    }
+    if (prediction.objects) return prediction.objects.length ? named(prediction.objects).map(groupOf) : ["No objects"];
     const isUnsure = prediction.accepted === false || (prediction.accepted === null && prediction.stage === "local");
     return [prediction.unknown ? "Unknown" : `:${prediction.label}`, ...(isUnsure ? ["For a person"] : [])];
   }
@@ -105,14 +105,16 @@ export class QueryPanel {
     const state = [
       query.prediction,
       query.error,
-      batch.exampleOf(query)?.label,
+      JSON.stringify(batch.exampleOf(query)?.objects ?? batch.exampleOf(query)?.label),
       batch.isOld(query),
       batch.canRetry(query),
     ];
     const last = this.#drawn.get(query);
+    const element = last?.element ?? h("article.answer", { "aria-label": query.path });
     if (!last || state.some((part, at) => part !== last.state[at]))
-      this.#drawn.set(query, { state, element: drawAnswer(this.#view, query) });
-    return this.#drawn.get(query).element;
+      refill(element, () => drawAnswer(this.#view, query));
+    this.#drawn.set(query, { state, element });
+    return element;
   }
 
   #drawSummary(counts, matching) {
@@ -146,11 +148,9 @@ export class QueryPanel {
       );
     const failed = batch.queries.filter((query) => batch.canRetry(query));
     const old = batch.queries.filter((query) => batch.isOld(query) && !batch.isWaiting(query) && !query.error);
-    const save = () =>
-      download(
-        answersCsv(matching, (query) => batch.exampleOf(query)?.label),
-        "answers.csv",
-      );
+    const save = () => download(answersCsv(matching, batch), "answers.csv");
+    const found = matching.flatMap(({ prediction }) => prediction?.objects ?? []).filter(({ decision }) => decision);
+    const totals = [...Map.groupBy(found, ({ decision }) => decision)].map(([label, { length }]) => [label, length]);
     return [
       batch.waiting > 0 && working(`${count(batch.waiting, "file")} to go`, 1 - batch.waiting / total || null),
       failed.length > 0 &&
@@ -158,10 +158,14 @@ export class QueryPanel {
           { message: `${count(failed.length, "image was", "images were")} not answered.` },
           button("", "Try them all again", () => batch.ask(failed)),
         ),
+      batch.renewalError &&
+        old.length > 0 &&
+        failure({ message: `The old answers could not be renewed, and stay as they were. ${batch.renewalError}` }),
       batch.promiseWarning &&
         h("p.warning", "The holdout can't support the promise that you picked, so every answer is left to a person."),
       chips,
       rest,
+      totals.length > 0 && h("p.counts", h("strong", "In all: "), tally(totals)),
       h(
         "div.actions",
         button("small", "Download CSV", save, { disabled: batch.waiting > 0 }),

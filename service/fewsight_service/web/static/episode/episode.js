@@ -1,22 +1,27 @@
 // One episode: its heading, its notices, and a tab for each step of the work.
 
-import { request } from "../api/requests.js";
+import { pause, request } from "../api/requests.js";
+import { CameraPanel } from "../camera/camera.js";
 import { CheckPanel } from "../check/check.js";
+import { QueryPanel } from "../classify/queries.js";
+import { ExamplesPanel } from "../examples/examples.js";
+import { Selection } from "../examples/selection.js";
+import { LabelPanel } from "../label/label.js";
+import { ShipPanel } from "../ship/ship.js";
 import { askText, confirm } from "../ui/dialog.js";
 import { button, download, fill, h, refill } from "../ui/dom.js";
-import { ExamplesPanel } from "../examples/examples.js";
-import { LabelPanel } from "../label/label.js";
-import { checkName } from "./naming.js";
-import { Notices } from "./notices.js";
-import { QueryPanel } from "../classify/queries.js";
-import { Selection } from "../examples/selection.js";
-import { ShipPanel } from "../ship/ship.js";
-import { Thumbnails } from "./thumbnails.js";
-import { moment, size } from "../ui/phrases.js";
-import { Workspace } from "./workspace.js";
+import { moment, size, titleOf } from "../ui/phrases.js";
+import { keepingPlace } from "../ui/place.js";
 import { Status } from "../ui/status.js";
+import { Dock } from "./dock.js";
+import { checkName, MAX_NAME_LENGTH } from "./naming.js";
+import { Notices } from "./notices.js";
+import { Thumbnails } from "./thumbnails.js";
+import { Workspace } from "./workspace.js";
+import { relyOn } from "./writer.js";
 
 const TABS = {
+  camera: ["Camera", CameraPanel],
   label: ["Label", LabelPanel],
   examples: ["Examples", ExamplesPanel],
   classify: ["Classify", QueryPanel],
@@ -25,9 +30,12 @@ const TABS = {
 };
 const SIDE_BY_SIDE = ["examples", "classify"];
 const WIDE = matchMedia("(min-width: 60.01rem)");
-const MAX_NAME_LENGTH = 100;
+const CATCHING_UP = 5; // seconds between two looks for changes that were made elsewhere
 
-/** A panel has an `element`, and `update()`, which is called when it is in view and the episode has changed. */
+/**
+ * A panel has an `element`, and `update()`, which is called when it is in view and the episode has changed.
+ * It may have `revisit()`, for when it is shown again with no change, and `leave()`.
+ */
 export class EpisodeView {
   element = h("div.episode");
   #heading = h("header.heading");
@@ -63,6 +71,7 @@ export class EpisodeView {
     const next = Object.hasOwn(TABS, tab) ? tab : "examples";
     if (!this.workspace) return void (this.#tab = next);
     this.#scrolls[this.#tab] = scrollY;
+    if (next !== this.#tab) this.#panels.get(this.#tab).leave?.();
     this.#tab = next;
     this.selection.clear();
     this.#drawPanels();
@@ -75,23 +84,32 @@ export class EpisodeView {
     this.thumbnails = new Thumbnails(workspace);
     this.notices = new Notices(this);
     this.selection = new Selection(this);
+    this.dock = new Dock(this);
     for (const [tab, [, Panel]] of Object.entries(TABS)) this.#panels.set(tab, new Panel(this));
     const panels = h(
       "div.panels",
       [...this.#panels.values()].map(({ element }) => element),
     );
-    fill(this.element, this.#heading, this.#tabs, this.notices.element, panels, this.selection.element);
+    fill(this.element, this.#heading, this.#tabs, this.notices.element, panels, this.dock.element);
     const changed = () => {
       this.#current.clear();
       this.#drawHeading();
       this.#drawPanels();
       this.notices.update();
     };
-    workspace.addEventListener("change", changed, { signal });
-    workspace.addEventListener("news", () => this.notices.update(), { signal });
+    workspace.addEventListener("change", () => keepingPlace(changed), { signal });
+    workspace.addEventListener("news", () => keepingPlace(() => this.notices.update()), { signal });
     WIDE.addEventListener("change", () => this.#drawPanels(), { signal });
     this.#tab = Object.hasOwn(TABS, this.#tab) ? this.#tab : "examples";
     changed();
+    this.#keepUp();
+  }
+
+  async #keepUp() {
+    const { signal, workspace } = this;
+    const look = () => signal.aborted || document.hidden || workspace.catchUp().catch(() => {}); // the next may succeed
+    document.addEventListener("visibilitychange", look, { signal });
+    while (!signal.aborted) await pause(CATCHING_UP, signal).then(look);
   }
 
   #drawPanels() {
@@ -116,12 +134,12 @@ export class EpisodeView {
 
   #drawHeading() {
     const { episode } = this.workspace;
-    document.title = `${episode.name ?? this.id} · Fewsight`;
+    document.title = `${titleOf(episode)} · Fewsight`;
     const expires = episode.expires_at && ` · expires ${moment(episode.expires_at)}`;
     refill(this.#heading, () => [
       h(
         "div",
-        h("h1", episode.name ?? "Unnamed episode"),
+        h("h1", titleOf(episode)),
         h("p.muted", size(episode), h("span.id", " · ", h("code", this.id)), expires),
       ),
       h(
@@ -136,7 +154,7 @@ export class EpisodeView {
   #rename() {
     const run = (name) => {
       checkName(name, "episode", MAX_NAME_LENGTH);
-      return this.workspace.edit("Renamed the episode.", "PATCH", [], { json: { name } });
+      return this.workspace.change("Renamed the episode.", "PATCH", [], { json: { name } });
     };
     askText("Rename the episode", { label: "Name", text: "Save", value: this.workspace.episode.name ?? "", run });
   }
@@ -150,15 +168,12 @@ export class EpisodeView {
   }
 
   #delete() {
-    const { episode } = this.workspace;
-    confirm(
-      `Delete ${episode.name ?? this.id}?`,
-      `It goes for good, with all its versions: ${size(episode)}.`,
-      "Delete episode",
-      async () => {
-        await this.workspace.delete(episode.etag);
-        location.replace("#");
-      },
-    );
+    const { workspace } = this;
+    const check = relyOn("The episode", () => workspace.episode.etag);
+    const consequence = workspace.watch(() => `It goes for good, with all its versions: ${size(workspace.episode)}.`);
+    confirm(`Delete ${titleOf(workspace.episode)}?`, consequence, "Delete episode", async () => {
+      await workspace.delete(check);
+      location.replace("#");
+    });
   }
 }

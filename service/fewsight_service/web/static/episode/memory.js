@@ -1,13 +1,12 @@
 // What this browser remembers of an episode. None of it is needed: where storage is refused, it lasts until a reload.
 
-import { currentKey } from "../api/requests.js";
+import { service } from "../api/requests.js";
 
 const STORE = "answers";
 
 /** Two tenants may use one id, and so may a deleted episode and its successor. */
 function scopeOf({ id, created_at: created }) {
-  const hash = [...currentKey()].reduce((sum, letter) => Math.imul(sum, 31) + letter.charCodeAt(0), 7) >>> 0;
-  return `fewsight${location.pathname}${hash}/${id}/${created}`;
+  return `fewsight${location.pathname}${service().tenant}/${id}/${created}`;
 }
 
 const settled = (call) =>
@@ -41,7 +40,7 @@ export class Memory {
     this.#range = IDBKeyRange.bound([this.#scope, -Infinity], [this.#scope, Infinity]);
   }
 
-  /** Small notes: the promise, dismissed warnings, and the uploads that are under way. */
+  /** Small notes: the promise, the tag, how to label, dismissed warnings, and the uploads that are under way. */
   get notes() {
     return JSON.parse(localStorage.getItem(this.#scope)) ?? this.#notes;
   }
@@ -52,6 +51,19 @@ export class Memory {
       localStorage.setItem(this.#scope, JSON.stringify(this.#notes));
     } catch {
       localStorage.removeItem(this.#scope);
+    }
+  }
+
+  /** The changes that this tab has made. */
+  get changes() {
+    return JSON.parse(sessionStorage.getItem(this.#scope)) ?? [];
+  }
+
+  set changes(changes) {
+    try {
+      sessionStorage.setItem(this.#scope, JSON.stringify(changes));
+    } catch {
+      sessionStorage.removeItem(this.#scope);
     }
   }
 
@@ -68,7 +80,7 @@ export class Memory {
   }
 
   forget() {
-    localStorage.removeItem(this.#scope);
+    for (const storage of [localStorage, sessionStorage]) storage.removeItem(this.#scope);
     return this.forgetAnswers();
   }
 }

@@ -1,9 +1,9 @@
 // What every tab of an episode shows above it: the uploads' progress, and the warnings.
 
 import { button, h, refill } from "../ui/dom.js";
-import { uploadList } from "../uploads/progress.js";
-import { Status } from "../ui/status.js";
 import { count } from "../ui/phrases.js";
+import { Status } from "../ui/status.js";
+import { uploadList } from "../uploads/progress.js";
 
 const MOST_SHOWN = 200;
 const PLAINLY = {

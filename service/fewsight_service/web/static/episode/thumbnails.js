@@ -2,7 +2,7 @@
 // and a few at a time, only while in view, so that thousands of them don't crowd out real work.
 
 import { h } from "../ui/dom.js";
-import { inPicture, overlay, paint } from "../ui/picture.js";
+import { overlay, paint, within } from "../ui/picture.js";
 
 const AT_ONCE = 4;
 
@@ -19,7 +19,7 @@ export class Thumbnails {
     this.#workspace = workspace;
   }
 
-  /** The picture of an image ({id, role}), which fills in when it is scrolled to. */
+  /** The picture of an image ({id, role}) or, with a `box`, of one object. It fills in when it is scrolled to. */
   show(image, { heat = false } = {}) {
     const frame = h("span.picture");
     if (this.#urls.has(image.id)) this.#paint(frame, image);
@@ -35,12 +35,23 @@ export class Thumbnails {
     return paint(h("span.picture"), this.#urls.get(blob));
   }
 
-  async load(frame, image, heat) {
-    if (!this.#urls.has(image.id)) this.#urls.set(image.id, URL.createObjectURL(await this.#workspace.picture(image)));
-    if (!frame.firstChild) this.#paint(frame, image);
-    if (!heat) return;
-    const key = `${this.#workspace.episode.version}/${image.id}`;
-    const ask = () => this.#workspace.request("GET", ["support", image.id, "regions"], { background: true });
+  async url(image) {
+    if (!this.#urls.has(image.id)) {
+      const picture = await this.#workspace.picture(image);
+      if (!this.#urls.has(image.id)) this.#urls.set(image.id, URL.createObjectURL(picture));
+    }
+    return this.#urls.get(image.id);
+  }
+
+  /** Fills the frame now, and without a frame's boxes. */
+  async load(frame, image) {
+    await this.url(image);
+    this.#paint(frame, { ...image, objects: null });
+  }
+
+  async addHeat(frame, { id }) {
+    const key = `${this.#workspace.episode.version}/${id}`;
+    const ask = () => this.#workspace.request("GET", ["support", id, "regions"], { background: true });
     this.#highlights.set(key, this.#highlights.get(key) ?? (await ask()));
     overlay(frame, this.#highlights.get(key));
   }
@@ -56,10 +67,10 @@ export class Thumbnails {
     this.#urls.forEach((url) => URL.revokeObjectURL(url));
   }
 
-  /** An object is shown as its frame, with its box. */
-  #paint(frame, { id, box }) {
-    paint(frame, this.#urls.get(id));
-    if (box) overlay(frame, { objects: [{ box: inPicture(box, this.#workspace.episode.crop) }] });
+  #paint(frame, { id, box, objects }) {
+    const { crop } = this.#workspace.episode;
+    paint(frame, this.#urls.get(id), box ? within(crop, box) : undefined);
+    if (objects) overlay(frame, { objects }, crop);
   }
 
   #forget(frame) {
@@ -82,7 +93,9 @@ export class Thumbnails {
       const { image, heat } = this.#observed.get(frame);
       this.#forget(frame);
       try {
-        await this.load(frame, image, heat);
+        await this.url(image);
+        if (!frame.firstChild) this.#paint(frame, image);
+        if (heat) await this.addHeat(frame, image);
       } catch (error) {
         frame.title = error.message;
         frame.classList.toggle("missing", !frame.firstChild);

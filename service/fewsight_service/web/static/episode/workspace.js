@@ -1,49 +1,51 @@
-// One episode as the page knows it, and every change to it. It outlives its view, and so does an upload.
+// One episode: the page's only copy of it, which every view and dialog reads, and every change to it.
+// It outlives its view, and so does an upload.
 
-import { currentKey, form, request } from "../api/requests.js";
+import { currentKey, request } from "../api/requests.js";
 import { Batch } from "../classify/batch.js";
-import { change, newIdempotencyKey } from "../api/changes.js";
-import { Memory } from "./memory.js";
-import { UndoStack } from "./undo.js";
+import { h, refill } from "../ui/dom.js";
 import { Uploads } from "../uploads/uploads.js";
-import { count } from "../ui/phrases.js";
+import { renamesBetween, STRANGER, supportOf } from "./classes.js";
+import { History } from "./history.js";
+import { Memory } from "./memory.js";
+import { Writer } from "./writer.js";
 
-const ROUTES = { support: "support", holdout: "holdout", pool: "pool", reject: "rejects" };
-const VERSIONED = ["support", "reject"];
-const STALE =
-  "The episode was changed elsewhere, or by an upload, so nothing was done. " +
-  "The page now shows it as it is. Try again if you still want this.";
-const FORGOTTEN = "That can't be undone: the version before it is no longer kept.";
+export const ROUTES = { support: "support", holdout: "holdout", pool: "pool", reject: "rejects" };
 const opened = new Map();
 addEventListener("keychange", () => opened.clear());
 
-/** Sends "change" when the episode has changed, and "news" when only its warnings or undo have. */
+/**
+ * Sends "change" when the episode has changed, and "news" when only its warnings, its uploads or its undo have.
+ * Sends "left", with their ids, when this page has taken images from where they were.
+ */
 export class Workspace extends EventTarget {
   episode;
-  memory;
+  /** The support's images and frames, by id. */
+  support;
   warnings = []; // of this page's own uploads and changes
-  leftThePool = new Set(); // ids
-  #key = currentKey();
-  #changes = Promise.resolve();
-  #unanswered = null; // the last change, if it may or may not have been made
-  #shownSince = new Map(); // for each ETag that was refused, the one that the user was then shown
-  #undo;
+  key = currentKey();
+  #writer = new Writer(this);
+  #lists = new Map(); // by role, for the episode as it is
+  #heldLabels = [];
+  #renames = new Map();
 
   /** `episode` is fresh from the service. */
   static of(episode) {
-    if (opened.get(episode.id)?.episode.created_at !== episode.created_at)
-      opened.set(episode.id, new Workspace(episode));
-    opened.get(episode.id).#adopt(episode);
+    const known = opened.get(episode.id);
+    if (known?.episode.created_at !== episode.created_at) opened.set(episode.id, new Workspace(episode));
+    else if (known.episode.etag === episode.etag) known.#show(episode);
+    else known.refresh().catch(() => {});
     return opened.get(episode.id);
   }
 
   constructor(episode) {
     super();
-    this.episode = episode;
+    [this.episode, this.support] = [episode, supportOf(episode)];
     this.memory = new Memory(episode);
-    this.#undo = new UndoStack(episode.version);
+    this.history = new History(this);
     this.uploads = new Uploads(this, this.memory);
     this.batch = new Batch(this);
+    this.uploads.addEventListener("change", () => this.tell());
   }
 
   get id() {
@@ -54,8 +56,18 @@ export class Workspace extends EventTarget {
     return this.episode.classes.map(({ label }) => label);
   }
 
-  get lastChange() {
-    return this.#undo.last?.text;
+  /** Those too that only the holdout has so far. */
+  get knownLabels() {
+    return [...new Set([...this.labels, ...this.#heldLabels])].filter((label) => label !== STRANGER);
+  }
+
+  /** Follows a class through the renames and merges that this page has seen, wherever they were made. */
+  currentLabel(label) {
+    return this.labels.includes(label) ? label : (this.#renames.get(label) ?? label);
+  }
+
+  noteHeldOut(labels) {
+    this.#heldLabels = [...new Set([...this.#heldLabels, ...labels])];
   }
 
   path(...rest) {
@@ -63,26 +75,42 @@ export class Workspace extends EventTarget {
   }
 
   request(method, rest, options) {
-    return request(method, this.path(...rest), { ...options, key: this.#key });
+    return request(method, this.path(...rest), { ...options, key: this.key });
   }
 
   picture({ id, role }) {
     return this.request("GET", [ROUTES[role], id], { background: true });
   }
 
-  /** Every image of a role, or the first `most`. */
-  async images(role, most = Infinity) {
-    const found = [];
-    for (let cursor; cursor !== null && found.length < most;) {
-      const page = await this.request("GET", [ROUTES[role]], { query: { cursor, limit: Math.min(most, 1000) } });
-      found.push(...page.images.map((image) => ({ ...image, role })));
-      cursor = page.next_cursor;
-    }
-    return found;
+  /** Every image of the holdout or the rejects. */
+  images(role) {
+    const [lists, { etag }] = [this.#lists, this.episode];
+    const list = async () => {
+      const found = [];
+      for (let cursor; cursor !== null && this.episode[`${role}_count`] > 0;) {
+        const page = await this.request("GET", [ROUTES[role]], { query: { cursor, limit: 1000 } });
+        found.push(...page.images.map((image) => ({ ...image, role })));
+        cursor = page.next_cursor;
+      }
+      if (role === "holdout" && etag === this.episode.etag)
+        this.#heldLabels = [...new Set(found.flatMap((image) => image.objects ?? [image]).map(({ label }) => label))];
+      return found;
+    };
+    const forget = (error) => (lists.delete(role), Promise.reject(error));
+    if (!lists.has(role)) lists.set(role, list().catch(forget));
+    return lists.get(role);
   }
 
-  tell(kind = "news") {
-    this.dispatchEvent(new Event(kind));
+  /** An element that shows what `draw` returns, anew after each change, for as long as it is on the page. */
+  watch(draw) {
+    const element = h("div.live", draw());
+    const redraw = () => (element.isConnected ? refill(element, draw) : this.removeEventListener("change", redraw));
+    this.addEventListener("change", redraw);
+    return element;
+  }
+
+  tell(kind = "news", detail) {
+    this.dispatchEvent(new CustomEvent(kind, { detail }));
   }
 
   warn(warnings) {
@@ -96,154 +124,67 @@ export class Workspace extends EventTarget {
     this.warn(warnings.filter(({ code, message }) => code === "duplicate_image" || !standing.has(message)));
   }
 
+  /** Takes up what was changed elsewhere. The list of versions has the episode's ETag, and costs far less. */
+  async catchUp() {
+    const { etag } = await this.request("GET", ["versions"], { background: true });
+    if (etag !== this.episode.etag) await this.refresh();
+  }
+
+  refresh() {
+    return this.#writer.inTurn(() => this.read());
+  }
+
+  /** Only for work whose turn it is. */
+  async read() {
+    const episode = await this.request("GET", []);
+    if (episode.etag !== this.episode.etag) this.#show(episode);
+    return episode;
+  }
+
   /**
-   * One with `seen`, an ETag, is refused if the episode is no longer as it was then. The user may then repeat it.
-   * `step(episode)` gives what undoes it, if anything does.
+   * Makes a change that `text` describes, and that can be undone. Resolves to the episode.
+   * `check` throws if the change should no longer be made. `detail` comes back with "undone".
    */
-  change(method, rest, options, step) {
-    return this.#inTurn(() => this.#send(method, rest, options, (episode) => this.#record(step?.(episode))));
+  change(text, method, rest, { check, detail, ...options } = {}) {
+    const request = this.#writer.prepare(method, rest, options);
+    return this.history.follow({ text, name: request.name, detail }, this.#send(request, check));
   }
 
-  /** A change to the examples or the options, and so a version unless it changes nothing. */
-  async edit(text, method, rest, { seen = this.episode.etag, ...options } = {}) {
-    const step = ({ version }) => version !== this.episode.version && { text, version };
-    await this.change(method, rest, { ...options, seen }, step);
-  }
-
-  /** Gives images ({id, role, label}) a new role and, if there is one, a new label, in one change. */
-  async move(given, role, label) {
-    const images = given.filter((image) => image.role !== role || (label && image.label !== label));
-    if (!images.length) return;
-    const places = { support: label, holdout: "the holdout", pool: "the unlabelled", reject: "none of the classes" };
-    const text = `Moved ${count(images.length, "image")} to ${places[role] ?? "the examples"}.`;
-    const isVersion = [role, ...images.map((image) => image.role)].some((each) => VERSIONED.includes(each));
-    const moves = images.map(({ id }) => ({ id, role, label }));
-    await this.change("PATCH", ["images"], { json: { images: moves } }, ({ version }) => {
-      this.#moved(moves);
-      return { text, version: isVersion && version, images };
-    });
-  }
-
-  /** Sets the `boxes` of images, in one change. */
-  mark(images, seen) {
-    const text = `Marked ${images.length > 1 ? count(images.length, "image") : images[0].name}.`;
-    return this.edit(text, "PATCH", ["images"], {
-      json: { images: images.map(({ id, boxes }) => ({ id, boxes })) },
-      seen,
-    });
-  }
-
-  /** Resolves to the id of the file ({name, blob, label}). */
-  async addExample(file) {
-    const step = (episode) => this.#addition(`Added ${file.name} to ${file.label}.`, episode, episode.added);
-    return (await this.change("POST", ["support"], { body: form([file]) }, step)).added[0];
+  undo() {
+    return this.history.undo((name) => this.#send(this.#writer.prepare("POST", ["undo", name], {})));
   }
 
   /** An upload has been committed. Other changes didn't wait for it, so its reply may be out of date. */
-  landed(result, { title }) {
-    return this.#inTurn(async () => {
-      const episode = await this.request("GET", []);
-      this.#record(this.#addition(`Added ${title}.`, episode, result.added));
-      this.#show(episode);
-      this.warnOf(result);
-    });
+  async landed(result, { title, idempotencyKey: name }) {
+    await this.refresh();
+    if (result.undo_name === name) this.history.add({ text: `Added ${title}.`, name });
+    this.warnOf(result);
   }
 
-  remove({ id, role, name }, seen) {
-    this.leftThePool.add(id);
-    const removal = ["DELETE", [ROUTES[role], id], { seen }];
-    return VERSIONED.includes(role) ? this.edit(`Removed ${name}.`, ...removal) : this.change(...removal);
-  }
-
-  /** Restores the version before. A move between the pool and the holdout is no version, so its images are moved back. */
-  undo() {
-    return this.#inTurn(async () => {
-      if (!this.#undo.last) return;
-      const { version, images = [], added = [] } = this.#undo.last;
-      const back = images.map(({ id, role, label }) => ({ id, role, label: role === "pool" ? null : label }));
-      const undoing = version
-        ? ["POST", ["versions", version - 1, "restore"], { seen: this.episode.etag }]
-        : ["PATCH", ["images"], { json: { images: back } }];
-      try {
-        await this.#send(...undoing, (episode) => {
-          this.#undo.pop(episode.version);
-          this.#moved([...back, ...added.map((id) => ({ id }))]);
-        });
-      } catch (error) {
-        if (!error.isTemporary) this.#undo.clear();
-        this.tell();
-        throw error.code === "version_not_found" ? new Error(FORGOTTEN) : error;
-      }
-      if (images.length) this.dispatchEvent(new CustomEvent("unmoved", { detail: images }));
-    });
-  }
-
-  async delete(seen) {
-    await this.change("DELETE", [], { seen });
+  async delete(check) {
+    await this.#writer.inTurn(() => this.#writer.send(this.#writer.prepare("DELETE", [], {}), check));
     opened.delete(this.id);
     await Promise.all(this.uploads.all.map((upload) => upload.stop()));
     await this.memory.forget();
   }
 
-  /** Changes go one at a time. */
-  #inTurn(work) {
-    const done = this.#changes.then(work);
-    this.#changes = done.catch(() => {});
-    return done;
-  }
-
-  /** `account` sees the changed episode while `this.episode` is still the old one. */
-  async #send(method, rest, { seen, ...options } = {}, account) {
-    // A user who tries a change again after an outage sends the same key, so it is still made only once.
-    const action = options.body ?? JSON.stringify([method, rest, options, seen]);
-    if (this.#unanswered?.action !== action) this.#unanswered = { action, idempotencyKey: newIdempotencyKey() };
-    const { idempotencyKey } = this.#unanswered;
-    try {
-      const answer = await change(method, this.path(...rest), {
-        ...options,
-        ifMatch: this.#shownSince.get(seen) ?? seen,
-        idempotencyKey,
-        key: this.#key,
-      });
-      const episode = answer?.classes ? answer : rest.length > 0 && (await this.request("GET", []));
-      this.#unanswered = null;
-      if (!episode) return null;
-      account(episode);
-      this.#show(episode);
-      return episode;
-    } catch (error) {
-      if (!error.isTemporary) this.#unanswered = null;
-      if (error.code !== "stale_version") throw error;
-      this.#undo.clear();
-      this.#show(await this.request("GET", []));
-      this.#shownSince.set(seen, this.episode.etag);
-      throw Object.assign(error, { message: STALE });
-    }
-  }
-
-  /** The step that undoes an addition, if that alone is what has made the next version. */
-  #addition(text, { version, classes }, added) {
-    const idsOf = (groups) => new Set(groups.flatMap(({ support }) => support.map(({ id }) => id)));
-    const [before, after] = [idsOf(this.episode.classes), idsOf(classes)];
-    const isNew = added.some((id) => after.has(id) && !before.has(id));
-    return isNew && version === this.episode.version + 1 && { text, version, added };
-  }
-
-  #record(step) {
-    if (step) this.#undo.push(step);
-  }
-
-  #moved(moves) {
-    for (const { id, role } of moves) this.leftThePool[role === "pool" ? "delete" : "add"](id);
-  }
-
-  #adopt(episode) {
-    this.#undo.reach(episode.version);
-    this.episode = episode;
+  #send(request, check) {
+    return this.#writer.inTurn(async () => {
+      const isRepeat = Boolean(request.idempotencyKey); // whose answer is the episode as it was then
+      const answer = await this.#writer.send(request, check);
+      if (!answer?.classes) return this.read();
+      if (isRepeat) await this.read();
+      else this.#show(answer);
+      return answer;
+    });
   }
 
   #show(episode) {
-    this.#adopt(episode);
+    const renames = renamesBetween(this.episode, episode);
+    const follow = (label) => renames.get(label) ?? label;
+    this.#renames = new Map([...[...this.#renames].map(([from, to]) => [from, follow(to)]), ...renames]);
+    this.#heldLabels = this.#heldLabels.map(follow);
+    [this.episode, this.support, this.#lists] = [episode, supportOf(episode), new Map()];
     this.tell("change");
   }
 }

@@ -1,25 +1,26 @@
 // The examples: how well they agree, those that look misfiled, and then each class.
 
-import { confirm } from "../ui/dialog.js";
-import { button, card, checkbox, fill, h, refill, select } from "../ui/dom.js";
-import { acceptDrops, chooseFiles, dropZone } from "../uploads/files.js";
-import { gallery, tiles } from "./gallery.js";
-import { askClass } from "../episode/naming.js";
-import { reportSummary } from "./report.js";
-import { failure } from "../ui/status.js";
+import { service } from "../api/requests.js";
+import { button, card, checkbox, fill, h, refill } from "../ui/dom.js";
 import { count, percent } from "../ui/phrases.js";
+import { failure } from "../ui/status.js";
+import { acceptDrops, chooseFiles, dropZone } from "../uploads/files.js";
+import { addClassInWords, describeClass, removeClass, renameClass } from "./classes.js";
+import { gallery, tiles } from "./gallery.js";
+import { goingBy, optionControls } from "./options.js";
+import { reportSummary } from "./report.js";
 
 const IMAGES_SHOWN = 24; // of a class, until more are asked for
 const SUSPECTS_SHOWN = 12;
 const CLASSES_SHOWN = 40;
-const NORMAL_SHARES = [0.5, 0.8, 0.9, 0.95, 0.99];
-const FAMILIARITIES = [0, 0.01, 0.02, 0.05, 0.1, 0.2];
+const FRAMES = ""; // which no class is called
 
 export class ExamplesPanel {
   #view;
   #workspace;
   #report = h("section.report", { "aria-label": "Report" });
-  #options = h("div.actions.options");
+  #options = h("div.stack.settings");
+  #misfiled = h("div");
   #classes = h("div.classes");
   #rejects = h("div");
   #search = h("input", { type: "search", placeholder: "Find a class", "aria-label": "Find a class" });
@@ -42,6 +43,7 @@ export class ExamplesPanel {
       "Examples",
       hint,
       this.#report,
+      this.#misfiled,
       zone,
       this.#options,
       this.#search,
@@ -67,6 +69,7 @@ export class ExamplesPanel {
       return say(
         episode.normal ? "Whatever departs from this class is flagged." : "With two classes, it can check itself.",
       );
+    if (!episode.image_count) return say("It answers from words alone. A few images of each class will do better.");
     this.#report.ariaBusy = "true";
     try {
       const report = await this.#workspace.request("GET", ["report"]);
@@ -98,51 +101,35 @@ export class ExamplesPanel {
     );
   }
 
+  get #takesWords() {
+    return service().has_words && !this.#workspace.episode.normal;
+  }
+
   #drawOptions() {
     const { episode } = this.#workspace;
-    const { normal, detail, class_count: classes } = episode;
-    const { status } = this.#view.notices;
-    const set = (name) => async (value) => {
-      const what = name === "unknown_below" ? "what counts as unknown" : "how defects are looked for";
-      await status.attempt(() => {
-        status.progress("Studying the examples…");
-        return this.#workspace.edit(`Changed ${what}.`, "PATCH", [], { json: { [name]: value } });
-      });
-      this.#drawOptions();
-    };
-    const chooseShare = (text, name, usual) => {
-      const shares = [...new Set([...usual, episode[name]])].sort((one, other) => one - other);
-      const choices = shares.map((share) => [share, `${Number((100 * share).toPrecision(6))}%`]);
-      return select(text, choices, episode[name], set(name));
-    };
     const showHeat = (shown) => {
       this.#heat = shown;
       this.#draw();
     };
-    const candidates = [
-      [null, "none: not looking for defects"],
-      ...this.#workspace.labels.map((label) => [label, label]),
-    ];
-    refill(
-      this.#options,
-      () =>
-        classes > 0 && [
-          select("Normal class", candidates, normal, set("normal")),
-          normal &&
-            select(
-              "Detail",
-              [
-                ["standard", "standard"],
-                ["high", "high: slower, for tiny defects"],
-              ],
-              detail,
-              set("detail"),
-            ),
-          normal && chooseShare("Parts expected to be good", "normal_share", NORMAL_SHARES),
-          chooseShare("Unknown under a familiarity of", "unknown_below", FAMILIARITIES),
-          checkbox("Heat maps", this.#heat, showHeat),
-        ],
-    );
+    const controls = optionControls(this.#view, () => this.#drawOptions());
+    refill(this.#options, () => [
+      goingBy(episode),
+      h("div.actions.options", { role: "group", "aria-label": "Options" }, controls),
+      h("p.muted.small", "Changing an option makes a new version. Tagged versions stay as they are."),
+      h(
+        "div.actions.options",
+        this.#takesWords && button("small", "Add a class in words", () => addClassInWords(this.#workspace)),
+        episode.image_count > 0 && episode.task !== "objects" && checkbox("Heat maps", this.#heat, showHeat),
+      ),
+    ]);
+  }
+
+  #frames() {
+    const frames = [...this.#workspace.support.values()].filter(({ objects }) => objects);
+    const caption = ({ objects }) => h("span.caption", count(objects.length, "object"));
+    const heading = h("header", h("h3", "Frames"), h("span.muted", "Open one to correct its boxes."));
+    const shown = this.#some(FRAMES, frames, IMAGES_SHOWN, { caption });
+    return frames.length > 0 && h("section.group", { "aria-label": "Frames" }, heading, shown);
   }
 
   /** A class keeps its section across redraws: the browser remembers its height, so the page doesn't jump. */
@@ -162,8 +149,9 @@ export class ExamplesPanel {
   }
 
   #draw() {
-    const classes = this.#workspace.episode.classes.map(({ label, support }) => ({
+    const classes = this.#workspace.episode.classes.map(({ label, description, support }) => ({
       label,
+      description,
       images: support.map((image) => ({ ...image, label, role: "support" })),
     }));
     const { labels, text = "" } = this.#filter;
@@ -176,8 +164,11 @@ export class ExamplesPanel {
       this.#draw();
     };
     this.#search.hidden = classes.length < 8 && !text;
-    refill(this.#classes, () => [
+    refill(this.#misfiled, () =>
       this.#suspects(found.flatMap(({ images }) => images.filter(({ suspect }) => suspect))),
+    );
+    refill(this.#classes, () => [
+      found.length === classes.length && this.#frames(),
       found.slice(0, this.#classLimit).map((group) => this.#group(group)),
       !found.length && h("p.muted", classes.length ? "No class matches." : "There are no examples yet."),
       hidden > 0 && button("", `Show more of the other ${hidden} classes`, showMore, { "data-key": "more" }),
@@ -218,49 +209,26 @@ export class ExamplesPanel {
     );
   }
 
-  #group({ label, images }) {
+  #group({ label, description, images }) {
+    const workspace = this.#workspace;
     const { element, add, accuracy } = this.#section(label);
+    const ofObjects = workspace.episode.task === "objects";
     const action = (text, run) => button("quiet", text, run, { "aria-label": `${text} ${label}` });
     const actions = [
-      action("Add", () => chooseFiles(add)),
-      action("Select", () => this.#view.selection.set(images, true)),
-      action("Rename", () => this.#rename(label)),
-      action("Remove", () => this.#remove(label, images.length)),
+      !ofObjects && action("Add", () => chooseFiles(add)),
+      !ofObjects && images.length > 0 && action("Select", () => this.#view.selection.set(images, true)),
+      (this.#takesWords || description !== null) && action("Describe", () => describeClass(workspace, label)),
+      action("Rename", () => renameClass(workspace, label)),
+      action("Remove", () => removeClass(workspace, label)),
     ];
-    const normal = label === this.#workspace.episode.normal && h("span.badge.good", "Normal");
     const heading = h(
       "header",
       h("h3", label),
-      normal,
-      h("span.muted", count(images.length, "image"), accuracy),
+      label === workspace.episode.normal && h("span.badge.good", "Normal"),
+      h("span.muted", count(images.length, ofObjects ? "object" : "image"), accuracy),
       h("div.actions", actions),
     );
-    return fill(element, heading, this.#some(label, images, IMAGES_SHOWN, { heat: this.#heat }));
-  }
-
-  async #rename(label) {
-    const {
-      labels,
-      episode: { etag: seen },
-    } = this.#workspace;
-    const rename = (to, merge) =>
-      this.#workspace.edit(`${merge ? "Merged" : "Renamed"} ${label}.`, "PATCH", [], {
-        json: { rename_classes: { [label]: to }, merge },
-        seen,
-      });
-    const run = (to) => (to !== label && labels.includes(to) ? to : rename(to, false));
-    const taken = await askClass(`Rename ${label}`, { labels, except: label, value: label, text: "Save", run });
-    if (taken)
-      confirm(`Merge ${label} into ${taken}?`, "That class exists already. The two become one.", "Merge", () =>
-        rename(taken, true),
-      );
-  }
-
-  #remove(label, images) {
-    const { etag: seen, normal } = this.#workspace.episode;
-    confirm(`Remove ${label}?`, `The class goes, with its ${count(images, "image")}.`, "Remove class", () => {
-      if (label === normal) throw new Error("This is the normal class. First choose another, or none.");
-      return this.#workspace.edit(`Removed ${label}.`, "DELETE", ["support"], { query: { label }, seen });
-    });
+    const shown = this.#some(label, images, IMAGES_SHOWN, { heat: this.#heat && !ofObjects });
+    return fill(element, heading, description && h("p.muted.small", h("q", description)), shown);
   }
 }

@@ -1,12 +1,12 @@
 // Images as tiles, each of which opens large, and can be ticked.
 
 import { bar, button, h, refill } from "../ui/dom.js";
-import { viewImage } from "./viewer.js";
 import { percent } from "../ui/phrases.js";
+import { viewImage } from "./viewer.js";
 
 const PAGE = 48;
 
-export function tiles(view, images, { caption = () => null, heat = false, selectable = true, scope = "" } = {}) {
+export function tiles(view, images, { caption = () => null, heat = false, scope = "" } = {}) {
   const tile = (image) => {
     const trust =
       image.significance !== undefined && h("span.trust", bar(image.significance), percent(image.significance));
@@ -23,10 +23,10 @@ export function tiles(view, images, { caption = () => null, heat = false, select
     const names = {
       title: image.name,
       "aria-label": description.filter(Boolean).join(", "),
-      "data-key": scope + image.id + (image.box ?? ""),
+      "data-key": `${scope}${image.id}/${image.box}`,
     };
     const opener = button(image.suspect ? "tile.suspect" : "tile", content, () => viewImage(view, image), names);
-    return h("div.cell", opener, selectable && view.selection.box(image, images));
+    return h("div.cell", opener, !image.box && view.selection.box(image, images));
   };
   return h("div.tiles", images.map(tile));
 }

@@ -1,102 +1,80 @@
-// The images that are ticked, and the bar that moves them or undoes the last change.
+// The images that are ticked, and the question of where they should go.
 
-import { button, h, refill } from "../ui/dom.js";
+import { STRANGER } from "../episode/classes.js";
+import { move } from "../episode/edits.js";
 import { askClass } from "../episode/naming.js";
-import { Status } from "../ui/status.js";
+import { ask } from "../ui/dialog.js";
+import { button, h } from "../ui/dom.js";
 import { count } from "../ui/phrases.js";
 
 const LIKELY = 8;
 
-/** Resolves to true once they are moved. */
-export function askDestination({ workspace }, images) {
-  const { labels } = workspace;
-  const to = async (role, label) => (await workspace.move(images, role, label), true);
+/** `chosen()` gives the images as they are now. Resolves to true once they are moved. */
+export function askDestination({ workspace }, chosen) {
+  const images = chosen();
+  const to = async (role, label) => (await move(workspace, chosen(), role, label), true);
   const roles = new Set(images.map(({ role }) => role));
-  const staysHeldOut = roles.size === 1 && roles.has("holdout");
+  const [isHeldOut, hasFrames] = [roles.size === 1 && roles.has("holdout"), images.some(({ objects }) => objects)];
+  const toNone = () => (isHeldOut ? to("holdout", STRANGER) : to("reject"));
   const others = [
     roles.size === 1 && roles.has("support") && ["Hold out, to check with", () => to("holdout")],
-    staysHeldOut && ["Use as examples", () => to("support")],
-    !roles.has("reject") && ["None of the classes", () => to("reject")],
+    isHeldOut && ["Use as examples", () => to("support")],
+    !roles.has("reject") && !hasFrames && ["None of the classes", toNone],
     !roles.has("pool") && ["Back to the unlabelled", () => to("pool")],
-  ];
-  return askClass(`Move ${images.length > 1 ? count(images.length, "image") : images[0].name}`, {
-    labels,
+  ].filter(Boolean);
+  const title = `Move ${images.length > 1 ? count(images.length, "image") : images[0].name}`;
+  const places = (act) => others.map(([text, work]) => button("", text, () => act(work)));
+  if (hasFrames) return ask(title, (act) => h("div.choices", places(act)));
+  return askClass(workspace, title, {
     text: "Move",
-    run: (label) => to(staysHeldOut ? "holdout" : "support", label),
-    likely: labels.length <= LIKELY ? labels : [],
-    others: others.filter(Boolean),
+    run: (label) => to(isHeldOut ? "holdout" : "support", label),
+    likely: () => (workspace.knownLabels.length <= LIKELY ? workspace.knownLabels : []),
+    others,
   });
 }
 
-export class Selection {
-  element = h("div.dock", { role: "region", "aria-label": "Selection and undo" });
-  #view;
-  #images = new Map();
+/** Sends "change" when it has. */
+export class Selection extends EventTarget {
+  #workspace;
+  #ticked = new Map();
   #anchor;
-  #status = new Status();
-  #put; // the text of a change that the user has put away
 
-  constructor(view) {
-    const { workspace, signal } = (this.#view = view);
-    const onkeydown = (event) => {
-      const isTyping = event.target.matches?.("input:not([type=checkbox])") || document.querySelector("dialog");
-      if (event.key === "z" && (event.ctrlKey || event.metaKey) && !isTyping) this.undo();
+  constructor({ workspace, signal }) {
+    super();
+    this.#workspace = workspace;
+    const untick = (isGone) => this.set([...this.#ticked.values()].filter(isGone), false);
+    const listeners = {
+      change: () => untick(({ id, role }) => (role === "support") !== workspace.support.has(id)),
+      left: ({ detail: ids }) => untick(({ id }) => ids.has(id)),
+      undone: () => this.clear(),
     };
-    addEventListener("keydown", onkeydown, { signal });
-    for (const kind of ["news", "change"]) workspace.addEventListener(kind, () => this.#draw(), { signal });
-    this.#draw();
+    for (const [kind, listener] of Object.entries(listeners)) workspace.addEventListener(kind, listener, { signal });
+  }
+
+  get images() {
+    return [...this.#ticked.values()].map((image) => this.#workspace.support.get(image.id) ?? image);
   }
 
   /** An image's tick box. With Shift, a click ticks all since the last one, among `siblings`. */
   box(image, siblings) {
-    if (this.#images.has(image.id)) this.#images.set(image.id, image);
+    if (this.#ticked.has(image.id)) this.#ticked.set(image.id, image);
     const onclick = ({ shiftKey, target }) => {
       const ends = [siblings.findIndex(({ id }) => id === this.#anchor), siblings.indexOf(image)].sort((a, b) => a - b);
       this.#anchor = image.id;
       this.set(shiftKey && ends[0] >= 0 ? siblings.slice(ends[0], ends[1] + 1) : [image], target.checked);
     };
     const names = { "aria-label": `Select ${image.name}`, "data-image": image.id, "data-key": `select/${image.id}` };
-    return h("label.tick", h("input", { type: "checkbox", checked: this.#images.has(image.id), onclick, ...names }));
+    return h("label.tick", h("input", { type: "checkbox", checked: this.#ticked.has(image.id), onclick, ...names }));
   }
 
   set(images, isSelected) {
-    for (const image of images) isSelected ? this.#images.set(image.id, image) : this.#images.delete(image.id);
-    for (const box of document.querySelectorAll("input[data-image]")) box.checked = this.#images.has(box.dataset.image);
-    this.#draw();
+    if (!images.length) return;
+    for (const image of images) isSelected ? this.#ticked.set(image.id, image) : this.#ticked.delete(image.id);
+    for (const box of document.querySelectorAll("input[data-image]")) box.checked = this.#ticked.has(box.dataset.image);
+    this.dispatchEvent(new Event("change"));
   }
 
   clear() {
-    this.set([...this.#images.values()], false);
-  }
-
-  undo() {
-    return this.#status.attempt(() => this.#view.workspace.undo());
-  }
-
-  #draw() {
-    const { lastChange } = this.#view.workspace;
-    const move = async () => (await askDestination(this.#view, [...this.#images.values()])) && this.clear();
-    const putAway = () => {
-      this.#put = this.#view.workspace.episode.etag;
-      this.#draw();
-    };
-    refill(this.element, () => [
-      this.#status.element,
-      this.#images.size > 0
-        ? h(
-            "div",
-            h("strong", `${count(this.#images.size, "image")} selected`),
-            button("primary", "Move to…", move),
-            button("", "Clear", () => this.clear()),
-          )
-        : lastChange &&
-          this.#put !== this.#view.workspace.episode.etag &&
-          h(
-            "div",
-            h("span", { role: "status" }, lastChange),
-            button("", "Undo", () => this.undo()),
-            button("quiet", "Hide", putAway),
-          ),
-    ]);
+    this.set([...this.#ticked.values()], false);
   }
 }

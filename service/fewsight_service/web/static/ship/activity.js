@@ -1,8 +1,8 @@
 // Queries by day, with the unknown ones set apart, and whether they have drifted.
 
 import { h, svg } from "../ui/dom.js";
-import { chart, roundUp } from "../ui/plot.js";
 import { count, percent } from "../ui/phrases.js";
+import { chart, roundUp } from "../ui/plot.js";
 
 const DAYS = 30;
 const DAY = 24 * 3600 * 1000;

@@ -5,7 +5,8 @@ import { button, h } from "../ui/dom.js";
 
 const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
-export function snippets(workspace, tag) {
+/** `asked` has the `version` and the `max_error` to ask for. */
+export function snippets(workspace, asked) {
   const hasKey = Boolean(currentKey());
   const curl = (failing) => `curl ${failing}${hasKey ? ' -H "Authorization: Bearer $FEWSIGHT_API_KEY"' : ""}`;
   const given = (query) => Object.entries(query).filter(([, value]) => value != null);
@@ -14,7 +15,7 @@ export function snippets(workspace, tag) {
       Object.assign(new URL(workspace.path(route), document.baseURI), { search: new URLSearchParams(given(query)) })
         .href,
     );
-  const asked = { version: tag, max_error: workspace.batch.maxError };
+  const ofObjects = workspace.episode.task === "objects";
   const python = [
     ...(hasKey ? ["import os", ""] : []),
     "from fewsight_client import Client",
@@ -23,22 +24,24 @@ export function snippets(workspace, tag) {
     `answer = client.episode(${JSON.stringify(workspace.episode.id)}).classify("photo.jpg"${given(asked)
       .map(([name, value]) => `, ${name}=${JSON.stringify(value)}`)
       .join("")})`,
-    "print(answer.decision, answer.confidence)  # the decision is None where a person should look",
+    ofObjects
+      ? "print(answer.counts, [(each.decision, each.box) for each in answer.objects])"
+      : "print(answer.decision, answer.confidence)  # the decision is None where a person should look",
   ];
   const commands = [
     ["Classify with curl", `${curl("--fail-with-body")} -F image=@photo.jpg ${url("classify", asked)}`],
     ["Classify in Python", python.join("\n")],
-    [
+    !ofObjects && [
       "Add an example",
       `${curl("--fail-with-body")} -F image=@photo.jpg ${url("support", { label: workspace.labels[0] ?? "cat" })}`,
     ],
     // With --fail, an error's text is not written over the file.
-    ["Export", `${curl("--fail")} -o episode.zip ${url("export", { version: tag })}`],
+    ["Export", `${curl("--fail")} -o episode.zip ${url("export", { version: asked.version })}`],
   ];
-  return [hasKey && h("p", "Set FEWSIGHT_API_KEY to your key first."), commands.map(command)];
+  return [hasKey && h("p", "Set FEWSIGHT_API_KEY to your key first."), commands.filter(Boolean).map(command)];
 }
 
-function command([title, text]) {
+export function command([title, text]) {
   const code = h("pre", text);
   const copy = async ({ target }) => {
     getSelection().selectAllChildren(code);

@@ -1,14 +1,21 @@
 // The kept versions: compared on the holdout, restored and tagged.
 
-import { ask, askText, confirm } from "../ui/dialog.js";
-import { button, card, h, refill, table } from "../ui/dom.js";
-import { Status } from "../ui/status.js";
+import { withoutTwin } from "../episode/naming.js";
+import { relyOn } from "../episode/writer.js";
+import { ask, confirm, field, suggestionList } from "../ui/dialog.js";
+import { button, card, checkbox, h, refill, table } from "../ui/dom.js";
 import { count, moment, percent } from "../ui/phrases.js";
+import { Status } from "../ui/status.js";
 
 const MOST_CLASSES = 50;
 
+/** Each tag's version. */
+const taggedAmong = (versions) => new Map(versions.flatMap(({ version, tags }) => tags.map((tag) => [tag, version])));
+
 export class Versions {
   #workspace;
+  #onTagged;
+  #versions = [];
   #status = new Status();
   #list = h("div");
   #comparison = h("div");
@@ -22,13 +29,14 @@ export class Versions {
     this.#comparison,
   );
 
-  constructor(workspace) {
-    this.#workspace = workspace;
+  /** `onTagged()` is called once a tag is set, since the user may have asked for it in the commands. */
+  constructor(workspace, onTagged) {
+    [this.#workspace, this.#onTagged] = [workspace, onTagged];
   }
 
   show(versions) {
-    const [latest, ...past] = versions;
-    const usable = (each) => each?.image_count > 0;
+    const [latest, ...past] = (this.#versions = versions);
+    const usable = (each) => each?.class_count > 0;
     const ticked = this.#chosen
       ? versions.filter(({ version }) => this.#chosen.has(version))
       : [latest, past.find(({ tags }) => tags.length) ?? past[0]].filter(usable);
@@ -53,7 +61,7 @@ export class Versions {
       const actions = h(
         "div.actions",
         tags.map(badge),
-        action("Tag", () => this.#tag(version, versions)),
+        action("Tag", () => this.#tag(each)),
         (each !== latest || tags.length > 0) && action("Restore", () => this.#restore(each)),
       );
       return [
@@ -82,39 +90,56 @@ export class Versions {
     });
   }
 
-  #tag(version, versions) {
-    const { etag: seen, holdout_count: heldOut } = this.#workspace.episode;
-    const tags = versions.flatMap((each) => each.tags);
-    const run = (tag) => {
-      if (!/^[A-Za-z][A-Za-z0-9._-]{0,63}$/.test(tag))
+  /** The list is drawn anew whenever the episode changes, but a check can't wait for that. */
+  async #tagged() {
+    return taggedAmong((await this.#workspace.request("GET", ["versions"])).versions);
+  }
+
+  #tag({ version, class_count: classes }) {
+    const workspace = this.#workspace;
+    let seen = taggedAmong(this.#versions);
+    let isForCommands = !seen.size;
+    const [element, input] = field("Tag", { value: seen.size ? "" : "production" });
+    const run = async () => {
+      const name = input.value.trim();
+      if (!classes) throw new Error(`Version ${version} has no classes, so every call to its tag would fail.`);
+      if (!/^[A-Za-z][A-Za-z0-9._-]{0,63}$/.test(name))
         throw new Error("A tag begins with a letter, and has up to 64 letters, digits, dots, dashes or underscores.");
-      return this.#workspace.change("PUT", ["tags", tag], { json: { version }, seen });
+      const tag = await withoutTwin(name, [...(await this.#tagged()).keys()], "tag");
+      const place = async () => (seen = await this.#tagged()).get(tag) ?? null;
+      const options = { json: { version }, check: relyOn(`The tag ${tag}`, place, seen.get(tag) ?? null) };
+      await workspace.change(`Tagged version ${version} as ${tag}.`, "PUT", ["tags", tag], options);
+      if (isForCommands) workspace.memory.note({ tag });
+      this.#onTagged();
     };
-    const pinned = heldOut
-      ? `It keeps today's holdout of ${count(heldOut, "image")} for its promises, until you set it again.`
-      : "There is no holdout for it to keep, so its promises will follow whatever holdout you add.";
-    const hint = `If the tag is in use, it moves here, and its callers get this version at once. ${pinned}`;
-    askText(`Tag version ${version}`, {
-      hint,
-      label: "Tag",
-      text: "Tag",
-      value: tags[0] ?? "production",
-      suggestions: tags,
-      run,
-    });
+    const hint = () => {
+      const { holdout_count: heldOut } = workspace.episode;
+      const pinned = heldOut
+        ? `It keeps today's holdout of ${count(heldOut, "image")} for its promises, until you set it again.`
+        : "There is no holdout for it to keep, so its promises will follow whatever holdout you add.";
+      return h("p", `If the tag is in use, it moves here, and its callers get this version at once. ${pinned}`);
+    };
+    const content = () => [
+      workspace.watch(hint),
+      element,
+      suggestionList(input, [...seen.keys()]),
+      checkbox("Use it in the commands under Call it", isForCommands, (checked) => (isForCommands = checked)),
+    ];
+    ask(`Tag version ${version}`, content, { text: "Tag", run });
   }
 
   #untag(tag) {
-    const { etag: seen } = this.#workspace.episode;
+    const read = async () => (await this.#tagged()).get(tag);
+    const check = relyOn(`The tag ${tag}`, read, taggedAmong(this.#versions).get(tag));
     confirm(`Remove the tag ${tag}?`, "Programs that ask for it will get an error.", "Remove tag", () =>
-      this.#workspace.change("DELETE", ["tags", tag], { seen }),
+      this.#workspace.change(`Removed the tag ${tag}.`, "DELETE", ["tags", tag], { check }),
     );
   }
 
   #restore({ version, tags }) {
-    const { etag: seen } = this.#workspace.episode;
+    const check = relyOn("The episode", () => this.#workspace.episode.version);
     const restore = (name, shown) =>
-      this.#workspace.edit(`Restored ${shown}.`, "POST", ["versions", name, "restore"], { seen });
+      this.#workspace.change(`Restored ${shown}.`, "POST", ["versions", name, "restore"], { check });
     const withHoldout = (act, tag) =>
       button("", `Restore it with the holdout of ${tag}`, () => act(() => restore(tag, tag)));
     const content = (act) => [
@@ -150,8 +175,8 @@ function comparison(scores) {
     [h("strong", "Right"), ...scores.map(({ accuracy }) => h("strong", percent(accuracy)))],
     ["Most likely", ...scores.map(({ interval }) => interval?.map(percent).join(" to ") ?? "–")],
     row("Unknown", ({ unknown }) => unknown),
-    row("Average precision", ({ mean_ap50: precision }) => precision),
-    row(scores.some(({ objects }) => objects) ? "Not found" : "Defects missed", ({ missed }) => missed),
+    row("Average precision", ({ ap50 }) => ap50),
+    row("Missed", ({ missed }) => missed),
     row("False alarms", ({ false_alarms: alarms }) => alarms),
     ...labels
       .sort((one, other) => gap(other) - gap(one))

@@ -55,15 +55,16 @@ export function ask(title, content, action, style = "narrow") {
 export const closeDialogs = () => document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
 
 /** A labelled text field, as [its element, its input]. */
-export function field(label, { suggestions = [], ...properties } = {}) {
+export function field(label, properties) {
   const input = h("input", { autocomplete: "off", autofocus: true, ...properties });
-  const options = h(
-    "datalist",
-    { id: "suggestions" },
-    suggestions.map((value) => h("option", { value })),
-  );
-  if (suggestions.length) input.setAttribute("list", options.id);
-  return [h("div", h("label.field", label, input), suggestions.length > 0 && options), input];
+  return [h("label.field", label, input), input];
+}
+
+/** What the browser offers while the user types into that input. */
+export function suggestionList(input, values) {
+  input.setAttribute("list", "suggestions");
+  const options = values.map((value) => h("option", { value }));
+  return h("datalist", { id: "suggestions" }, options);
 }
 
 /** Asks for one line of text, and hands it to `run`. */
@@ -85,5 +86,5 @@ export function choose(title, hint, choices) {
 }
 
 export function confirm(title, consequence, text, run) {
-  return ask(title, () => h("p", consequence), { text, run, danger: true });
+  return ask(title, () => h("div", consequence), { text, run, danger: true });
 }

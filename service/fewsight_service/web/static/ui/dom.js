@@ -1,5 +1,7 @@
 // Builds elements. A string always becomes a text node, so no label or file name is ever read as markup.
 
+export const DOUBLE_TAP = 500; // milliseconds
+
 /** h("a.chip", {href: "#"}, "text", child): properties are set as such; hyphenated names, as attributes. */
 export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
@@ -46,6 +48,12 @@ export function refocus(element, within) {
 export function button(style, text, onclick, properties = {}) {
   const key = properties["aria-label"] ?? String(text);
   return h(style ? `button.${style}` : "button", { type: "button", onclick, "data-key": key, ...properties }, text);
+}
+
+/** A button that shows the key which presses it, if there is one. */
+export function keyed(style, key, text, onclick, properties) {
+  const content = [key !== "" && h("kbd", { ariaHidden: "true" }, String(key)), h("bdi", text)];
+  return button(style, content, onclick, { "aria-keyshortcuts": key, "data-key": `${key}/${text}`, ...properties });
 }
 
 export function checkbox(text, checked, change) {

@@ -1,38 +1,55 @@
 // A picture in its own proportions, and what is drawn over it: a heat map, and boxes.
+// A box is [x0, y0, x1, y1], in fractions. Those of an episode with a `crop` are of the whole image, and its pictures
+// are of that part.
 
 import { h, styled } from "./dom.js";
 
-export function paint(frame, src) {
-  const onload = ({ target }) => styled(frame, { "--ratio": target.naturalWidth / target.naturalHeight });
-  frame.append(h("span.sheet", h("img", { alt: "", draggable: false, onload, src })));
+export const WHOLE = [0, 0, 1, 1];
+
+const sides = ([x0, y0, x1, y1]) => [x1 - x0, y1 - y0];
+const percentage = (share) => `${100 * share}%`;
+const inset = ([x0, y0, x1, y1]) => [y0, 1 - x1, 1 - y1, x0].map(percentage).join(" ");
+
+/** A box of the whole image, in fractions of that part. */
+export const within = (part, box) =>
+  part ? box.map((at, edge) => (at - part[edge % 2]) / sides(part)[edge % 2]) : box;
+
+/** The reverse. */
+export const outOf = (part, box) => (part ? box.map((at, edge) => part[edge % 2] + at * sides(part)[edge % 2]) : box);
+
+/** With a `box`, only that part of the picture is shown. */
+export function paint(frame, src, box = WHOLE) {
+  const [width, height] = sides(box);
+  const onload = ({ target }) =>
+    styled(frame, { "--ratio": (target.naturalWidth * width) / (target.naturalHeight * height) });
+  const image = h("img", { alt: "", draggable: false, onload, src });
+  const size = { width: percentage(1 / width), height: percentage(1 / height) };
+  frame.append(h("span.sheet", styled(image, { inset: inset(within(box, WHOLE)), ...size })));
   return frame;
 }
 
 /** One pixel a patch, which the browser stretches smoothly. */
-export function overlay(frame, { heatmap, regions, objects }) {
-  if (objects) frame.querySelector(".sheet").append(...objects.map(({ box }) => outline("region", box)));
-  if (objects || !heatmap?.length) return frame;
-  const canvas = h("canvas.heat", {
-    width: heatmap[0].length,
-    height: heatmap.length,
-    role: "img",
-    "aria-label": "Heat map",
-  });
+export function heatLayer(heatmap) {
+  const size = { width: heatmap[0].length, height: heatmap.length };
+  const canvas = h("canvas.heat", { ...size, role: "img", "aria-label": "Heat map" });
   const colours = heatmap.flat().flatMap((heat) => [255, 210 * (1 - heat), 0, 170 * heat ** 2]);
   canvas.getContext("2d").putImageData(new ImageData(Uint8ClampedArray.from(colours), canvas.width), 0, 0);
-  frame.querySelector(".sheet").append(canvas, ...regions.map(({ box }) => outline("region", box)));
+  return canvas;
+}
+
+/** The outlines of a prediction's regions, or of the objects of a prediction or a frame, in a picture of that `part`. */
+export function outlines({ regions, objects }, part) {
+  const object = ({ box, label, decision = label }) =>
+    outline(decision === null ? "object.unsure" : "object", within(part, box), h("bdi", decision ?? "?"));
+  return objects ? objects.map(object) : (regions ?? []).map(({ box }) => outline("region", within(part, box)));
+}
+
+export function overlay(frame, marks, part) {
+  const heat = !marks.objects && marks.heatmap?.length ? [heatLayer(marks.heatmap)] : [];
+  frame.querySelector(".sheet").append(...heat, ...outlines(marks, part));
   return frame;
 }
 
-export function outline(kind, [x0, y0, x1, y1]) {
-  return styled(h(`span.outline.${kind}`), {
-    inset: [y0, 1 - x1, 1 - y1, x0].map((share) => `${100 * share}%`).join(" "),
-  });
-}
+export const placed = (element, box) => styled(element, { inset: inset(box) });
 
-/** Boxes are in fractions of the original, of which a picture holds only the episode's `crop`. */
-export function inPicture([x0, y0, x1, y1], crop) {
-  const [left, top, right, bottom] = crop ?? [0, 0, 1, 1];
-  const [width, height] = [right - left, bottom - top];
-  return [(x0 - left) / width, (y0 - top) / height, (x1 - left) / width, (y1 - top) / height];
-}
+export const outline = (kind, box, ...content) => placed(h(`span.outline.${kind}`, content), box);

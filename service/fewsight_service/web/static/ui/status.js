@@ -14,8 +14,8 @@ export class Status {
     fill(this.element, working(text, share));
   }
 
-  fail(error) {
-    fill(this.element, failure(error));
+  fail(error, ...actions) {
+    fill(this.element, failure(error, ...actions));
   }
 
   /** Runs the work, and shows its error if it fails. */

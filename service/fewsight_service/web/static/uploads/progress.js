@@ -1,9 +1,9 @@
 // Each upload's progress or its trouble, with what the user can do about it.
 
 import { button, fill, h, refill } from "../ui/dom.js";
-import { chooseFiles } from "./files.js";
-import { failure, Status, working } from "../ui/status.js";
 import { arrivals } from "../ui/phrases.js";
+import { failure, Status, working } from "../ui/status.js";
+import { chooseFiles } from "./files.js";
 
 export function uploadList(uploads, signal) {
   const [element, rows] = [h("div.uploads"), new WeakMap()];

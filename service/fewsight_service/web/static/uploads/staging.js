@@ -5,6 +5,8 @@ import { nextPart, read, readZip, sizeOf } from "./files.js";
 
 // Parts are many enough for progress to show, and for a lost connection to cost little.
 const [PARTS, SHORTEST_PART, LONGEST_PART] = [25, 12, 250];
+const ZIP = /\.(zip|tm)$/i;
+const UNUSABLE = ["bad_zip", "encrypted_zip", "zip_compression"];
 const [FNV_BASIS, FNV_PRIME] = [0x6c62272e07bb014262b821756295c58dn, 2n ** 88n + 0x13bn];
 
 /** The same files for the same purpose get the same name, which resumes them. Plain HTTP has no crypto.subtle. */
@@ -23,6 +25,7 @@ export class Staging {
   #total;
   #files = []; // those still to send, each with its `index`
   #deciding;
+  #unusable = [];
 
   /** `options` go with every request. `onProgress` gets {total, arrived, share}: two counts of files, and one of bytes. */
   constructor(name, items, options, onProgress) {
@@ -39,15 +42,31 @@ export class Staging {
     this.#report();
   }
 
-  /** Sends the zips and label files, which the layout depends on. */
+  /** Whether it has any file besides the zips that can't be opened. */
+  get hasOthers() {
+    return this.#total > this.#unusable.length;
+  }
+
+  /**
+   * Sends the zips and label files, which the layout depends on. Resolves to the {path, error} of each zip that can't
+   * be opened: the upload can't be committed with those. A zip goes by itself, so a refusal is known to be its own.
+   */
   async sendDeciding() {
-    const most = await limits();
+    const most = limits();
     while (this.#deciding) {
-      const part = nextPart(this.#files, Math.min(this.#deciding, LONGEST_PART), most);
+      const zip = this.#files.slice(0, this.#deciding).findIndex(({ path }) => ZIP.test(path));
+      const part = nextPart(this.#files, Math.min(zip < 0 ? this.#deciding : Math.max(1, zip), LONGEST_PART), most);
       const named = (file) => (error) => Promise.reject(new Error(`${file.path}: ${error.message}`));
-      await this.#send(part, await Promise.all(part.map((file) => readZip(file, most).catch(named(file)))));
+      try {
+        await this.#send(part, await Promise.all(part.map((file) => readZip(file, most).catch(named(file)))));
+      } catch (error) {
+        const isItsOwn = error.constructor === Error || UNUSABLE.includes(error.code);
+        if (zip !== 0 || !isItsOwn) throw error;
+        this.#unusable.push({ path: this.#files.shift().path, error });
+      }
       this.#deciding -= part.length;
     }
+    return this.#unusable;
   }
 
   /** Each image's role and label, by the service's rules. */
@@ -57,7 +76,7 @@ export class Staging {
 
   /** Resolves to the [path, cause] of each file that this browser can't read. Those go last, and empty. */
   async sendImages() {
-    const most = await limits();
+    const most = limits();
     const length = Math.min(LONGEST_PART, Math.max(SHORTEST_PART, Math.floor(this.#total / PARTS)));
     const lost = [];
     while (this.#files.length) {

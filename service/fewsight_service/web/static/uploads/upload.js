@@ -1,7 +1,7 @@
 // One upload: staged in parts, placed as the user says, and committed as one change, or not at all.
 
-import { pause, request } from "../api/requests.js";
 import { cancelJob, change, newIdempotencyKey, runJob } from "../api/changes.js";
+import { pause, request } from "../api/requests.js";
 import { askEncoding, askPlace } from "./intake.js";
 import { Staging } from "./staging.js";
 
@@ -21,8 +21,9 @@ export class Upload {
   /** Of the bytes that have been sent or, while committing, of the job. */
   share = null;
   /**
-   * All that outlasts a reload. It begins as {name, title, role, onto}. Staging adds `total`, `arrived`, `unreadable`
-   * and the user's answers, `encoding` and `place`. Committing adds `idempotencyKey`, `job` and perhaps `created`.
+   * All that outlasts a reload. It begins as {name, title, role, onto, wishes, at}.
+   * Staging adds `total`, `arrived`, `unreadable`, `leftOut` and the user's answers, `encoding` and `place`.
+   * Committing adds `idempotencyKey`, `job` and perhaps `created`.
    */
   note;
   #uploads;
@@ -35,6 +36,10 @@ export class Upload {
 
   constructor(uploads, note) {
     [this.#uploads, this.#key, this.note] = [uploads, uploads.key, note];
+  }
+
+  get isUnderWay() {
+    return !["stopping", "refused"].includes(this.state);
   }
 
   /** Begins, or goes on from where it stands. Once its commit has been sent, it needs no files. */
@@ -70,22 +75,34 @@ export class Upload {
   }
 
   async #stage() {
-    const { id, labels } = this.#uploads.destination;
-    const { name, role, onto, encoding } = this.note;
+    const { destination } = this.#uploads;
+    const { name, role, onto, wishes, encoding, leftOut = [] } = this.note;
+    const items = this.#items.filter((item) => !leftOut.some(({ path }) => path === item.path));
     const options = { key: this.#key, signal: this.#stopping.signal };
-    const staging = new Staging(name, this.#items, options, ({ total, arrived, share }) => {
+    const staging = new Staging(name, items, options, ({ total, arrived, share }) => {
       if (arrived > this.note.arrived) this.#failures = 0;
       if (arrived !== this.note.arrived || total !== this.note.total) this.#remember({ total, arrived });
       this.#show("sending", { share });
     });
     this.#show("sending");
-    await staging.begin({ episode: id, zip_encoding: encoding });
-    await staging.sendDeciding();
+    await staging.begin({ episode: destination.id, zip_encoding: encoding });
+    const unusable = await staging.sendDeciding();
+    if (unusable.length) {
+      if (!staging.hasOthers) throw unusable[0].error;
+      this.#remember({ leftOut: [...leftOut, ...unusable.map(({ path, error }) => ({ path, cause: error.message }))] });
+      return this.#stage();
+    }
+    const workspace = destination.id && destination;
     const place =
-      this.note.place ?? (role === "pool" ? { role } : await askPlace(await staging.layout(), { role, labels, onto }));
+      this.note.place ??
+      (role === "pool" ? { role } : await askPlace(await staging.layout(), { role, workspace, onto, wishes }));
     if (!place) return this.#stopping.abort();
     this.#remember({ place });
+    const joinsAClass = place.label && (place.label === onto || workspace?.labels.includes(place.label));
     this.#remember({ unreadable: await staging.sendImages() });
+    if (!joinsAClass) return;
+    await workspace.catchUp(); // which may have been renamed meanwhile
+    this.#remember({ place: { ...place, label: workspace.currentLabel(place.label) } });
   }
 
   async #commit() {
@@ -95,14 +112,16 @@ export class Upload {
       if (job !== this.note.job) this.#remember({ job });
       this.#show("committing", { share: total ? done / total : null });
     };
-    const query = { upload, label: place.label, name: id ? null : place.name, skip_unreadable: true };
-    return runJob(id ? `episodes/${id}/${place.role}` : "episodes", {
+    const query = { upload, label: place.label, ...(id ? {} : place.options), skip_unreadable: true };
+    const job = await runJob("POST", id ? `episodes/${id}/${place.role}` : "episodes", {
       query: place.role === "pool" ? query : { ...query, strays_to_pool: true },
       key: this.#key,
       idempotencyKey,
+      undoName: this.#uploads.destination.id && idempotencyKey,
       signal: this.#stopping.signal,
       onJob,
     });
+    return job.result ?? job;
   }
 
   /** A pile of unlabelled images needs an episode to join. */
@@ -110,7 +129,7 @@ export class Upload {
     const { place, idempotencyKey, created } = this.note;
     if (!created) {
       const options = {
-        query: { empty: true, name: place.name },
+        query: { empty: true, ...place.options },
         key: this.#key,
         idempotencyKey: `${idempotencyKey}.0`,
       };
@@ -140,7 +159,11 @@ export class Upload {
       return { code, message: cause ? `${name} was left out. ${cause}` : message };
     };
     const late = this.#stopping.signal.aborted && { message: `It was too late to stop ${this.note.title}.` };
-    return [late, ...warnings.map(explained)].filter(Boolean);
+    const leftOut = (this.note.leftOut ?? []).map(({ path, cause }) => ({
+      code: "unreadable_image",
+      message: `${path} was left out. ${cause.replace(`${path}: `, "")}`,
+    }));
+    return [late, ...leftOut, ...warnings.map(explained)].filter(Boolean);
   }
 
   /** Resolves to whether to try again. */

@@ -1,10 +1,10 @@
 // The uploads to one episode, or to new ones. They outlive the view, and their notes outlive the page.
 
 import { currentKey } from "../api/requests.js";
+import { count } from "../ui/phrases.js";
 import { byPath } from "./files.js";
 import { uploadName } from "./staging.js";
 import { Upload } from "./upload.js";
-import { count } from "../ui/phrases.js";
 
 const askBeforeLeaving = (event) => event.preventDefault();
 const sending = new Set();
@@ -16,7 +16,7 @@ export class Uploads extends EventTarget {
   key = currentKey();
   #memory;
 
-  /** `destination` has `landed(result, note, key)` and, if it is an episode, its `id` and `labels`. */
+  /** `destination` has `landed(result, note, key)` and, if the episode exists, is its workspace. */
   constructor(destination, memory) {
     super();
     [this.destination, this.#memory] = [destination, memory];
@@ -25,14 +25,18 @@ export class Uploads extends EventTarget {
     addEventListener("storage", () => this.#leaveToOtherTabs());
   }
 
-  /** The files go to a `role`, and perhaps `onto` a class. If they are those of an unfinished upload, that goes on. */
-  add(given, { role = "support", onto } = {}) {
+  /**
+   * The files go to a `role`, and perhaps `onto` a class; `wishes` are for a new episode.
+   * If they are the files of an unfinished upload, that goes on.
+   */
+  add(given, { role = "support", onto, wishes } = {}) {
     if (!given.length) throw new Error("There are no images in what you chose.");
     const items = given.toSorted(byPath);
     const name = uploadName(items, this.destination.id, role, onto);
     this.all = this.all.filter(({ state }) => state !== "refused");
     let upload = this.all.find(({ note, state }) => note.name === name && state !== "stopping");
-    if (!upload) this.all.push((upload = new Upload(this, { name, title: titleOf(items), role, onto })));
+    if (!upload)
+      this.all.push((upload = new Upload(this, { name, title: titleOf(items), role, onto, wishes, at: Date.now() })));
     upload.run(items);
     return upload;
   }
