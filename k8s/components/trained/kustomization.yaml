@@ -1,4 +1,4 @@
-# Serves the checkpoint that the Job in k8s/training made.
+# Serves the checkpoint that the training run named v1 made.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:

@@ -1,15 +1,17 @@
 apiVersion: batch/v1
-kind: Job
+kind: CronJob
 metadata:
   name: train
 spec:
-  template:
+  jobTemplate:
     spec:
-      tolerations:
-        - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
-      containers:
-        - name: train
-          env:
-            - {name: DEVICE, value: cuda}
-          resources:
-            limits: {nvidia.com/gpu: 1}
+      template:
+        spec:
+          tolerations:
+            - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+          containers:
+            - name: train
+              env:
+                - {name: DEVICE, value: cuda}
+              resources:
+                limits: {nvidia.com/gpu: 1}
