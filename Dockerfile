@@ -1,5 +1,6 @@
 #   docker build -t fewsight:cpu .
 #   docker build -t fewsight:cuda --build-arg VARIANT=cuda .
+#   docker build -t fewsight:batch --build-arg EXTRAS="heic kuberay" .
 ARG VARIANT=cpu
 
 FROM python:3.11.13-slim-bookworm AS base
@@ -31,8 +32,10 @@ WORKDIR /src
 COPY . .
 RUN pip wheel --no-deps --no-build-isolation --wheel-dir /wheels .
 # Listed apart from the wheel, so that a change to the code leaves the large layers as they are.
-RUN python -c "import tomllib; project = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
-print(*project['dependencies'], *project['optional-dependencies']['heic'], sep='\n')" > /wheels/requirements.txt
+ARG EXTRAS=heic
+RUN python -c "import sys, tomllib; project = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
+print(*project['dependencies'], *(each for name in sys.argv[1:] for each in project['optional-dependencies'][name]), sep='\n')" \
+    $EXTRAS > /wheels/requirements.txt
 
 FROM $VARIANT AS installed
 COPY --from=wheel /wheels/requirements.txt /opt/fewsight/

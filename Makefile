@@ -5,7 +5,7 @@ DATA ?= ../shared/data
 DEVICE ?= cpu
 CHECKPOINTS ?= fast default accurate
 
-.PHONY: install serve programs test lint heads results domains papers benchmark gpu gpu-encoder
+.PHONY: install serve programs test lint check-batch check-cluster heads results domains papers benchmark gpu gpu-encoder
 
 install: .venv/.installed
 
@@ -24,6 +24,13 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+check-batch: programs
+	$(BIN)/pytest tests/batch/check_nodes.py
+
+check-cluster: programs
+	$(BIN)/python -m tests.programs etcd kube-apiserver kube-controller-manager kubectl
+	$(BIN)/pytest tests/deploy/check_cluster.py
 
 heads: install
 	for name in $(CHECKPOINTS); do \
@@ -54,6 +61,8 @@ benchmark: .venv/.installed-benchmark
 	$(BIN)/python -m benchmarks.workflow
 	$(BIN)/python -m benchmarks.keeping
 	$(BIN)/python -m benchmarks.tenants
+	$(BIN)/python -m benchmarks.video
+	$(BIN)/python -m benchmarks.batch $(DATA)/wild/waste
 
 # Installs and downloads nothing: PYTHON needs only torch and NumPy.
 gpu-encoder:

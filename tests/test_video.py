@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from fewsight_client import FewsightError, ImageError
+from fewsight_client import FewsightError, ImageError, Offline
 from fewsight_client.video import Frame, frames
+from tests.batch.archives import COLOURS, colour_model
 from tests.drawing import grainy
 from tests.videos import write_video
 
@@ -156,3 +157,10 @@ def test_without_the_extra_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "av", None)
     with pytest.raises(FewsightError, match=r"pip install 'fewsight\[video\]'"):
         frames("a.mp4")
+
+
+def test_an_exported_model_answers_each_frame(tmp_path):
+    (tmp_path / "model.onnx").write_bytes(colour_model())
+    clip = write_video(tmp_path / "a.mp4", [Image.new("RGB", (32, 32), colour) for colour in COLOURS], rate=2)
+    answers = Offline(tmp_path / "model.onnx").classify_video(clip, fps=2)
+    assert [(each.time, each.decision) for each in answers] == [(0, "red"), (0.5, "lime"), (1, "blue")]

@@ -33,6 +33,14 @@ def kustomize(folder):
     return {(resource["kind"], resource["metadata"]["name"]): resource for resource in resources}
 
 
+def pods(node):
+    """Every pod template under a resource, or under several."""
+    if isinstance(node, dict) and "containers" in node.get("spec", ()):
+        return [node]
+    children = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+    return [pod for child in children for pod in pods(child)]
+
+
 @cache
 def compose(*overrides):
     files = [f"--file={name}" for name in ("docker-compose.yml", *overrides)]

@@ -8,24 +8,22 @@ import pytest
 import typer
 import yaml
 
+from fewsight_service.cli import app as service
 from fewsight_service.settings import Settings
 from fewsight_training.cli import app as training
 from fewsight_training.recipe import load_recipe
-from tests.deploy.files import ROOT, compose, image_environment, instructions, kustomize
+from tests.deploy.files import ROOT, compose, image_environment, instructions, kustomize, pods
 
 OVERLAYS = ["k8s/overlays/cpu", "k8s/overlays/gpu"]
 JOBS = ["k8s/training/cpu", "k8s/training/gpu"]
-SERVICE, JOB = ("Deployment", "fewsight"), ("Job", "train")
-
-
-def pods(resources):
-    return [found["spec"]["template"] for found in resources.values() if "template" in found.get("spec", {})]
+VOLUME = "k8s/training/volume"
+SERVICE, JOB = ("Deployment", "fewsight"), ("CronJob", "train")
 
 
 def pod_and_container(folder, workload):
-    pod = kustomize(folder)[workload]["spec"]["template"]["spec"]
-    (container,) = pod["containers"]
-    return pod, container
+    (pod,) = pods(kustomize(folder)[workload])
+    (container,) = pod["spec"]["containers"]
+    return pod["spec"], container
 
 
 def variables(container):
@@ -44,7 +42,9 @@ def trained(tmp_path_factory):
 
 @pytest.mark.parametrize("version", ["1.30", "1.37"])
 def test_every_resource_passes_strict_validation(version, trained):
-    resources = [found for folder in [*OVERLAYS, *JOBS, trained] for found in kustomize(folder).values()]
+    resources = [
+        found for folder in [*OVERLAYS, *JOBS, VOLUME, trained] for found in kustomize(folder).values()
+    ]
     for resource in {str(resource): resource for resource in resources}.values():
         assert kubernetes_validate.validate(resource, version, strict=True) == version
 
@@ -129,7 +129,8 @@ def test_kubernetes_and_compose_run_the_same_images():
 
 def test_the_job_trains_the_checkpoint_that_the_service_then_loads(trained, tmp_path, monkeypatch):
     job, trainer = pod_and_container(JOBS[1], JOB)
-    script = re.sub(r"\$(\w+)", lambda name: variables(trainer)[name[1]], trainer["command"][-1])
+    given = variables(trainer) | {"RUN": "v1"}  # the Job's name
+    script = re.sub(r"\$(\w+)", lambda name: given[name[1]], trainer["command"][-1])
     commands = [shlex.split(line) for line in re.findall(r"fewsight-train (.*)", script)]
     assert [command[0] for command in commands] == ["icrl", "ipn", "lone"]
     (tmp_path / "data").mkdir()
@@ -144,5 +145,18 @@ def test_the_job_trains_the_checkpoint_that_the_service_then_loads(trained, tmp_
     for spec, container in ((job, trainer), (pod, server)):
         (volume,) = [volume for volume in spec["volumes"] if "persistentVolumeClaim" in volume]
         (mount,) = [mount for mount in container["volumeMounts"] if mount["name"] == volume["name"]]
-        assert ("PersistentVolumeClaim", volume["persistentVolumeClaim"]["claimName"]) in kustomize(JOBS[1])
+        assert ("PersistentVolumeClaim", volume["persistentVolumeClaim"]["claimName"]) in kustomize(VOLUME)
         assert made.is_relative_to(mount["mountPath"])
+
+
+@pytest.mark.parametrize("folder", OVERLAYS + JOBS)
+def test_what_is_applied_again_or_deleted_holds_no_job_and_no_volume(folder):
+    assert not {"Job", "PersistentVolumeClaim"} & {kind for kind, _ in kustomize(folder)}
+
+
+def test_the_ray_job_runs_a_command_and_a_ray_that_the_image_has():
+    job = kustomize("k8s/batch")["RayJob", "batch"]["spec"]
+    _, name, *arguments = shlex.split(job["entrypoint"])
+    assert typer.main.get_command(service).commands[name].make_context(name, arguments).params["output"]
+    assert f"ray=={job['rayClusterSpec']['rayVersion']}" in (ROOT / "constraints.txt").read_text().split()
+    assert {pod["spec"]["containers"][0]["image"] for pod in pods(job)} == {"fewsight:batch"}

@@ -8,6 +8,7 @@ import typer
 
 from fewsight.errors import FewsightError
 from fewsight.system import disable_native_jit
+from fewsight_service.cli.batch import batch
 from fewsight_service.cli.classify import classify
 from fewsight_service.cli.evaluate import evaluate
 from fewsight_service.cli.example import example
@@ -20,7 +21,7 @@ from fewsight_service.cli.suggest import suggest
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (serve, classify, inspect, evaluate, suggest, example, push, export, tag):
+for command in (serve, classify, batch, inspect, evaluate, suggest, example, push, export, tag):
     app.command()(command)
 app.command("list")(list_episodes)
 
