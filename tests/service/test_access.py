@@ -116,6 +116,7 @@ def test_another_tenants_episode_looks_exactly_like_none(acme, as_tenant):
             zeta.get(image),
             zeta.put("/episodes/ours/tags/a", json={"version": 1}),
             zeta.post("/episodes/ours/versions/1/restore"),
+            zeta.post("/episodes/ours/undo/slip"),
         ]
         return [refused(response, 404, "episode_not_found") for response in responses]
 

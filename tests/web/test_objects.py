@@ -83,3 +83,10 @@ def test_frames_are_imported_corrected_counted_and_checked(page, service, tmp_pa
         ("part", pytest.approx([0.6, 0.6, 0.9, 0.85], abs=0.01)),
         ("pin", pytest.approx([0.39, 0.4, 0.59, 0.61])),
     ]
+
+
+def test_an_image_of_a_class_keeps_all_of_its_boxes(page):
+    boxes = [[0, 0, 0.2, 0.2], [0.5, 0.5, 1, 1]]
+    support = [{"id": "img_1", "box": box, "boxes": [box]} for box in boxes]
+    read = "async (episode) => (await import('./static/episode/classes.js')).supportOf(episode).get('img_1').boxes"
+    assert page.evaluate(read, {"classes": [{"label": "nut", "support": support}], "frames": []}) == boxes

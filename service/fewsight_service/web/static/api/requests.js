@@ -77,7 +77,8 @@ export async function request(method, path, options = {}) {
     const { status } = answer;
     const isJson = answer.response?.size && answer.response.type.includes("json");
     const content = isJson ? JSON.parse(await answer.response.text()) : null;
-    if (status < 300) return content ? { ...content, etag: answer.getResponseHeader("ETag") } : answer.response;
+    const etag = answer.getResponseHeader("ETag")?.replace(/^W\//, ""); // a proxy weakens it when it compresses
+    if (status < 300) return content ? { ...content, etag } : answer.response;
     if ((status === 429 || content?.code === "rebuilding") && tries < MAX_TRIES) {
       await pause((Number(answer.getResponseHeader("Retry-After")) || 1) * (1 + Math.random()), signal);
       continue;

@@ -20,9 +20,10 @@ const MOST_BUTTONS = 40;
 const HINTS = {
   objects: "Drag over each object, and then press its class. Tap a box to move it or to drag its corners.",
   defects: "Drag over the defect to mark it. Your boxes replace its own guess.",
+  instances: "Drag over each object of this class.",
 };
 
-/** A mark is {box, label}. The marks of `defects` have no label. */
+/** A mark is {box, label}. Only the marks of `objects` have a label. */
 export class BoxEditor {
   /** The controls. */
   element = h("div.boxes");
@@ -36,7 +37,7 @@ export class BoxEditor {
   #lastLabel = null;
   #known = []; // the episode's labels when it was last drawn
 
-  /** `kind` is "objects" or "defects". */
+  /** `kind` is "objects", or for an image of one class, "defects" or "instances". */
   constructor(workspace, kind, marks) {
     [this.#workspace, this.#kind] = [workspace, kind];
     this.#layer.onpointerdown = (event) => this.#drag(event);

@@ -3,9 +3,14 @@
 /** The holdout's label for what is none of the classes. The service scores it as right when it comes out unknown. */
 export const STRANGER = "(none of the classes)";
 
-/** Each image as {id, name, role, label, ...}, and each frame with its `objects` in place of a label, by id. */
-export function supportOf({ classes, frames = [] }) {
-  const images = classes.flatMap(({ label, support }) => support.map((image) => ({ ...image, label, box: null })));
+/**
+ * Each image as {id, name, role, label, boxes, ...}, and each frame with its `objects` in place of a label, by id.
+ * Among objects, an image of a class is listed once for each of its boxes.
+ */
+export function supportOf({ classes, frames }) {
+  const entries = classes.flatMap(({ label, support }) => support.map((entry) => ({ ...entry, label })));
+  const joined = (parts) => ({ ...parts[0], box: null, boxes: parts.flatMap(({ boxes }) => boxes) });
+  const images = [...Map.groupBy(entries, ({ id }) => id).values()].map(joined);
   return new Map([...images, ...frames].map((image) => [image.id, { ...image, role: "support" }]));
 }
 

@@ -107,7 +107,8 @@ export class EpisodeView {
 
   async #keepUp() {
     const { signal, workspace } = this;
-    const look = () => signal.aborted || document.hidden || workspace.catchUp().catch(() => {}); // the next may succeed
+    const report = (error) => error.code === "episode_not_found" && this.notices.status.fail(error); // others may pass
+    const look = () => signal.aborted || document.hidden || workspace.catchUp().catch(report);
     document.addEventListener("visibilitychange", look, { signal });
     while (!signal.aborted) await pause(CATCHING_UP, signal).then(look);
   }

@@ -68,7 +68,7 @@ function editorFor(workspace, { objects, boxes = [], role, label }) {
   if (objects) return new BoxEditor(workspace, "objects", objects);
   const takesBoxes = boxes.length > 0 || (normal ? label !== normal : task === "objects");
   const marks = boxes.map((box) => ({ box }));
-  return role === "support" && takesBoxes ? new BoxEditor(workspace, "defects", marks) : null;
+  return role === "support" && takesBoxes ? new BoxEditor(workspace, normal ? "defects" : "instances", marks) : null;
 }
 
 function describe({ episode }, image, opened) {
