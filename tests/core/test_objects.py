@@ -60,6 +60,11 @@ def test_an_empty_frame_has_no_label_and_an_unreadable_one_its_error(classifier)
     assert isinstance(error, ImageError)
 
 
+def test_a_frame_with_more_objects_than_the_limit_is_refused_and_not_cut_short(classifier):
+    with pytest.raises(ImageError, match="has 3 objects; the limit is 2"):
+        classifier.classify(frame("a").image, max_objects=2)
+
+
 def test_the_support_has_each_object_and_the_misfiled_box_is_suspect(classifier):
     assert len(classifier.support) == sum(len(each.objects) for each in FRAMES) - 1
     assert [(each.name, list(each.box)) for each in classifier.support if each.suspect] == [

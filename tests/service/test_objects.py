@@ -170,6 +170,12 @@ def test_a_crop_is_cut_from_every_original_by_every_way_in(api, client, tmp_path
         pushed.add(write(tmp_path / "more", {"ring/a.png": files(["ring"], [7])[0][1][1]})).image_count == 5
     )
 
+    exported = ok(client.post(f"{path}/classify", content=client.get(f"{path}/export").content))[
+        "predictions"
+    ]
+    assert [e["confidence"] for e in exported] == close(
+        [e["confidence"] for e in classify(client, path, files())]
+    )
     refused(client.patch(path, json={"crop": None}), 409, "crop_needs_originals")
     staged = stage(client, {f"{label}/{name}": data for label, (name, data) in files()})
     refused(client.put(path, params={"upload": staged, "crop": "0,0,1,0.5"}), 409, "crop_needs_originals")

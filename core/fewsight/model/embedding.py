@@ -170,7 +170,9 @@ class Embedder:
             return dict(zip(scans, pool.map(of, scans), strict=True))
 
     def cut(self, entry: Entry, part: Box, size: PictureSize) -> Entry:
-        """Give the query that is this part of an image."""
+        """Give the query that is this part of an image. An export's picture may be that already."""
+        if entry.crop == part:
+            return entry
         return replace(entry, read=lambda: self._decoder.picture(entry.read(), size, part))
 
     def crops(self, images: Sequence[Embedded], parts: Sequence[tuple[int, Box]]) -> list[Embedded]:

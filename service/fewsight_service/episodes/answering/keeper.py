@@ -51,7 +51,7 @@ class QueryPictures:
             is_complete=not entry.digest,
             metadata=entry.metadata,
             joined=1000 * now() + place,
-            crop=part,
+            crop=part or entry.crop,
         )
         self._made[place] = Pictured(image, self._spool.append(picture))
         return picture

@@ -177,9 +177,12 @@ class Predictor:
         decoder, size = self._engine.decoder, picture_size(of_objects=episode.header.finds_objects)
 
         def read(place: int, entry: Entry) -> bytes:
+            part = (
+                None if entry.crop == options.box else options.box
+            )  # an export's picture may be that already
             if pictures:
-                return pictures.make(place, entry, size, options.box)
-            return decoder.picture(entry.read(), size, options.box) if options.box else entry.read()
+                return pictures.make(place, entry, size, part)
+            return decoder.picture(entry.read(), size, part) if part else entry.read()
 
         reads = [partial(read, *each) for each in enumerate(entries)]
         answers = await queries.answer(
