@@ -44,6 +44,7 @@ results: install
 	$(BIN)/fewsight-train evaluate default $(DATA)/*/test --suite --workflow 20 --device $(DEVICE) --json runs/results.json
 	$(BIN)/fewsight-train wild default $(DATA)/wild/* --device $(DEVICE) --json runs/wild.json
 	$(BIN)/fewsight-train inspection default $(DATA)/inspection/* --device $(DEVICE) --json runs/inspection.json
+	$(BIN)/python -m benchmarks.scenes $(DATA)/scenes/* --device $(DEVICE)
 
 domains: install
 	$(BIN)/python -m benchmarks.domains $(DATA) --device $(DEVICE)
