@@ -8,13 +8,14 @@ from tests.web.steps import answer_dialog, labels, offered, press, region, settl
 
 
 def test_the_example_shows_its_misfiled_image_first_and_one_click_moves_it(page):
+    expect(page.get_by_label("Use the class names as words")).to_be_checked()
+    page.get_by_label("Use the class names as words").uncheck()  # which spares the second encoder
     try_example(page)
     expect(page.locator(".answer h3")).to_have_text(["bolt", "gear", "nut", "spring", "Unknown"])
     expect(page.locator(".answer").first.get_by_role("img", name="bolt-")).to_have_count(3)
     suspect = region(page, "Looks misfiled").get_by_title("misfiled.png")
     expect(suspect).to_be_in_viewport()
     expect(page.locator(".figure strong")).to_have_text("95%")
-    expect(page.get_by_label("Use the class names as words")).to_be_checked()
     expect(page.locator(".going-by")).to_contain_text("It goes by")
     press(page, "nut taken for spring")
     expect(labels(page)).to_have_text(["nut", "spring"])
