@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from fewsight_client import video
 from fewsight_client.errors import FewsightError, ImageError, ModelError
 from fewsight_client.images import File, Image, printable, read, read_all
-from fewsight_client.results import OfflineInfo, OfflinePrediction, Score
+from fewsight_client.results import Box, OfflineInfo, OfflinePrediction, Score
 
 FORMAT_VERSION = 1
 _ENDING = re.compile(rb"fewsight_format\x12.(\d{1,9})rJ\n\x06sha256\x12@([0-9a-f]{64})\Z", re.DOTALL)
@@ -86,10 +87,24 @@ class Offline:
             inputs = self._reading.inputs(self._decoder, file.data)
         except UndecodableError as error:
             return ImageError(file.name, error.code, error.message)
-        outputs = (each.tolist() for each in self._session.run(None, inputs))
-        return OfflinePrediction(
-            name=file.name, **self._named(top_k, **dict(zip(self._outputs, outputs, strict=True)))
-        )
+        run = self._session.run(None, inputs)
+        outputs = {name: values.tolist() for name, values in zip(self._outputs, run, strict=True)}
+        fields = self._of_a_frame(top_k, **outputs) if "boxes" in outputs else self._named(top_k, **outputs)
+        return OfflinePrediction(name=file.name, **fields)
+
+    def _of_a_frame(self, top_k: int, boxes: list[Box], **columns: list[Any]) -> dict[str, Any]:
+        """It is the first object's answer, with all of them and their counts."""
+        from fewsight.images.parts import out_of
+
+        objects = [
+            self._named(top_k, box=out_of(box, self._reading.crop), **dict(zip(columns, row, strict=True)))
+            for box, *row in zip(boxes, *columns.values(), strict=True)
+        ]
+        counts = Counter(each["decision"] for each in objects)
+        return next(iter(objects), {}) | {
+            "objects": objects,
+            "counts": {label: counts[label] for label in self.info.labels},
+        }
 
     def _named(
         self, top_k: int, probabilities: list[float], decision: int, familiarity: float, **others: Any

@@ -105,21 +105,31 @@ class Prediction(_Named):
     time: float | None = None  # of a video's frame, in seconds from its first
 
 
-class OfflinePrediction(Result):
-    """The fields of a `Prediction` that an exported model gives."""
+class OfflineAnswer(Result):
+    """The fields of a `Prediction` that an exported model gives. Only a frame with no object has no label."""
 
+    decision: str | None = None
+    label: str | None = None
+    confidence: float = 0.0
+    scores: list[Score] = []
+    unknown: bool = False
+    familiarity: float = 0.0
+    accepted: bool | None = None
+    metadata: Metadata | None = None
+
+
+class OfflineObject(OfflineAnswer):
+    box: Box
+    score: float
+
+
+class OfflinePrediction(OfflineAnswer):
     name: str
     time: float | None = None
-    decision: str | None
-    label: str
-    confidence: float
-    scores: list[Score]
-    unknown: bool
-    familiarity: float
-    accepted: bool | None
-    metadata: Metadata | None
     anomaly: float | None = None
     heatmap: list[list[float]] | None = None
+    objects: list[OfflineObject] | None = None
+    counts: dict[str, int] | None = None
 
 
 class OfflineInfo(Result):

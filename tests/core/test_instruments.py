@@ -11,7 +11,7 @@ from PIL import Image, ImageCms, PngImagePlugin
 
 from fewsight import Classifier
 from fewsight.datasets.sources import as_entry
-from fewsight.images import Decoder, ImageLimits
+from fewsight.images import PLAIN, Decoder, ImageLimits
 from fewsight.images.levels import CHUNK
 from tests.core.test_images import noise, refusal, shown
 from tests.drawing import draw, encode
@@ -208,7 +208,7 @@ def test_a_stretched_image_and_its_picture_say_what_black_and_white_stand_for(sa
     picture = decoder.picture(data := save(samples))
     assert decoder.picture(picture) == picture
     for file in (data, picture):
-        smaller = decoder.no_sharper_than(file, 300**2, are_plain_jpegs=True)
+        smaller = decoder.shrunk(file, PLAIN, 300**2)
         for image in (decoder.decode(file), decoder.as_stored(file), smaller):
             assert image.info["levels"] == (samples.min(), samples.max())
 

@@ -31,7 +31,7 @@ def in_onnx_runtime(path, images):
 
 def in_openvino(path, images):
     model = openvino.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-    names = ("probabilities", "decision", "familiarity", "anomaly", "heatmap", "boxes", "scores")
+    names = ("probabilities", "decision", "familiarity", "anomaly", "heatmap", "boxes", "score")
     outputs = {name: output for output in model.outputs for name in output.names if name in names}
     answers = (model({"image": image}) for image in images)
     return [{name: answer[output] for name, output in outputs.items()} for answer in answers]

@@ -8,13 +8,9 @@ import sys
 import numpy as np
 import onnx
 import pytest
-import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
-from fewsight import Classifier, FewsightError, images
-from fewsight.portable.resampling import resized
+from fewsight import Classifier, FewsightError
 from fewsight_client import ApiError, Client, ImageError, ModelError, Offline
 from tests.drawing import draw, encode, grainy, png
 from tests.portable.runtimes import RUNTIMES, in_onnx_runtime
@@ -226,10 +222,3 @@ def test_the_library_saves_ipn_with_rejects_words_and_the_second_encoder(tmp_pat
         classifier.save(path, max_error=0.1)
     with pytest.raises(FewsightError, match=r"\.onnx"):
         classifier.save(tmp_path / "episode.zip", max_error=0.1)
-
-
-@given(*[st.integers(1, 300)] * 4)
-def test_resizing_is_the_decoders(rows, columns, new_rows, new_columns):
-    pixels = np.random.default_rng(0).integers(0, 256, (rows, columns, 3), np.uint8)
-    expected = images.resized(Image.fromarray(pixels), (new_columns, new_rows))
-    assert np.array_equal(resized(torch.from_numpy(pixels), new_rows, new_columns), expected)

@@ -4,7 +4,7 @@ Writing the graph takes a fraction of a second, so there is nothing to cache.
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import Any, ClassVar
 
 import torch
@@ -33,9 +33,10 @@ class Graph:
     def __init__(self) -> None:
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
+        self._numbers = count()
 
     def add(self, operation: str, *inputs: str | Tensor, outputs: int = 1, **attributes: Any) -> list[str]:
-        names = [f"{operation}_{len(self.nodes)}_{index}" for index in range(outputs)]
+        names = [f"{operation}_{next(self._numbers)}" for _ in range(outputs)]
         self.nodes.append(helper.make_node(operation, list(map(self._name, inputs)), names, **attributes))
         return names
 

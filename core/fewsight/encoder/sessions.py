@@ -31,6 +31,7 @@ class Runtime(NamedTuple):
 def onnx_runtime(graph: bytes, threads: int) -> Run:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    options.log_severity_level = 3  # errors only, since standard error may be a JSON log
     options.add_session_config_entry("session.force_spinning_stop", "1")  # idle threads leave the cores free
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     session.disable_fallback()

@@ -20,7 +20,7 @@ from fewsight.images.formats import foreign_bytes, unsupported
 from fewsight.images.levels import StretchedPixels, stretch_of
 from fewsight.images.masks import marked
 from fewsight.images.parts import area, in_pixels
-from fewsight.images.pictures import DETAILED, PLAIN, PictureSize, compress, is_bare, reduced, round_trip
+from fewsight.images.pictures import DETAILED, PictureSize, compress, is_bare, reduced, round_trip
 from fewsight.images.quiet import silence_decoders
 from fewsight.images.rendering import flatten, to_srgb, upright_turn
 from fewsight.images.shapes import Shape
@@ -84,11 +84,6 @@ class Decoder:
         """
         shown, is_picture = self._reduce(data, size)
         return shown if is_picture else round_trip(shown, size, was_lossy=data.startswith(_JPEG_MAGIC))
-
-    def no_sharper_than(self, data: bytes, pixels: int, *, are_plain_jpegs: bool) -> Image.Image:
-        """`as_stored` for an inspection whose normal pictures have so many pixels, and may be `PLAIN`."""
-        size = PLAIN if are_plain_jpegs and pixels <= PLAIN.pixels else DETAILED
-        return self.shrunk(data, size, pixels)
 
     def shrunk(self, data: bytes, size: PictureSize, pixels: int) -> Image.Image:
         """`as_stored`, reduced to so many pixels at most."""

@@ -10,8 +10,8 @@ from fewsight.results import Box
 
 WHOLE: Box = (0.0, 0.0, 1.0, 1.0)
 
-_CROP_SIDE = 224
-_PADDING = (128, 128, 128)
+CROP_SIDE = 224
+PADDING = (128, 128, 128)
 
 
 def in_pixels(box: Box, size: tuple[int, int]) -> tuple[int, int, int, int]:
@@ -24,9 +24,9 @@ def in_pixels(box: Box, size: tuple[int, int]) -> tuple[int, int, int, int]:
 def object_crop(frame: Image.Image, box: Box) -> bytes:
     """An object as a file of its own. It is padded to a square, since squeezed it is named less well."""
     part = frame.crop(in_pixels(box, frame.size))
-    width, height = (max(1, round(side * _CROP_SIDE / max(part.size))) for side in part.size)
-    square = Image.new("RGB", (_CROP_SIDE, _CROP_SIDE), _PADDING)
-    corner = (_CROP_SIDE - width) // 2, (_CROP_SIDE - height) // 2
+    width, height = (max(1, round(side * CROP_SIDE / max(part.size))) for side in part.size)
+    square = Image.new("RGB", (CROP_SIDE, CROP_SIDE), PADDING)
+    corner = (CROP_SIDE - width) // 2, (CROP_SIDE - height) // 2
     square.paste(part.resize((width, height), Image.Resampling.BICUBIC), corner)
     square.save(buffer := io.BytesIO(), "PNG", compress_level=0, pnginfo=png_info(frame))
     return buffer.getvalue()

@@ -23,7 +23,7 @@ PLAIN = PictureSize(320 * 320, 56_000, 128 * 128)
 FRAME = PictureSize(1024 * 1024, 700_000, 448 * 448)
 """For a frame of objects, from which their crops are cut."""
 
-_LONGEST_SIDE = 2048
+LONGEST_SIDE = 2048
 _JPEG_QUALITIES = (95, 90, 80, 60, 30, 10, 1)
 _PNG_WORST_CASE = 1.1  # its size for each byte of samples
 _BAND_ROWS, _BAND_EVERY = 8, 64  # the rows from which a PNG's size is estimated
@@ -36,10 +36,15 @@ def picture_size(*, of_objects: bool, exported: bool = False) -> PictureSize:
     return FRAME if of_objects or exported else DETAILED
 
 
+def like_normal(pixels: int, *, are_plain_jpegs: bool) -> PictureSize:
+    """Of the queries of an inspection whose normal pictures have so many pixels, and may be `PLAIN`."""
+    return PLAIN if are_plain_jpegs and pixels <= PLAIN.pixels else DETAILED
+
+
 def reduced(size: tuple[int, int], pixels: int) -> tuple[int, int]:
     """Bounded by area, so that a wide picture keeps enough rows for the encoder."""
     scale = min(1.0, math.sqrt(pixels / (size[0] * size[1])))
-    width, height = (min(_LONGEST_SIDE, max(1, int(side * scale))) for side in size)
+    width, height = (min(LONGEST_SIDE, max(1, int(side * scale))) for side in size)
     return width, height
 
 

@@ -16,6 +16,7 @@ class Reading(NamedTuple):
     """The model would resize an image itself. These steps also repeat the rounding that its support has had."""
 
     picture: PictureSize
+    pixels: int  # the most that are left of that
     crop: Box | None
     is_deep: bool  # whether the model takes `levels`
 
@@ -23,7 +24,7 @@ class Reading(NamedTuple):
         """A stored picture `is_cut` already. A file is cut before it is reduced, so the model mustn't cut it again."""
         if self.crop and not is_cut:
             data = decoder.picture(data, self.picture, self.crop)
-        image = decoder.as_stored(data, self.picture)
+        image = decoder.shrunk(data, self.picture, self.pixels)
         optional = {"box": self.crop and WHOLE, "levels": self.is_deep and stretch_of(image)}
         given = {name: np.array(numbers, np.float32) for name, numbers in optional.items() if numbers}
         return {"image": np.asarray(image), **given}

@@ -118,11 +118,18 @@ class Answerer:
         if not options.promises:
             return fit, []
         self._check_holdout()
-        leaks = find_leaks(self._state, self._holdout.identified(), self._support.identified())
-        held = zip(self._holdout.images, self._holdout.labels, strict=True)
-        return fit, [
-            HeldOut(image.picture, label) for at, (image, label) in enumerate(held) if at not in leaks
-        ]
+        if self._state.task.finder:
+            frames, known = (
+                self._holdout.frames(),
+                {frame.digest: frame.name for frame in self._frames.frames()},
+            )
+            truths: dict[int, Any] = {
+                at: frames[at].objects for at in counting.frames_to_score(frames, known)
+            }
+        else:
+            leaks = find_leaks(self._state, self._holdout.identified(), self._support.identified())
+            truths = {at: label for at, label in enumerate(self._holdout.labels) if at not in leaks}
+        return fit, [HeldOut(self._holdout.images[at].picture, truth) for at, truth in truths.items()]
 
     def _run(self, steps: pipeline.Steps[Result], images: ImageSet) -> Result:
         """Drive steps whose queries are these stored images."""

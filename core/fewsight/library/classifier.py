@@ -401,7 +401,7 @@ class Classifier:
         from fewsight.portable.export import export  # loads the exporter
 
         source = Source(
-            self._checkpoint, self._model.fingerprint, self._model.encoder.precision, self.metadata
+            self._checkpoint, self._model.fingerprint, self.task, self._model.encoder.precision, self.metadata
         )
         with replacing(path) as partial_file, partial_file.open("wb") as file:
             file.write(export(source, *self._answerer.to_export(options)))

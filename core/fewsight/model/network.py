@@ -15,7 +15,7 @@ from fewsight.nn import Heads
 # Caches are keyed by fingerprint. Raise one of these when the same weights would give another result.
 _BACKBONE_REVISION = 5
 _FEATURES_REVISION = 8
-_STATE_REVISION = 10
+_STATE_REVISION = 11
 
 
 class Network(nn.Module):

@@ -19,7 +19,7 @@ _BLOCK = 384
 class Whitening(Fitted):
     """x ↦ x·T, where T·Tᵀ = (I + RᵀR)⁻¹ for residuals R.
 
-    With few residuals T = I − leftᵀ·right, a low-rank step (Andrews' square-root form). With many, `right` is
+    With few residuals T = I − leftᵀ·right·left, a low-rank step (Andrews' square-root form). With many, `right` is
     T itself and `left` is empty. So the cost is linear in the images, and never above that of a dense matrix.
     """
 
@@ -32,14 +32,14 @@ class Whitening(Fitted):
         eye = torch.eye(images if 2 * images < channels else channels, device=residuals.device)
         if 2 * images < channels:
             root = cholesky(eye + residuals @ residuals.T)
-            left, right = (solve_triangular(factor, residuals, upper=False) for factor in (root, root + eye))
-            return cls(left, right)
+            left = solve_triangular(root, residuals, upper=False)
+            return cls(left, solve_triangular(root + eye, root, upper=False))
         root = cholesky(_scatter(residuals) + eye)
         return cls(residuals[:0], solve_triangular(root, eye, upper=False).T)
 
     def forward(self, x: Tensor) -> Tensor:
         if len(self.left) == len(self.right):
-            return x - x @ self.left.T @ self.right
+            return x - x @ self.left.T @ self.right @ self.left
         edges = _edges(
             len(self.right)
         )  # T is upper triangular, so nearly half of the products are with zeros

@@ -1,14 +1,17 @@
 """What goes into an export, and what comes out. Importing this doesn't load the exporter."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from torch import Tensor
 
 from fewsight.episode.decide import top_support_places
 from fewsight.episode.state import FittedState
-from fewsight.results import Metadata, Options
+from fewsight.results import Annotation, Metadata, Options
+
+Truth: TypeAlias = str | Sequence[Annotation]
+"""An image's label, or a frame's objects."""
 
 
 class Fit(NamedTuple):
@@ -24,6 +27,7 @@ class Source(NamedTuple):
 
     checkpoint: str | Path
     fingerprint: str
+    task: str
     precision: str  # in which its support was embedded
     metadata: Mapping[str, Metadata]  # of its classes
     episode: str | None = None
@@ -32,7 +36,7 @@ class Source(NamedTuple):
 
 class HeldOut(NamedTuple):
     picture: bytes
-    label: str
+    truth: Truth
 
 
 def compared(state: FittedState) -> list[list[int]]:

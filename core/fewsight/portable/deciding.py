@@ -20,6 +20,13 @@ class Named(NamedTuple):
     familiarity: Value  # [query]
 
 
+class Answers(NamedTuple):
+    """What a task's graph gives."""
+
+    named: Named
+    outputs: dict[str, Value]  # its own
+
+
 def name(
     graph: PortableGraph,
     heads: Heads,
@@ -63,9 +70,7 @@ def name(
     return Named(*graph.call(locally, patches, *sides, *first[4:], *scores, halve=True))
 
 
-def conclude(
-    graph: PortableGraph, fit: Fit, named: Named, accept_from: float, *, is_one: bool
-) -> dict[str, Value]:
+def conclude(graph: PortableGraph, fit: Fit, named: Named, accept_from: float) -> dict[str, Value]:
     """Give the outputs that all tasks have, with the classes in the order of their labels."""
     classes, unknown_below = fit.state.classes, fit.options.unknown_below
     by_label = torch.tensor(sorted(range(len(classes)), key=classes.__getitem__))
@@ -79,6 +84,6 @@ def conclude(
             torch.where(is_accepted, numbers[outcomes.predicted], -1),
             familiarity,
         ]
-        return [column[0] for column in columns] if is_one else columns
+        return columns if fit.state.task.finder else [column[0] for column in columns]
 
     return dict(zip(("probabilities", "decision", "familiarity"), graph.call(outputs, *named), strict=True))

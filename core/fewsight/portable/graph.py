@@ -4,7 +4,7 @@ import hashlib
 import logging
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -72,7 +72,7 @@ class PortableGraph(StandardGraph):
     def call(
         self, function: Callable[..., Sequence[Tensor]], *inputs: Value, halve: bool = False
     ) -> list[Value]:
-        """Trace a function of tensors. With `halve`, its large constants are stored as float16."""
+        """Trace a function of tensors. With `halve`, its large constants are stored in half the bytes."""
         module, examples = _Call(function).eval(), tuple(each.example for each in inputs)
         free = tuple(dict.fromkeys(each.free, torch.export.Dim.DYNAMIC) for each in inputs)
         with inference(), _quietly():
@@ -86,6 +86,49 @@ class PortableGraph(StandardGraph):
             Value(name, result.contiguous(), _free_axes(output))
             for name, result, output in zip(names, results, proto.output, strict=True)
         ]
+
+    def either(
+        self, condition: Value, then: Callable[[], Sequence[Value]], otherwise: Callable[[], Sequence[Value]]
+    ) -> list[str]:
+        """Only one of the two runs."""
+        first, second = self._body(then)[0], self._body(otherwise)[0]
+        return self.add(
+            "If", condition.name, outputs=len(first.output), then_branch=first, else_branch=second
+        )
+
+    def for_each(self, rows: Value, function: Callable[[Value], Sequence[Value]]) -> list[Value]:
+        """Join the function's results [1, ...] for each of the rows, of which there may be none."""
+        number, going = (Value(f"loop_{next(self._numbers)}", torch.tensor(each)) for each in (0, True))
+
+        def step() -> list[Value]:
+            return [going, *function(Value(self.apply("Gather", padded, number.name), rows.example[0]))]
+
+        # Runtimes differ over a loop of no steps. So it then takes one, of a row of zeros, which is dropped.
+        count, pads = self.apply("Shape", rows.name, end=1), [0] * 2 * rows.example.ndim
+        pads[rows.example.ndim] = 1
+        padded = self.apply("Pad", rows.name, torch.tensor(pads))
+        body, (_, *results) = self._body(step, number, going)
+        steps = self.apply("Squeeze", self.apply("Max", count, torch.tensor([1])))
+        joined = []
+        for name, result in zip(
+            self.add("Loop", steps, torch.tensor(True), outputs=len(results), body=body), results, strict=True
+        ):
+            name = self.apply(
+                "Slice", self.apply("Squeeze", name, torch.tensor([1])), torch.tensor([0]), count
+            )
+            joined.append(Value(name, torch.cat([result.example] * len(rows.example)), free=(0,)))
+        return joined
+
+    def _body(
+        self, build: Callable[[], Sequence[Value]], *inputs: Value
+    ) -> tuple[GraphProto, Sequence[Value]]:
+        outer, self.nodes = self.nodes, []
+        results = build()
+        outputs = [each.info(self.apply("Identity", each.name)) for each in results]
+        nodes, self.nodes = self.nodes, outer
+        return helper.make_graph(
+            nodes, f"body_{next(self._numbers)}", [each.info() for each in inputs], outputs
+        ), results
 
     def model(self, outputs: Mapping[str, Value]) -> ModelProto:
         named = [helper.make_node("Identity", [value.name], [name]) for name, value in outputs.items()]
@@ -105,15 +148,23 @@ class PortableGraph(StandardGraph):
             self.constants.append(numpy_helper.from_array(array, name))
         return name
 
+    def _halved(self, array: np.ndarray[Any, Any]) -> str:
+        """Store float32 as float16, and float16 as bytes with a scale for each row."""
+        kind = helper.np_dtype_to_tensor_dtype(array.dtype)
+        if array.dtype != np.float16:
+            return self.apply("Cast", self._constant(array.astype(np.float16)), to=kind)
+        scale = np.abs(array).max(-1, keepdims=True).astype(np.float32).clip(1e-12) / 127
+        levels = self.apply(
+            "Cast", self._constant((array / scale).round().astype(np.int8)), to=TensorProto.FLOAT
+        )
+        return self.apply("Cast", self.apply("Mul", levels, self._constant(scale)), to=kind)
+
     def _inline(self, traced: GraphProto, inputs: Sequence[str], *, halve: bool) -> list[str]:
         names = {"": ""} | {each.name: name for each, name in zip(traced.input, inputs, strict=True)}
         for constant in traced.initializer:
             array = numpy_helper.to_array(constant)
-            if halve and array.dtype == np.float32 and array.size > _LARGE:
-                half = self._constant(array.astype(np.float16))
-                names[constant.name] = self.apply("Cast", half, to=TensorProto.FLOAT)
-            else:
-                names[constant.name] = self._constant(array)
+            is_halved = halve and array.dtype.kind == "f" and array.size > _LARGE
+            names[constant.name] = self._halved(array) if is_halved else self._constant(array)
         for node in traced.node:
             taken = [names[name] for name in node.input]
             if node.domain == _WRITTEN:
@@ -147,12 +198,9 @@ def _free_axes(value: ValueInfoProto) -> tuple[int, ...]:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The exporter talks of its own future, and of torchvision's operators, which nobody here needs."""
-    logger = logging.getLogger("torch.onnx")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logger.setLevel(level)
+    """The exporter talks of its own future, of torchvision's operators and of what it didn't fold."""
+    with warnings.catch_warnings(action="ignore"), ExitStack() as stack:
+        for logger in map(logging.getLogger, ("torch.onnx", "onnxscript", "onnx_ir")):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.ERROR)
+        yield

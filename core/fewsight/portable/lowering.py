@@ -27,6 +27,24 @@ def _hypot(x: Tensor, y: Tensor) -> Tensor:
     return larger * ((x / larger).square() + (y / larger).square()).sqrt()
 
 
+def _new_tensor(like: Tensor, data: Any, **options: Any) -> Tensor:
+    """Torch's own would fix a length that depends on the image."""
+    if isinstance(data, list) and any(isinstance(each, torch.SymInt) for each in data):
+        return torch.stack([torch.scalar_tensor(each, dtype=like.dtype) for each in data])
+    return like.new_tensor(data, **options)
+
+
+def _linspace(start: float, end: float, steps: int, **options: Any) -> Tensor:
+    """Torch's own would fix the number of steps."""
+    places = torch.arange(steps, **options).float()
+    return start + (end - start) * places / places[-1].clamp_min(1)
+
+
+def _sort(values: Tensor, *, descending: bool = False, stable: bool = False) -> Any:
+    """ONNX's `TopK` is stable."""
+    return values.topk(values.shape[-1], largest=descending)
+
+
 def _adaptive_avg_pool2d(maps: Tensor, side: int) -> Tensor:
     def means(length: int) -> Tensor:  # [side, length]
         cells, places = torch.arange(side)[:, None], torch.arange(length)
@@ -42,6 +60,9 @@ _EQUIVALENTS: Mapping[Callable[..., Any], Callable[..., Any]] = {
     F.adaptive_avg_pool2d: _adaptive_avg_pool2d,
     Tensor.quantile: _quantile,
     Tensor.hypot: _hypot,
+    Tensor.new_tensor: _new_tensor,
+    Tensor.sort: _sort,
+    torch.linspace: _linspace,
     Tensor.half: Tensor.float,
     Tensor.double: Tensor.float,
 }

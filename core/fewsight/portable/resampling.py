@@ -18,6 +18,10 @@ def bicubic(offsets: Tensor) -> Tensor:
     return (x < 1) * ((1.5 * x - 2.5) * x * x + 1) - 0.5 * ((x >= 1) & (x < 2)) * (((x - 5) * x + 8) * x - 4)
 
 
+def box_filter(offsets: Tensor) -> Tensor:
+    return ((offsets > -0.5) & (offsets <= 0.5)).to(offsets.dtype)
+
+
 def resized(image: Tensor, rows: int, columns: int, kernel: Kernel = bicubic) -> Tensor:
     """Resize [row, column, 3], across and then down. It gives whole levels, as floats."""
     return _along(_along(image.permute(2, 0, 1).float(), columns, kernel).mT, rows, kernel).permute(2, 1, 0)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from PIL import Image
 
     from fewsight.encoder.base import Encoder
-    from fewsight.images import Decoder
+    from fewsight.images import Decoder, PictureSize
 
 PatchScores: TypeAlias = Any
 """What a `PatchReader` keeps of one image's patch tokens: a tuple of tensors, which only that task reads."""
@@ -46,6 +46,11 @@ class FittedTask(Fitted):
     def finder(self) -> "ObjectFinder | None":
         """Itself, if a query is a frame, and what it classifies is the crops of the objects in that."""
         return None
+
+    @property
+    def reads_levels(self) -> bool:
+        """Whether it reads a deep image's levels itself, besides the view of them."""
+        return False
 
     @property
     def normal_class(self) -> int | None:
@@ -77,6 +82,11 @@ class PatchReader(FittedTask, ABC):
     @property
     def reader(self) -> "PatchReader":
         return self
+
+    @property
+    @abstractmethod
+    def seen_as(self) -> tuple["PictureSize", int]:
+        """The picture that a query is reduced to, and then the most pixels that are left of it."""
 
     @abstractmethod
     def decode(self, decoder: "Decoder", data: bytes) -> "Image.Image":
@@ -114,6 +124,11 @@ class ObjectFinder(FittedTask, ABC):
     @property
     def finder(self) -> "ObjectFinder":
         return self
+
+    @property
+    @abstractmethod
+    def seen_as(self) -> tuple["PictureSize", int]:
+        """The picture that a query is reduced to, and then the most pixels that are left of it."""
 
     @abstractmethod
     def decode(self, decoder: "Decoder", data: bytes) -> "Image.Image":

@@ -22,7 +22,7 @@ from fewsight.tasks.inspect.spread import ALARM, Spread, share_below
 if TYPE_CHECKING:
     from PIL import Image
 
-    from fewsight.images import Decoder
+    from fewsight.images import Decoder, PictureSize
 
 # Of the known defects that are called unknown, those for which the whole image is the cause. It is small, as a few
 # images of a defect say little of how the rest of the picture varies.
@@ -91,8 +91,18 @@ class Inspector(PatchReader):
         whole = float(self.fusion.share_of_whole) if self.fusion else 0
         return {"patches": 1 - whole} | {kind: whole * share for kind, share in super().views.items()}
 
+    @property
+    def reads_levels(self) -> bool:
+        return self.normal_images.appearance.levels is not None
+
+    @property
+    def seen_as(self) -> tuple["PictureSize", int]:
+        from fewsight.images.pictures import like_normal  # fitting needs no Pillow
+
+        return like_normal(self.pixels, are_plain_jpegs=self.are_plain_jpegs), self.pixels
+
     def decode(self, decoder: "Decoder", data: bytes) -> "Image.Image":
-        return decoder.no_sharper_than(data, self.pixels, are_plain_jpegs=self.are_plain_jpegs)
+        return decoder.shrunk(data, *self.seen_as)
 
     @inference()
     def score(self, *tensors: Tensor) -> ImageScores:
@@ -121,18 +131,24 @@ class Inspector(PatchReader):
     def annotate(
         self, prediction: Prediction, number: int, scores: ImageScores, *, regions: bool
     ) -> Prediction:
-        anomaly = float(ratio(self.levels.departure(scores.logs) - ALARM))
         shown = vars(self.explain(number, scores, is_suspect=prediction.unknown)) if regions else {}
-        return replace(prediction, anomaly=anomaly, **shown)
+        return replace(prediction, anomaly=float(self.anomaly(scores)), **shown)
 
     def explain(self, number: int, scores: ImageScores, *, is_suspect: bool) -> Highlights:
-        """The heat is from 0 to 1, with 0.5 at the salience that the peaks of 5% of normal images reach."""
+        return highlights(self.heat(scores), has_regions=is_suspect or number != self.normal)
+
+    def anomaly(self, scores: ImageScores) -> Tensor:  # []
+        return ratio(self.levels.departure(scores.logs) - ALARM)
+
+    def heat(self, scores: ImageScores) -> Tensor:  # [row, column]
+        """It is from 0 to 1, with 0.5 at the salience that the peaks of 5% of normal images reach."""
         level = self.levels.strength.mean + ALARM * self.levels.strength.deviation
         odds = (scores.salience.relu() / level.clamp_min(1e-3)) ** 3
         # A departure that no patch accounts for, such as that of a blank frame, is everywhere.
         overall = self.levels.tolerance(scores.logs)[PLACELESS].max()
         odds = odds + (ratio(overall - ALARM) ** 3 * overall.clamp(0, 1) - odds.max()).relu()
-        return highlights(odds / (1 + odds), has_regions=is_suspect or number != self.normal)
+        heat: Tensor = odds / (1 + odds)
+        return heat
 
 
 def stacked(scores: Sequence[ImageScores]) -> list[Tensor]:

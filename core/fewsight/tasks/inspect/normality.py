@@ -19,7 +19,6 @@ MEMORY = 2560
 """The most normal patches that are kept, which bounds a query's cost: ten images' worth."""
 _EXPONENTS = (4 / 9, 4 / 9, 1 / 9)
 _SHRINKAGE = 1.0
-_TOP_SHARE = 0.01
 _BROAD = 0.05
 _NEIGHBOURHOOD = 1 / 8  # of the image's side: a defect's own patches, which can't vouch for each other
 
@@ -61,16 +60,15 @@ class Patches(NamedTuple):
 
 
 def _neighbours(grid: tuple[int, int], device: torch.device) -> Tensor:  # [patch, patch], bool
-    reach = round(_NEIGHBOURHOOD * (grid[0] * grid[1]) ** 0.5)
-    rows, columns = (
-        torch.ones(side, side, dtype=torch.bool, device=device).triu(-reach).tril(reach) for side in grid
-    )
+    reach = (_NEIGHBOURHOOD * torch.scalar_tensor(grid[0] * grid[1], device=device).sqrt()).round()
+    places = (torch.arange(side, device=device) for side in grid)
+    rows, columns = ((each[:, None] - each).abs() <= reach for each in places)
     return (rows[:, None, :, None] & columns[:, None]).flatten(0, 1).flatten(1)
 
 
 def peak(maps: Tensor) -> Tensor:  # [patch, ...] -> [...]
     """An image's score: the mean of its top 1% of patches."""
-    return maps.topk(max(1, round(_TOP_SHARE * len(maps))), dim=0).values.mean(0)
+    return maps.topk(max(1, (maps.shape[0] + 49) // 100), dim=0).values.mean(0)
 
 
 def blemish(first: Tensor, second: Tensor) -> Tensor:  # [patch], [patch] -> []

@@ -42,10 +42,15 @@ def register(pictures: Tensor, turns: Tensor) -> Registration:
 
 
 def correlate(pictures: Tensor, targets: Tensor) -> Tensor:  # [picture, target, row, column]
-    """Give each pair's correlation at every shift, which wraps around."""
-    first, second = (torch.fft.rfft2(_standardised(each)) for each in (pictures, targets))
-    correlations: Tensor = torch.fft.irfft2((first[:, None] * second.conj()).sum(2), targets.shape[2:])
-    return correlations
+    """Give each pair's correlation at every shift, which wraps around.
+
+    The Fourier transforms are matrix products: the grids are small, and every ONNX runtime has those.
+    """
+    cos, sin = _waves(targets.shape[2], targets.shape[3], targets.device)
+    first, second = (_standardised(each).flatten(2) for each in (pictures, targets))
+    (a, b), (c, d) = ((each @ cos, each @ sin) for each in (first[:, None], second))
+    correlations = (a * c + b * d).sum(2) @ cos + (b * c - a * d).sum(2) @ sin
+    return correlations.view(len(pictures), -1, *targets.shape[2:]) / len(cos)
 
 
 def misfit(correlation: Tensor) -> Tensor:
@@ -61,6 +66,13 @@ def _angles(like: Tensor) -> Tensor:  # [turn]
     return torch.arange(_TURNS, device=like.device) * (2 * math.pi / _TURNS)
 
 
+def _waves(rows: int, columns: int, device: torch.device) -> tuple[Tensor, Tensor]:  # each [cell, frequency]
+    places = (torch.arange(side, device=device) for side in (rows, columns))
+    down, across = (each.outer(each) % len(each) / len(each) for each in places)
+    angles = 2 * math.pi * (down[:, None, :, None] + across[:, None]).flatten(2).flatten(0, 1)
+    return angles.cos(), angles.sin()
+
+
 def _rotations(angles: Tensor, aspect: float) -> Tensor:  # [angle, 2, 2]
     cos, sin = angles.cos(), angles.sin()
     return torch.stack([cos, -sin / aspect, sin * aspect, cos], dim=1).view(-1, 2, 2)
@@ -74,7 +86,7 @@ def _standardised(pictures: Tensor) -> Tensor:
 def _summit(volumes: Tensor) -> tuple[Tensor, Tensor]:
     """Find the top of each periodic volume, and its place [volume, axis] in shares of the axes, by parabolas."""
     flat, sizes = volumes.flatten(1), torch.tensor(volumes.shape[1:], device=volumes.device)
-    strides = sizes.prod() // sizes.cumprod(0)
+    strides = sizes.new_tensor([math.prod(volumes.shape[axis + 1 :]) for axis in range(1, volumes.ndim)])
     top, index = flat.max(1, keepdim=True)
     cell = index // strides % sizes
     before, after = (flat.gather(1, index + ((cell + step) % sizes - cell) * strides) for step in (-1, 1))

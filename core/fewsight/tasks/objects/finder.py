@@ -127,7 +127,12 @@ def standardised(cells: Tensor) -> Tensor:  # [3, row, column], uint8 -> [1, 3, 
 
 
 def patch_centres(rows: int, columns: int) -> Tensor:  # [patch, 2]: x and y
-    return torch.cartesian_prod(torch.arange(rows) + 0.5, torch.arange(columns) + 0.5).flip(1)
+    return (
+        torch.stack(torch.broadcast_tensors(torch.arange(columns), torch.arange(rows)[:, None]), 2).flatten(
+            0, 1
+        )
+        + 0.5
+    )
 
 
 def _survivors(overlaps: Tensor) -> Tensor:  # [box], bool

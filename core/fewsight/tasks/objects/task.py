@@ -13,7 +13,7 @@ from fewsight.datasets.marks import MarkedSupport
 from fewsight.encoder.base import Encoder
 from fewsight.encoder.features import FrameTokens
 from fewsight.errors import ImageError
-from fewsight.images import FRAME, Decoder, resized
+from fewsight.images import FRAME, Decoder, PictureSize, resized
 from fewsight.images.parts import object_crop
 from fewsight.inference import inference
 from fewsight.nn import Heads
@@ -97,9 +97,13 @@ class FittedObjects(ObjectFinder):
     boxes: Finder
     pixels: int  # of the support's usual picture
 
-    def decode(self, decoder: Decoder, data: bytes) -> Image.Image:
+    @property
+    def seen_as(self) -> tuple[PictureSize, int]:
         """No sharper than the support, or every crop would look unfamiliar."""
-        return decoder.shrunk(data, FRAME, self.pixels)
+        return FRAME, self.pixels
+
+    def decode(self, decoder: Decoder, data: bytes) -> Image.Image:
+        return decoder.shrunk(data, *self.seen_as)
 
     def scan(self, encoder: Encoder, frame: Image.Image) -> Tensor:
         return _tokens(encoder, frame)
@@ -114,11 +118,13 @@ class FittedObjects(ObjectFinder):
             )
         kept = ((scores >= options.min_score) & (scores > 0)).nonzero()[: options.max_objects, 0]
         corners: list[Box] = list(map(tuple, boxes[kept].tolist()))
-        has_geometry = GEOMETRY[0].kind in self.space.mix.kinds
-        views = geometry(boxes[kept])[:, : None if has_geometry else 0]
+        views = self.own_views(boxes[kept])
         return Found(
             corners, scores[kept].tolist(), lambda number: object_crop(frame, corners[number]), views
         )
+
+    def own_views(self, boxes: Tensor) -> Tensor:  # [box, channel]
+        return geometry(boxes)[:, : None if GEOMETRY[0].kind in self.space.mix.kinds else 0]
 
 
 def scan_frame(encoder: Encoder, frame: Image.Image) -> FrameTokens:

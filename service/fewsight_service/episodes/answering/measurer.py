@@ -21,6 +21,7 @@ from fewsight.measure.evaluation import Labelled, Scored, ScoredFrame
 from fewsight.measure.leaks import Identified, find_leaks
 from fewsight.measure.promise import Promise, promise
 from fewsight.nn.transduction import Refined
+from fewsight.portable.contents import Truth
 from fewsight.results import Evaluation, Options, PoolImage
 from fewsight.tasks.base import ObjectFinder
 from fewsight_service.compute.engine import Engine
@@ -109,10 +110,16 @@ class Measurer:
         )
         return await self._once((address, key), work, 1000)
 
-    async def without_leaks(self, address: Address, episode: LoadedEpisode) -> list[tuple[StoredImage, str]]:
-        """The holdout's images that a promise goes by, each with its label."""
+    async def without_leaks(
+        self, address: Address, episode: LoadedEpisode
+    ) -> list[tuple[StoredImage, Truth]]:
+        """The holdout's images that a promise goes by, each with its label or its objects."""
         part = await self._reader.images(address, "holdout", episode.header.holdout_revision)
         holdout = await asyncio.to_thread(_labelled, part.manifest, episode)
+        if episode.state.task.finder:
+            images, frames = images_of(holdout), _frames(holdout)
+            known = {image.digest: image.name for image in images_of(episode.manifest)}
+            return [(images[at], frames[at].objects or ()) for at in counting.frames_to_score(frames, known)]
         sets = [await self._identified(address, episode.header, each) for each in (holdout, episode.manifest)]
         leaks = await self._engine.run_in_fit_pool(partial(find_leaks, episode.state, *sets))
         rows = zip(images_of(holdout), labels_of(holdout), strict=True)
@@ -238,11 +245,7 @@ class Measurer:
     ) -> Scored:
         engine, stored = self._engine, self._stored.loaders(address, episode)
         known = {image.digest: image.name for image in images_of(episode.manifest)}
-        frames = [
-            counting.HoldoutFrame(image.id, image.name, image.digest, objects_in(label, image), image.crop)
-            for label, images in holdout.items()
-            for image in images
-        ]
+        frames = _frames(holdout)
 
         async def score(place: int) -> ScoredFrame:
             frame = frames[place]
@@ -290,6 +293,14 @@ def _labelled(holdout: Manifest, episode: LoadedEpisode) -> Manifest:
             "no_holdout", "The episode has no holdout to measure by. Add labelled images with POST …/holdout."
         )
     return classes.labelled((image for _, image in rows_of(holdout)), episode.support.snapshot.labels)
+
+
+def _frames(holdout: Manifest) -> list[counting.HoldoutFrame]:
+    return [
+        counting.HoldoutFrame(image.id, image.name, image.digest, objects_in(label, image), image.crop)
+        for label, images in holdout.items()
+        for image in images
+    ]
 
 
 def _scoring_key(header: Header, options: Options) -> Hashable:

@@ -7,7 +7,7 @@ from itertools import chain
 
 from fewsight.datasets.listing import metadata_of
 from fewsight.model import Model
-from fewsight.portable.contents import HeldOut, Source, compared
+from fewsight.portable.contents import HeldOut, Source, Truth, compared
 from fewsight_service.compute.tracer import Order, trace
 from fewsight_service.episodes.answering.measurer import Measurer
 from fewsight_service.episodes.answering.stored import StoredViews
@@ -50,7 +50,7 @@ class Shipper:
     ) -> bytes:
         """`progress` is told how many of the holdout's images the model has answered, and how many there are."""
 
-        async def gather(episode: LoadedEpisode) -> tuple[Order, list[tuple[Read, str]]]:
+        async def gather(episode: LoadedEpisode) -> tuple[Order, list[tuple[Read, Truth]]]:
             state, options = (
                 episode.state,
                 episode.options({"max_error": max_error}, self._model.methods, self._settings),
@@ -66,18 +66,19 @@ class Shipper:
             source = Source(
                 self._settings.checkpoint,
                 self._model.fingerprint,
+                episode.header.task().name,
                 self._model.encoder.precision,
                 {label: value for label in state.classes if (value := metadata_of(metadata.get(label, "")))},
                 address.id,
                 episode.header.version,
             )
             order = Order(source, await asyncio.to_thread(state.to_bytes), patches(), options, len(holdout))
-            return order, [(read, label) for read, (_, label) in zip(pictures, holdout, strict=True)]
+            return order, [(read, truth) for read, (_, truth) in zip(pictures, holdout, strict=True)]
 
         async def read_back() -> AsyncIterator[HeldOut]:
-            for done, (read, label) in enumerate(holdout):
+            for done, (read, truth) in enumerate(holdout):
                 progress(done, len(holdout))
-                yield HeldOut(await asyncio.to_thread(read), label)
+                yield HeldOut(await asyncio.to_thread(read), truth)
 
         with closing(Spool()) as spool:
             async with self._tracing.turn():
