@@ -356,7 +356,6 @@ class UploadList(Body):
     episode: Id | None = Field(
         None, description="The episode that it is for. Deleting that discards the upload."
     )
-    inspects: bool = Field(False, deprecated=True, description="It has no effect.")
     crop: Corners | None = Field(
         None, description="The `crop` that the episode is about to get. By default its own."
     )
