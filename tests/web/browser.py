@@ -77,7 +77,7 @@ def try_example(page, name="Try an example", answers=5):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, Service(folder) as service, chromium() as browser:
-        page = browser.new_page(viewport={"width": 1280, "height": 1060})
+        page = browser.new_page(viewport={"width": 1280, "height": 1340})
         page.goto(service.url)
         try_example(page, "Try finding defects", 4)
         page.get_by_label("Heat maps").check()
