@@ -4,8 +4,11 @@ BIN := .venv/bin
 DATA ?= ../shared/data
 DEVICE ?= cpu
 CHECKPOINTS ?= fast default accurate
+# Where `check-image` builds, and more options for `buildah build`.
+IMAGE_FOLDER ?= runs/image
+IMAGE_OPTIONS ?=
 
-.PHONY: install serve programs test lint check-batch check-cluster heads results domains papers benchmark gpu gpu-encoder
+.PHONY: install serve programs test lint check-batch check-cluster check-image heads results domains papers benchmark gpu gpu-encoder
 
 install: .venv/.installed
 
@@ -31,6 +34,12 @@ check-batch: programs
 check-cluster: programs
 	$(BIN)/python -m tests.programs etcd kube-apiserver kube-controller-manager kubectl
 	$(BIN)/pytest tests/deploy/check_cluster.py
+
+check-image: programs
+	$(BIN)/python -m tests.programs buildah
+	PATH="$(CURDIR)/.venv/programs/bin:$$PATH" tests/deploy/build_image.sh $(IMAGE_FOLDER) \
+	    --build-arg TORCH_CPU_INDEX='$(TORCH_CPU_INDEX)' --build-arg EXTRAS='heic video kuberay' $(IMAGE_OPTIONS)
+	IMAGE_FOLDER=$(IMAGE_FOLDER) $(BIN)/pytest tests/deploy/check_image.py
 
 heads: install
 	for name in $(CHECKPOINTS); do \

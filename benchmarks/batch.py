@@ -59,13 +59,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("set", type=Path)
     parser.add_argument("--checkpoint", default="fast")
+    parser.add_argument("--model", type=Path, help="one that is exported already")
     parser.add_argument("--files", type=int, default=500, help="of the smaller run")
     asked, cores = parser.parse_args(), cpu_count()
     files = sorted(asked.set.glob("query/*/*"))[::5][:100]
     support = {folder.name: sorted(folder.iterdir())[:5] for folder in (asked.set / "support").iterdir()}
     with tempfile.TemporaryDirectory() as scratch:
-        model = Path(scratch, "model.onnx")
-        Classifier.from_images(support, checkpoint=asked.checkpoint, device="cpu").save(model)
+        if not (model := asked.model):
+            model = Path(scratch, "model.onnx")
+            Classifier.from_images(support, checkpoint=asked.checkpoint, device="cpu").save(model)
         with ProcessPoolExecutor(cores, multiprocessing.get_context("spawn")) as pool:
             timed = list(pool.map(bare, [model] * cores, [files] * cores))
         rate, cost = sum(1 / seconds for seconds, _ in timed), sum(used for _, used in timed) / cores
