@@ -7,8 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import pytest
 
-from tests.programs import lacking, program
+from tests.programs import program
 from tests.servers import PATIENCE, Process
 
 _HOLD = """
@@ -31,7 +32,7 @@ class Loopback:
         )
         if not self._holder.stdout.readline():
             self._holder.communicate()
-            lacking("the right to make a network namespace")
+            pytest.skip("This machine forbids a network namespace, and Ray is never run outside one.")
         self._proc = Path("/proc", str(self._holder.pid))
         self._enter = [program("nsenter"), f"--target={self._holder.pid}", "--net"]
         self._enter += ["--user", "--preserve-credentials"] * (not is_root)

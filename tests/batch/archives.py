@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 from fewsight.images import DETAILED
+from fewsight.images.reading import Reading
 from fewsight.portable.export import _sealed
 from tests.drawing import encode
 from tests.loopback import Loopback
@@ -43,7 +44,7 @@ def colour_model(version=3):
     described |= {"episode": "colours", "version": version, "fingerprint": "f00d"}
     return _sealed(
         onnx.parser.parse_model(_GRAPH),
-        described | {"reading": {"picture": DETAILED, "crop": None, "is_deep": False}},
+        described | {"reading": Reading(DETAILED, DETAILED.pixels, None, False)._asdict()},
     )
 
 
