@@ -37,7 +37,7 @@ def test_progress_goes_to_the_terminal_and_utf8_to_the_pipe_whatever_the_locale(
         os.close(screen)
         header, row = process.stdout.read().decode("utf-8-sig").splitlines()
     assert process.returncode == 0
-    assert header == "name,label,confidence,unknown,familiarity,error,decision"
+    assert header == "name,label,confidence,unknown,familiarity,error,decision,version,fingerprint"
     assert row.startswith("寿司.png,gear,")
     assert b"Learning the support" in shown
     assert b"Classifying" in shown

@@ -23,7 +23,7 @@ from fewsight.encoder.features import Features
 from fewsight.encoder.lanes import Lane
 from fewsight.encoder.scanning import scan
 from fewsight.encoder.sessions import RUNTIMES, Session
-from fewsight.encoder.views import COLOUR_WIDTH, LAYOUT_WIDTH
+from fewsight.encoder.views import COLOUR_WIDTH, LAYOUT_WIDTH, LEVELS_WIDTH
 from fewsight.episode.state import FittedState
 from fewsight.errors import BackboneError, DeviceError
 from fewsight.images import resized, square
@@ -97,7 +97,7 @@ def test_other_hugging_face_models_run_on_the_reference_path_and_say_why(tmp_pat
     vit = transformers.ViTConfig(
         hidden_size=8, num_hidden_layers=4, num_attention_heads=2, image_size=32, patch_size=8
     )
-    more = LAYOUT_WIDTH + COLOUR_WIDTH
+    more = LAYOUT_WIDTH + COLOUR_WIDTH + LEVELS_WIDTH
     for config, shapes in ((resnet, [(2, 72 + more), (2, 1, 16)]), (vit, [(2, 48 + more), (2, 16, 8)])):
         encoder = make_encoder(
             saved(transformers.AutoModel.from_config(config), tmp_path / config.model_type), CPU

@@ -44,7 +44,7 @@ def test_its_types_and_keywords_are_the_schemas(schema):
     ]
     assert len(models) > 25
     for model in models:
-        if (name := model.__name__).startswith("_"):
+        if (name := model.__name__).startswith(("_", "Offline")):  # an exported model's, which no route gives
             continue
         fields = schema["components"]["schemas"][renamed.get(name, name)]["properties"].keys()
         assert model.model_fields.keys() - added.get(name, set()) == fields - raised.get(name, set()), name
@@ -135,7 +135,8 @@ def test_it_reaches_every_route(api, folder, schema, tmp_path, monkeypatch):
         for route in routes
         if not any(re.fullmatch(re.sub(r"{\w+}", "[^/]+", route), each) for each in made)
     }
-    assert unused == {"post /episodes", "post /layouts", "get /healthz", "get /metrics"}
+    of_a_model = {"get /jobs/{job_id}/file", "delete /jobs/{job_id}/file"}  # slow, and in tests/portable
+    assert unused - of_a_model == {"post /episodes", "post /layouts", "get /healthz", "get /metrics"}
 
 
 def test_every_form_of_an_image_gets_the_same_answer(api, folder, tmp_path):
