@@ -25,7 +25,9 @@ def parts(by_label):
 @pytest.mark.parametrize(("normal", "size"), [(None, 224), ("good", 400)])
 def test_in_the_library(normal, size):
     holdout = swapped(images([10], size))
-    classifier = Classifier.from_images(images(range(3), size), holdout=holdout, normal=normal, device="cpu")
+    classifier = Classifier.from_images(
+        images(range(3), size), holdout=holdout, normal=normal, normal_share=0.5, device="cpu"
+    )
     answers = {name: classifier.classify(data, effort="full") for _, (name, data) in parts(holdout)}
     mistakes = classifier.evaluate().mistakes
     assert len(mistakes) == 2
@@ -39,7 +41,7 @@ def test_in_the_service_also_once_the_episode_has_become_an_inspection(real):
     path = create(client, parts(images(range(3), 224)))
     ok(client.post(f"{path}/holdout", files=holdout))
     for normal in (None, "good"):
-        ok(client.patch(path, json={"normal": normal}))
+        ok(client.patch(path, json={"normal": normal, "normal_share": 0.5}))
         answers = {each["name"]: each for each in classify(client, path, holdout, effort="full")}
         mistakes = ok(client.get(f"{path}/evaluation"))["mistakes"]
         assert len(mistakes) == 2

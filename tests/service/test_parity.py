@@ -69,7 +69,7 @@ def test_they_answer_alike(classifier, real, path, method, options):
         for item in prediction["evidence"]:
             item["name"] = classifier.support[item.pop("index")].name
         for item in answer["evidence"]:
-            del item["id"]
+            del item["id"], item["box"]
         assert {field: answer[field] for field in prediction} == close(prediction)
 
 

@@ -163,7 +163,7 @@ PART = b'--b\r\nContent-Disposition: form-data; name="%b"; filename="a.png"\r\n\
         (json_text(b'{"images": ['), 400, "invalid_json"),
         (json_text(b'{"images": [{"label": "\\ud800", "data": ""}]}'), 400, "invalid_json"),
         (json_text(b"[" * 10_000), 400, "invalid_json"),
-        (json_text(b"[" + b"0," * 600_000 + b"0]"), 413, "request_too_large"),
+        (json_text(b"[" + b"0," * 800_000 + b"0]"), 413, "request_too_large"),
         ({"content": as_zip(files())[:-30]}, 400, "bad_zip"),
         ({"content": make_zip({"a.png": png("ring"), "b/c.png": png("ring")})}, 422, "image_outside_class"),
         (

@@ -239,7 +239,7 @@ class EpisodeStore:
             return part
         texts: dict[str, str] = {}
         for some in chunks(list(wanted), KEYS_PER_CALL):
-            values = await self._redis.run(_READ, list(map(address.image_key, some)), "text")
+            values = await self._redis.run(_READ, image_keys(address, some), *["text"] * len(some))
             texts |= {id_: value.decode() if value else "" for id_, value in zip(some, values, strict=True)}
         if not (all(texts.values()) or await self._redis.call("HEXISTS", address.key, name)):
             return None

@@ -38,7 +38,11 @@ def test_it_imports_nothing_heavy():
 def test_its_types_and_keywords_are_the_schemas(schema):
     renamed = {"EpisodeInfo": "Episode", "Evaluation": "VersionEvaluation", "Prediction": "Answer"}
     raised = {"Prediction": {"error"}, "Embedding": {"error"}}
-    added = {"EpisodeInfo": {"etag"}, "Embedding": {"model"}}
+    added = {
+        "EpisodeInfo": {"etag"},
+        "Embedding": {"model"},
+        "Prediction": {"time", "version", "fingerprint"},
+    }
     models = [
         each for _, each in inspect.getmembers(results, inspect.isclass) if results.Result in each.__mro__[1:]
     ]
