@@ -29,6 +29,11 @@ checks.negative_data_rejection.expected-statuses = ["400", "404", "405", "409", 
 [[operations]]
 include-operation-id = ["delete_episode", "put_episode", "remove_image"]
 parameters."path.id" = "{spare}"
+
+# Tracing a model takes many seconds, so tests/portable asks for that format.
+[[operations]]
+include-path = "/episodes/{{id}}/export"
+parameters."query.format" = "fewsight"
 """
 
 
