@@ -19,7 +19,9 @@ from fewsight_client import Offline
 from fewsight_service.batch.inputs import Pending
 from fewsight_service.batch.rows import load, rows
 
-_LEAST_CHUNK, _LARGEST_CHUNK = 16, 1000  # files in a task
+# Files in a task. A core idles between tasks, which the usual size makes up for.
+_LEAST_CHUNK, _USUAL_CHUNK, _LARGEST_CHUNK = 16, 200, 1000
+_FEW_CHUNKS = 20  # so that a small run is still shared out
 _MOST_CHUNKS = 4000  # Ray keeps a record of each, so more files make larger tasks
 _STORE_BYTES = 256 << 20  # of shared memory, besides the model
 
@@ -62,7 +64,8 @@ def answers(model: bytes, pending: Pending, cores: int | None) -> Iterator[pa.Ta
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
-    size = min(max(_LEAST_CHUNK, math.ceil(pending.count / _MOST_CHUNKS)), _LARGEST_CHUNK)
+    usual = min(_USUAL_CHUNK, math.ceil(pending.count / _FEW_CHUNKS))
+    size = min(max(_LEAST_CHUNK, usual, math.ceil(pending.count / _MOST_CHUNKS)), _LARGEST_CHUNK)
     chunks = [{"paths": zlib.compress(b"\0".join(chunk))} for chunk in pending.chunks(size)]
     tables = ray.data.from_items(chunks, override_num_blocks=len(chunks)).map_batches(
         _classify,  # type: ignore[arg-type]  # Ray's type leaves out `fn_kwargs`
