@@ -74,14 +74,8 @@ class FittedTask(Fitted):
 
 
 @dataclass(eq=False, kw_only=True)
-class PatchReader(FittedTask, ABC):
-    """A fitted task that also reads each query's patch tokens."""
-
-    detail: Detail
-
-    @property
-    def reader(self) -> "PatchReader":
-        return self
+class FramedTask(FittedTask, ABC):
+    """A fitted task that sees a query in its own proportions, and so decodes it in its own way."""
 
     @property
     @abstractmethod
@@ -91,6 +85,17 @@ class PatchReader(FittedTask, ABC):
     @abstractmethod
     def decode(self, decoder: "Decoder", data: bytes) -> "Image.Image":
         """Decode a file or a stored picture as this task must see it."""
+
+
+@dataclass(eq=False, kw_only=True)
+class PatchReader(FramedTask):
+    """A fitted task that also reads each query's patch tokens."""
+
+    detail: Detail
+
+    @property
+    def reader(self) -> "PatchReader":
+        return self
 
     @abstractmethod
     def score(self, *tensors: Tensor) -> PatchScores:
@@ -118,21 +123,12 @@ class Found(NamedTuple):
 
 
 @dataclass(eq=False, kw_only=True)
-class ObjectFinder(FittedTask, ABC):
+class ObjectFinder(FramedTask):
     """A fitted task that finds objects before it names them."""
 
     @property
     def finder(self) -> "ObjectFinder":
         return self
-
-    @property
-    @abstractmethod
-    def seen_as(self) -> tuple["PictureSize", int]:
-        """The picture that a query is reduced to, and then the most pixels that are left of it."""
-
-    @abstractmethod
-    def decode(self, decoder: "Decoder", data: bytes) -> "Image.Image":
-        """Decode a file or a stored picture as this task must see it."""
 
     @abstractmethod
     def scan(self, encoder: "Encoder", frame: "Image.Image") -> Tensor:

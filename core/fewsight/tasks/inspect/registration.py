@@ -8,17 +8,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 _TURNS = 36
-_TURN_PENALTY = (
-    0.15  # on the misfit of a quarter turn, so that a part is left as it lies unless turning helps much
-)
+# On the misfit of a quarter turn, so that a part is left as it lies unless turning helps much.
+_TURN_PENALTY = 0.15
 _LEAST_MISFIT = 0.05  # so that this holds for a symmetric part too
 
 
 class Registration(NamedTuple):
     correlation: Tensor  # [picture], up to 1
-    transform: (
-        Tensor  # [picture, 2, 3]: from the target's coordinates to the picture's, as `affine_grid` has them
-    )
+    transform: Tensor  # [picture, 2, 3]: from the target's coordinates to the picture's, for `affine_grid`
 
 
 def turns_of(target: Tensor) -> Tensor:  # [channel, row, column] -> [turn, channel, row, column]
