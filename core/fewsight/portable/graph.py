@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, ClassVar, NamedTuple
+from unittest import mock
 
 import numpy as np
 import torch
@@ -198,8 +199,12 @@ def _free_axes(value: ValueInfoProto) -> tuple[int, ...]:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The exporter talks of its own future, of torchvision's operators and of what it didn't fold."""
+    """The exporter talks of its own future, of torchvision's operators and of what it didn't fold.
+
+    It also spends a tenth of its time on noting where each node was called from.
+    """
     with warnings.catch_warnings(action="ignore"), ExitStack() as stack:
+        stack.enter_context(mock.patch("torch.fx.config.do_not_emit_stack_traces", True, create=True))
         for logger in map(logging.getLogger, ("torch.onnx", "onnxscript", "onnx_ir")):
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.ERROR)

@@ -4,6 +4,7 @@ The process reads a pickled `Order` and then the holdout's images, and writes on
 """
 
 import asyncio
+import gc
 import os
 import pickle
 import sys
@@ -20,6 +21,7 @@ from fewsight.results import Options
 from fewsight_service.problems import ConflictError, UnavailableError
 
 _NICENESS = 10  # queries come first
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # tracing makes many, and most of them last
 
 
 class Order(NamedTuple):
@@ -56,6 +58,7 @@ async def trace(order: Order, holdout: AsyncIterable[HeldOut]) -> bytes:
 
 
 def main() -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     from fewsight.portable.export import export
 
     os.nice(_NICENESS)
