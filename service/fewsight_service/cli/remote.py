@@ -146,7 +146,10 @@ def export(
         typer.Option(help="For a model: the share of its decisions that may be wrong.", show_default=False),
     ] = None,
 ) -> None:
-    """Save a server's episode as a zip of its pictures, or as an ONNX model."""
+    """Save a server's episode as a zip of its pictures, or as an ONNX model.
+
+    An inspection's model holds thumbnails of its normal images. No other model holds any picture.
+    """
     with connect(url, api_key) as client:
         client.episode(episode).export(file, version=version, format=format, max_error=max_error)
 

@@ -8,6 +8,7 @@ import { Status } from "../ui/status.js";
 import { command } from "./snippets.js";
 
 const FILE = "model.onnx";
+const THUMBNAILS = "It also holds thumbnails of the normal images, by which it finds missing and misplaced pieces.";
 
 export class ModelDownload {
   #workspace;
@@ -42,6 +43,7 @@ export class ModelDownload {
             "data-key": "model",
           }),
       h("span.muted.choice", `It holds ${holds.filter(Boolean).join(", and ")}, as chosen above.`),
+      task === "inspect" && h("span.muted", THUMBNAILS),
     ]);
     const python = [
       "from fewsight_client import Offline  # pip install 'fewsight-client[offline]'",
