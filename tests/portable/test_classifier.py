@@ -14,8 +14,8 @@ from fewsight import Classifier, FewsightError
 from fewsight_client import ApiError, Client, ImageError, ModelError, Offline
 from tests.drawing import draw, encode, grainy, png
 from tests.portable.runtimes import RUNTIMES, in_onnx_runtime
-from tests.servers import Service
-from tests.service.helpers import refused
+from tests.servers import Service, Valkey, wait_until
+from tests.service.helpers import ok, refused
 
 SHAPES = ("triangle", "circle", "square")
 MAX_ERROR = 0.2
@@ -42,8 +42,14 @@ def assert_alike(offline, served):
 
 
 @pytest.fixture(scope="module")
-def service(tmp_path_factory):
-    with Service(tmp_path_factory.mktemp("service"), checkpoint="fast") as server:
+def valkey(tmp_path_factory):
+    with Valkey(tmp_path_factory.mktemp("valkey")) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory, valkey):
+    with Service(tmp_path_factory.mktemp("service"), checkpoint="fast", redis_url=valkey.url) as server:
         yield server
 
 
@@ -180,6 +186,25 @@ def test_what_cant_be_exported_is_refused_and_leaves_no_file(episode, service, t
         client.create({"ring": [png("ring")]}).export(tmp_path / "model.onnx", max_error=0.1)
     assert caught.value.code == "no_holdout"
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_float32_replica_exports_and_another_hands_the_file_over(episode, service, valkey, tmp_path):
+    """AMX and a GPU get the same graph as float32 does: its products are not quantised."""
+    with Service(tmp_path, checkpoint="fast", redis_url=valkey.url, cpu_precision="float32") as replica:
+        with Client(replica.url) as client:
+            served = list(client.episode("shapes").classify_many(QUERIES, effort="full"))
+        asked = replica.client.get("/episodes/shapes/export?format=onnx", headers={"Prefer": "respond-async"})
+        job = f"/jobs/{ok(asked, 202)['id']}"
+        wait_until(lambda: ok(service.client.get(job))["state"] != "running")
+    (path := tmp_path / "model.onnx").write_bytes(service.client.get(f"{job}/file").content)
+    assert "MatMulInteger" not in {node.op_type for node in onnx.load(path).graph.node}
+    for ours, theirs in zip(Offline(path, threads=1).classify_many(QUERIES), served, strict=True):
+        assert ours.decision == theirs.decision
+        assert (ours.confidence, ours.familiarity) == pytest.approx(
+            (theirs.confidence, theirs.familiarity), abs=0.05
+        )
+    assert service.client.delete(f"{job}/file").status_code == 204
+    refused(service.client.get(f"{job}/file"), 404, "file_not_found")
 
 
 def test_a_plain_get_gives_a_model_that_crops_and_reads_deep_levels(service, tmp_path):

@@ -12,6 +12,7 @@ from PIL import Image
 
 from fewsight import Classifier
 from fewsight_client import Client, Example, Offline
+from fewsight_service.batch.rows import rows
 from fewsight_service.example.plates import plate
 from tests.drawing import encode
 from tests.frames import counts, frame
@@ -126,3 +127,17 @@ def test_each_runtime_finds_objects_or_none(runtime, objects):
     )
     assert full["probabilities"].shape == (len(full["boxes"]), 4)
     assert {len(column) for column in empty.values()} == {0}
+
+
+def test_a_batchs_row_has_the_anomaly_or_the_objects(inspection, objects, tmp_path):
+    def row_of(path, queries, served):
+        queries[0].save(file := tmp_path / "query.png")
+        return rows(Offline(path, threads=1), [str(file)]).to_pylist()[0], served[0]
+
+    row, served = row_of(*inspection)
+    assert (row["anomaly"], row["objects"]) == (pytest.approx(served.anomaly, rel=0.05), None)
+    row, served = row_of(*objects)
+    assert sorted((each["label"], each["box"]) for each in row["objects"]) == [
+        (each.label, pytest.approx(each.box, abs=0.01))
+        for each in sorted(served.objects, key=lambda each: (each.label, each.box))
+    ]

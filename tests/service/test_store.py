@@ -149,3 +149,23 @@ def test_one_replica_at_a_time_may_rebuild(play):
         assert [await claim("a", 0), await claim("b", 600)] == [True, True]
 
     play(scene)
+
+
+def test_only_a_tenants_newest_models_are_kept(play):
+    async def scene(store, address):
+        async def kept(tenant, job):
+            return [piece async for piece in store.models.pieces(tenant, job)]
+
+        large, other = secrets.token_bytes(5 << 20), secrets.token_hex(4)
+        await store.models.put(other, "first", b"theirs")
+        for job, model in {"first": b"1", "second": b"2", "third": large}.items():
+            await store.models.put(address.tenant, job, model)
+        assert await kept(address.tenant, "first") == [None]
+        assert await kept(other, "first") == [b"theirs"]
+        assert b"".join(await kept(address.tenant, "third")) == large
+
+        await store.models.drop(address.tenant, "third")  # which makes room
+        await store.models.put(address.tenant, "fourth", b"4")
+        assert await kept(address.tenant, "second") == [b"2"]
+
+    play(scene)

@@ -3,8 +3,22 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.drawing import png
 from tests.web.browser import drop, try_example
-from tests.web.steps import answer_dialog, labels, offered, press, region, settled, shapes, stored, write
+from tests.web.steps import (
+    answer_dialog,
+    go,
+    labels,
+    offered,
+    path_of,
+    press,
+    region,
+    settled,
+    shapes,
+    stored,
+    write,
+    zone,
+)
 
 
 def test_the_example_shows_its_misfiled_image_first_and_one_click_moves_it(page):
@@ -86,3 +100,30 @@ def test_defects_are_shown_and_a_box_is_drawn(page, service):
     expect(page.locator("dialog")).to_contain_text("find and count those as objects")
     press(page, "Cancel")
     expect(page.get_by_label("Normal class")).to_have_value("good")
+
+
+def test_a_cropped_inspection_is_marked_asked_again_and_merged(new_page, service, tmp_path):
+    page, support = new_page, shapes(seeds=range(3))
+    made = service.client.post("/episodes?normal=circle&crop=0.5,0,1,1", files=support)
+    page.goto(f"{service.url}/#{made.headers['location']}")
+    drop(zone(page, "Classify"), *write(tmp_path, {"q.png": png("cross", 7)}))
+    expect(page.locator(".answer h3")).to_have_text("cross")
+    page.reload()  # which leaves the page only the cropped picture of the query
+
+    region(page, "cross").get_by_title("cross0.png").click()
+    press(page, "Add a box")
+    with page.expect_response("**/classify?*") as again:
+        press(page, "Save the boxes")
+    marked = next(each for each in stored(page, service)["classes"][1]["support"] if each["boxes"])
+    assert marked["boxes"] == [pytest.approx([0.7, 0.4, 0.8, 0.6])]
+    whole = service.client.post(f"{path_of(page)}/classify", content=png("cross", 7)).json()
+    anomalies = [each["predictions"][0]["anomaly"] for each in (again.value.json(), whole)]
+    assert anomalies[0] == pytest.approx(anomalies[1], rel=0.05)
+
+    press(page, "Rename circle")
+    answer_dialog(page, "cross")
+    expect(page.locator("dialog")).to_contain_text("circle is the normal class, so cross becomes it")
+    press(page, "Merge")
+    expect(page.get_by_label("Normal class")).to_have_value("cross")
+    go(page, "Ship")
+    expect(region(page, "Take it away")).to_contain_text("thumbnails of the normal images")

@@ -1,4 +1,6 @@
-"""The whole job in Firefox, over plain HTTP. Its driver can't drag from the desktop, so drops carry chosen files."""
+"""The page in Firefox, over plain HTTP. Its driver can't drag from the desktop, so drops carry chosen files."""
+
+import signal
 
 import pytest
 from selenium import webdriver
@@ -8,6 +10,8 @@ from selenium.webdriver.support.wait import WebDriverWait
 
 from tests.drawing import png
 from tests.programs import program
+from tests.servers import Service, free_port
+from tests.service.helpers import write_checkpoint
 from tests.web.browser import OTHER_HOST, PATIENCE
 from tests.web.steps import shapes, write
 from tests.zips import make_zip
@@ -142,3 +146,35 @@ def test_the_whole_job(firefox, keyed, tmp_path):
     firefox.find("p", "frames taken")
     ActionChains(firefox).release().perform()
     firefox.until(lambda: "images to cross" in (text := firefox.find(".dock").text) and "Saving" not in text)
+
+
+def test_a_slip_is_undone_while_the_service_is_slow_or_down(firefox, tmp_path):
+    def examples():
+        return [len(each["support"]) for each in service.client.get("/episodes/pile").json()["classes"]]
+
+    def offered():
+        return firefox.find(".offer:not([aria-busy]) .name").text
+
+    with Service(tmp_path, checkpoint=write_checkpoint(tmp_path / "tiny"), port=free_port()) as service:
+        service.client.put("/episodes/pile", files=shapes()).raise_for_status()
+        service.client.post("/episodes/pile/pool", files=shapes(["ring"], range(4))).raise_for_status()
+        firefox.get(f"{service.url}/#/episodes/pile/label")
+        first = offered()
+        firefox.type("1")
+        firefox.find(".heading", "5 examples")
+
+        slip = offered()
+        service.process.send_signal(signal.SIGSTOP)
+        firefox.type("2", "u")
+        service.process.send_signal(signal.SIGCONT)
+        firefox.until(lambda: service.client.get("/episodes/pile").json()["version"] == 4)
+        firefox.find(".offer:not([aria-busy]) .name", slip)
+        assert examples() == [3, 2]
+
+        service.stop()
+        firefox.type("u")
+        firefox.find('[role="alert"]', "has not been undone yet")
+        service.start()
+        firefox.type("u")
+        firefox.find(".heading", "4 examples")
+        assert (offered(), examples()) == (first, [2, 2])

@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from tests.drawing import png
 from tests.web.browser import drop
-from tests.web.steps import answer_dialog, labels, press, region, stored, write, zone
+from tests.web.steps import answer_dialog, labels, path_of, press, region, stored, write, zone
 
 
 def test_an_episode_starts_from_names_and_is_described_answered_and_taught(page, service, tmp_path):
@@ -29,3 +29,18 @@ def test_an_episode_starts_from_names_and_is_described_answered_and_taught(page,
     answer_dialog(page, "circle")
     expect(region(page, "circle").get_by_title("q.png")).to_be_visible()
     assert stored(page, service)["name"] == "circle, stripes"
+
+
+def test_a_class_is_added_in_words(page, service):
+    press(page, "Start from names")
+    page.locator("textarea").fill("circle\ncross")
+    press(page, "Start")
+    press(page, "Add a class in words")
+    page.locator("dialog").get_by_label("Class").fill("cross")
+    answer_dialog(page, "horizontal stripes")
+    expect(page.locator("dialog").get_by_role("alert")).to_contain_text("There is already a class cross")
+    page.locator("dialog").get_by_label("Class").fill("zebra")
+    press(page, "Add")
+    expect(region(page, "zebra")).to_contain_text("horizontal stripes")
+    answer = service.client.post(f"{path_of(page)}/classify", content=png("stripes")).json()
+    assert answer["predictions"][0]["label"] == "zebra"
