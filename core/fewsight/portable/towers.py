@@ -46,7 +46,7 @@ class TowerGraph(PortableGraph):
             return Graph.linear(self, x, weight, bias, exact=True)
         if not self._is_int8:
             levels, scale = rounded(weight, torch.iinfo(torch.int8).max)
-            restored = self.apply("Mul", self.apply("Cast", levels, to=TensorProto.FLOAT), scale)
+            restored = self.apply("DequantizeLinear", levels, scale, axis=1)
             return self.apply("Add", self.apply("MatMul", x, restored), bias)
         levels, scale = rounded(weight)
         x, step, zero = self.add("DynamicQuantizeLinear", x, outputs=3)
