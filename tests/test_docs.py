@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -33,15 +34,22 @@ def service(tmp_path_factory):
         yield service
 
 
+@pytest.fixture(scope="module")
+def example(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("drawn") / "example"
+    subprocess.run([BIN / "fewsight", "example", folder], check=True)
+    return folder
+
+
 @pytest.mark.parametrize(
     ("page", "language"),
     [(page, kind) for page in sorted(PAGES) for kind in INTERPRETERS if script(page, kind)],
 )
-def test_a_pages_examples_run(page, language, service, tmp_path):
+def test_a_pages_examples_run(page, language, service, example, tmp_path):
     code = script(page, language).replace("localhost:8000", f"localhost:{service.port}")
     (tmp_path / ".venv").symlink_to(BIN.parent)
     if "fewsight example" not in code:
-        subprocess.run([BIN / "fewsight", "example", "example"], cwd=tmp_path, check=True)
+        shutil.copytree(example, tmp_path / "example")
     environment = os.environ | {
         "PATH": f"{BIN}:{os.environ['PATH']}",
         "FEWSIGHT_CACHE_DIR": str(service.folder / "cache"),
