@@ -3,6 +3,7 @@ import json
 import zipfile
 import zlib
 from datetime import datetime
+from operator import gt, le
 
 import pytest
 from PIL import Image
@@ -188,6 +189,20 @@ def test_all_of_an_episodes_keys_expire_together(client, valkey):
     refused(client.post(f"{path}/classify", files=files()), 404, "episode_not_found")
     assert keys_of(valkey, path) == []
     assert path.rpartition("/")[2] not in client.get("/episodes").text
+
+
+@pytest.mark.parametrize("expires", [False, True])
+def test_an_episode_that_is_gone_leaves_the_replicas_memory(client, expires):
+    def cached():
+        return [metric(client, "fewsight_cache_bytes", cache=name) for name in ("state", "patches", "truth")]
+
+    before, path = cached(), create(client)
+    ok(add(client, path, "later", 1))
+    for version in (1, 2):
+        classify(client, path, version=version, tau0=1e9, effort="full")
+    assert all(map(gt, cached(), before))
+    (client.patch(path, json={"ttl_seconds": 1}) if expires else client.delete(path)).raise_for_status()
+    wait_until(lambda: all(map(le, cached(), before)))
 
 
 def test_pages_list_each_episode_once_newest_first(client):

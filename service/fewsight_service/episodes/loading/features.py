@@ -19,7 +19,7 @@ from fewsight.images import FRAME, Decoder
 from fewsight.tasks.objects.task import scan_frame
 from fewsight_service.compute.engine import Engine, Purpose
 from fewsight_service.episodes.loading.consistency import damaged
-from fewsight_service.episodes.loading.lru import lru
+from fewsight_service.episodes.loading.lru import evict, lru
 from fewsight_service.problems import UnavailableError
 from fewsight_service.records import Address, Header, StoredImage, new_token, split_id
 from fewsight_service.settings import Settings
@@ -127,6 +127,9 @@ class SupportFeatures:
             if len(fetched) < len(lacking):  # dropped as unused: they come back with the embeddings
                 await self.gather(address, lacking, view, Gathered())
         return [found[image.id] for image in images]
+
+    def forget(self, address: Address) -> None:
+        evict(self._patches, address)
 
     async def gather(
         self, address: Address, image_ids: Sequence[str], view: View, into: Gathered, *, patient: bool = False

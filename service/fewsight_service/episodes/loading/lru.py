@@ -1,10 +1,11 @@
 """This replica's own caches, for use on the event loop."""
 
 from collections.abc import Callable, Hashable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from cachetools import LRUCache
 
+from fewsight_service.records import Address
 from fewsight_service.telemetry.metrics import CACHE_BYTES
 
 Value = TypeVar("Value")
@@ -16,3 +17,9 @@ def lru(name: str, capacity: int, size_of: Callable[[Value], int]) -> LRUCache[H
     cache: LRUCache[Hashable, Value] = LRUCache(capacity, lambda value: min(capacity, size_of(value)))
     CACHE_BYTES.labels(name).set_function(lambda: cache.currsize)
     return cache
+
+
+def evict(cache: LRUCache[Hashable, Any], address: Address) -> None:
+    """Drop the values whose keys start with an episode's address."""
+    for key in [key for key in cache if isinstance(key, tuple) and key[0] == address]:
+        del cache[key]

@@ -17,7 +17,7 @@ from fewsight_service.compute.engine import Engine
 from fewsight_service.episodes.loading.consistency import consistently
 from fewsight_service.episodes.loading.features import Gathered, SupportFeatures
 from fewsight_service.episodes.loading.inputs import FitInputs
-from fewsight_service.episodes.loading.lru import lru
+from fewsight_service.episodes.loading.lru import evict, lru
 from fewsight_service.episodes.planning.edits import find, image_not_found
 from fewsight_service.episodes.planning.history import header_at, version_not_found
 from fewsight_service.problems import ConflictError, InvalidError, NotFoundError, ServiceError
@@ -34,6 +34,7 @@ from fewsight_service.records import (
     Versions,
     images_of,
     labels_of,
+    now,
     split_id,
 )
 from fewsight_service.settings import Limits, Settings
@@ -171,6 +172,7 @@ class Reader:
             SharedTasks()
         )  # each gives the revision in its key, or fails
         self._chores: SharedTasks[None] = SharedTasks()
+        self._expiries: dict[Address, asyncio.TimerHandle] = {}
 
     async def header(self, address: Address) -> Header:
         if header := await self._store.episodes.header(address):
@@ -203,7 +205,12 @@ class Reader:
         return episode
 
     def remember(self, address: Address, episode: StoredEpisode) -> None:
+        """Until it expires. If another replica has put that off, this one merely loads it again."""
         self._stored[address] = episode
+        self._cancel_expiry(address)
+        if expires_at := episode.header.expires_at:
+            seconds = (expires_at - now()) / 1000
+            self._expiries[address] = asyncio.get_running_loop().call_later(seconds, self.forget, address)
 
     async def stored(self, address: Address) -> StoredEpisode:
         if episode := await self.find(address):
@@ -371,12 +378,19 @@ class Reader:
         raise image_not_found(image_id)
 
     def forget(self, address: Address) -> None:
-        self._cache.pop(address, None)
+        self._cancel_expiry(address)
         self._stored.pop(address, None)
+        if self._cache.pop(address, None):  # so that an unknown id costs no search
+            evict(self._cache, address)
+            self._features.forget(address)
 
     async def close(self) -> None:
         await self._loads.cancel()
         await self._chores.cancel()
+
+    def _cancel_expiry(self, address: Address) -> None:
+        if timer := self._expiries.pop(address, None):
+            timer.cancel()
 
     def _warm(self, address: Address, header: Header) -> LoadedSupport | None:
         support = self._cache.get((address, header.labels_revision)) or self._cache.get(address)
