@@ -2,9 +2,18 @@
 
 import os
 import sys
+from contextlib import suppress
+
+import psutil
 
 from tests.batch.archives import decisions, rows_in, write_archive
 from tests.servers import wait_until
+
+
+def is_working(process):
+    """Ray's two agents outlive the rest by a minute, in which they try to report its death."""
+    with suppress(psutil.NoSuchProcess):
+        return not process.name().startswith(("ray::DashboardA", "ray::RuntimeEnv"))
 
 
 def test_a_killed_run_does_only_what_is_left_and_stays_on_loopback(machine, colours, tmp_path):
@@ -20,7 +29,7 @@ def test_a_killed_run_does_only_what_is_left_and_stays_on_loopback(machine, colo
         wait_until(lambda: first.poll() is not None or any(output.glob("*.parquet")))
         sockets = machine.network.listening()
         first.kill()
-        wait_until(lambda: not machine.network.processes())
+        wait_until(lambda: not any(map(is_working, machine.network.processes())))
         assert first.stdout.read() == ""
     assert sockets
     assert all(is_loopback for is_loopback, _ in sockets)
