@@ -43,6 +43,7 @@ def test_a_killed_run_does_only_what_is_left_and_stays_on_loopback(machine, colo
     assert decisions(rows := rows_in(output)) == truth
     assert {(row["episode"], row["version"], row["fingerprint"]) for row in rows} == {("colours", 3, "f00d")}
     assert all(part.read_bytes() == data for part, data in parts.items())
+    wait_until(lambda: not machine.network.processes())
 
 
 def test_the_model_the_archive_and_the_answers_may_lie_in_s3(machine, colours, tmp_path):
