@@ -199,7 +199,7 @@ def test_an_episode_that_is_gone_leaves_the_replicas_memory(client, expires):
     before, path = cached(), create(client)
     ok(add(client, path, "later", 1))
     for version in (1, 2):
-        classify(client, path, version=version, tau0=1e9, effort="full")
+        classify(client, path, version=version, tau0=ALWAYS_LOCAL, effort="full")
     assert all(map(gt, cached(), before))
     (client.patch(path, json={"ttl_seconds": 1}) if expires else client.delete(path)).raise_for_status()
     wait_until(lambda: all(map(le, cached(), before)))
